@@ -1,0 +1,143 @@
+"""The measurements behind `speed` and `cuda`. Each yields rows of a table."""
+
+import itertools
+import multiprocessing
+import resource
+import subprocess
+from pathlib import Path
+
+import torch
+
+from benchmarks import synthetic
+from benchmarks.recount import recount
+from benchmarks.timing import median_seconds, seconds
+from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner, fit_mcmc
+
+
+def our_step(trials, dims, device, repeats):
+    tuner = Tuner(synthetic.space(dims), min_fraction=synthetic.MIN_FRACTION, seed=0, device=device)
+    tuner.add(synthetic.frame(trials, dims))
+
+    def step():
+        trial = tuner.ask()
+        tuner.tell(trial, *synthetic.objective(trial.config, trial.fraction))
+        return tuner.best_config
+
+    return median_seconds(step, device, repeats)
+
+
+def optuna_step(trials, dims, repeats):
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=optuna.samplers.GPSampler(seed=0))
+    ranges = {name: optuna.distributions.FloatDistribution(0, 1) for name in synthetic.space(dims)}
+    for row in synthetic.frame(trials, dims).itertuples(index=False):
+        params = dict(zip(ranges, row, strict=False))
+        study.add_trial(optuna.create_trial(params=params, distributions=ranges, value=row.loss))
+
+    def step():
+        trial = study.ask(ranges)
+        study.tell(trial, synthetic.objective(trial.params, 1.0)[0])
+        return study.best_params
+
+    return median_seconds(step, "cpu", repeats)
+
+
+def steps(device, sizes, *, optuna=False, emukit=None):
+    for trials, dims in sizes:
+        ours = our_step(trials, dims, device, repeats=11)
+        text = f"{1000 * ours:.0f} ms"
+        if optuna:
+            theirs = optuna_step(trials, dims, repeats=11 if trials < 1000 else 2)
+            text += f"; Optuna's GP {1000 * theirs:,.0f} ms ({theirs / ours:.1f}×)"
+        if emukit and (trials, dims) == sizes[0]:
+            script = Path(__file__).with_name("emukit_step.py")
+            data = synthetic.frame(trials, dims).to_csv(index=False, header=False)
+            output = subprocess.check_output([emukit, script], input=data, text=True)
+            theirs = float(output.split()[-1])
+            text += f"; Emukit without MCMC {theirs:.1f} s ({theirs / ours:.0f}×)"
+        yield f"a step at {trials:,} trials, {dims} parameters", text
+
+
+def acquisition_function(device, dtype, members, representers, draws, fantasies):
+    return EntropySearchPerCost(
+        *synthetic.ensembles(50, 2, members, device, dtype),
+        synthetic.bounds(2).to(device, dtype),
+        num_representers=representers,
+        num_samples=draws,
+        num_fantasies=fantasies,
+        seed=0,
+    )
+
+
+def acquisition(device, candidates):
+    for dtype in (torch.float64, torch.float32):
+        acqf = acquisition_function(device, dtype, 8, 50, 512, 12)
+        X = synthetic.points(candidates, 2, seed=1).to(device, dtype)
+        with torch.no_grad():
+            ours = len(X) / median_seconds(lambda a=acqf, X=X: a(X[:, None]), device, 5)
+        if dtype == torch.float64:  # the recount's factorisations need it
+            few, chunk = X[: min(candidates // 16, 1024)], 256 if X.is_cuda else 1
+            theirs = len(few) / median_seconds(
+                lambda a=acqf, X=few, c=chunk: recount(a.model, a.representers, X, 512, 12, c),
+                device,
+                3,
+            )
+        text = f"{ours:,.0f}; recount {theirs:,.0f} ({ours / theirs:.0f}×)"
+        yield f"acquisition values a second, {str(dtype).removeprefix('torch.')}", text
+
+
+def large_acquisition(device, candidates, members, representers, draws, fantasies):
+    shape = " × ".join(f"{n:,}" for n in (candidates, members, representers, draws, fantasies))
+    for dtype in (torch.float64, torch.float32):
+        acqf = acquisition_function(device, dtype, members, representers, draws, fantasies)
+        X = synthetic.points(candidates, 2, seed=1).to(device, dtype)[:, None]
+        with torch.no_grad():
+            taken = median_seconds(lambda a=acqf, X=X: a(X), device, 7)
+        yield (
+            f"acquisition at {shape}, {str(dtype).removeprefix('torch.')}",
+            f"{1000 * taken:.1f} ms",
+        )
+
+
+def samples_per_second(device, **options):
+    X, loss, _ = (part.to(device) for part in synthetic.observations(50, 2))
+    reports = []
+    taken = seconds(
+        lambda: reports.append(fit_mcmc(FabolasModel(X, loss), seed=0, **options)), device
+    )
+    return reports[0].min_effective_sample_size / taken
+
+
+def mcmc(device, chains, draws, *, nuts=False):
+    ours = samples_per_second(
+        device, num_chains=chains, num_draws=draws, warmup_steps=min(draws, 60)
+    )
+    text = f"{ours:,.0f}"
+    if nuts:
+        theirs = samples_per_second(device, method="nuts", num_draws=draws, warmup_steps=draws)
+        text += f"; NUTS {theirs:.1f} ({ours / theirs:.0f}×)"
+    yield f"smallest effective sample size a second, {chains} chains, warm-up included", text
+
+
+def _many_candidates(device, count):
+    acqf = acquisition_function(device, torch.float64, 8, 50, 512, 12)
+    X = synthetic.points(count, 2, seed=1).to(device)[:, None]
+    return seconds(lambda: acqf(X), device)
+
+
+def _with_peak(function, *arguments):
+    return function(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def memory(device, sizes, candidates):
+    """Each in a new process, whose peak includes Python and torch."""
+    jobs = {
+        f"a step at {n:,} trials, {d} parameters": (our_step, n, d, device, 5) for n, d in sizes
+    }
+    jobs |= {f"{n:,} candidates in one call": (_many_candidates, device, n) for n in candidates}
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        results = itertools.starmap(pool.apply, ((_with_peak, job) for job in jobs.values()))
+        for name, (taken, peak) in zip(jobs, results, strict=True):
+            yield f"{name}: time and peak memory", f"{taken:.2f} s, {peak:.2f} GiB"

@@ -1,0 +1,28 @@
+"""Timing on any device."""
+
+import statistics
+import time
+
+import torch
+
+
+def seconds(function, device):
+    """On a CPU, processor time: with one thread, it does not count waiting for other programs."""
+    on_gpu = torch.device(device).type == "cuda"
+    clock = time.perf_counter if on_gpu else time.process_time
+    wait = torch.cuda.synchronize if on_gpu else lambda: None
+    wait()
+    start = clock()
+    function()
+    wait()
+    return clock() - start
+
+
+def median_seconds(function, device, repeats):
+    """After one call that is not timed."""
+    function()
+    return statistics.median(seconds(function, device) for _ in range(repeats))
+
+
+def table(rows, header=("What", "Measured")):
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

@@ -1,0 +1,26 @@
+"""Tune hyperparameters for the full training set while mostly training on small subsets."""
+
+from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
+from fabolas_botorch.mcmc._fit import MCMCReport, fit_mcmc
+from fabolas_botorch.models._cost import FabolasCostModel
+from fabolas_botorch.models._loss import FabolasModel
+from fabolas_botorch.tuning._history import Trial
+from fabolas_botorch.tuning._minimize import minimize
+from fabolas_botorch.tuning._result import Prediction, Result
+from fabolas_botorch.tuning._store import StorageError
+from fabolas_botorch.tuning._tuner import Tuner, TuningFinished
+
+__all__ = [
+    "EntropySearchPerCost",
+    "FabolasCostModel",
+    "FabolasModel",
+    "MCMCReport",
+    "Prediction",
+    "Result",
+    "StorageError",
+    "Trial",
+    "Tuner",
+    "TuningFinished",
+    "fit_mcmc",
+    "minimize",
+]

@@ -1,0 +1,92 @@
+"""The information that an observation gives about where the optimum is.
+
+The textbook estimator redraws the posterior for every candidate and fantasy, and counts winners.
+This one draws once. An observation then only changes each draw's weight, which makes the gain
+smooth, never negative, and cheap.
+"""
+
+import numpy as np
+import torch
+from linear_operator.utils.cholesky import psd_safe_cholesky
+from torch import Tensor
+
+from fabolas_botorch._chunks import map_chunks
+from fabolas_botorch._random import sobol_normal
+from fabolas_botorch.acquisition._beliefs import Belief
+from fabolas_botorch.acquisition._weights import Winners
+
+JITTER = 1e-8  # of the mean variance, for representers that nearly coincide
+
+
+class InformationGain:
+    """E_y[KL(p_min after y ‖ p_min now)] in nats, averaged over the belief's H members.
+
+    Pending observations are taken to come out as predicted: they shrink the covariance, and leave
+    the mean. `dtype` is that of the weights; factorisations are always in double precision.
+    """
+
+    def __init__(
+        self,
+        belief: Belief,
+        representers: Tensor,
+        pending: Tensor | None = None,
+        *,
+        maximize: bool,
+        num_samples: int,
+        num_fantasies: int,
+        seed: int,
+        dtype: torch.dtype,
+    ) -> None:
+        anchors = representers if pending is None else torch.cat([pending, representers])
+        self.waiting = waiting = len(anchors) - len(representers)
+        with torch.no_grad():
+            mean, covariance, noise, self.relate = belief.joint(anchors)
+            variance = covariance.diagonal(dim1=-2, dim2=-1)
+            variance += JITTER * variance.mean(-1, keepdim=True)
+            variance[:, :waiting] += noise[:, :waiting]
+            # Its lower right block is the representers' factor, given the pending observations.
+            self.cholesky = psd_safe_cholesky(covariance, max_tries=6)
+        z = sobol_normal(num_samples, len(representers), seed, mean.device)
+        draws = mean[:, None, waiting:] + z @ self.cholesky[:, waiting:, waiting:].mT
+        labels, order = (draws.argmax(-1) if maximize else draws.argmin(-1)).sort(stable=True)
+        self.z = z.to(dtype)[order]  # H x M x R
+        self.winners = Winners(labels, len(representers))
+        self.p_min = self.winners.counts.to(dtype) / num_samples  # H x R
+        nodes, weights = np.polynomial.hermite_e.hermegauss(num_fantasies)
+        self.fantasies = self.z.new_tensor(nodes)
+        self.fantasy_weights = self.z.new_tensor(weights / weights.sum())
+        self.belief_width = belief.width + mean.numel()
+        # Below this noise the weights would collapse onto a few draws, and overstate the gain.
+        self.least_noise = min(0.1, 16 / num_samples)
+
+    def __call__(self, X: Tensor) -> Tensor:
+        """`C x (d + 1)` to `C`."""
+        return map_chunks(self._gain, X, 4 * self.belief_width)
+
+    def _gain(self, X: Tensor) -> Tensor:
+        covariance, variance = self.relate(X)
+        whitened = torch.linalg.solve_triangular(self.cholesky, covariance, upper=False)
+        by_pending, a = whitened[:, : self.waiting], whitened[:, self.waiting :]
+        # The standardised observation, given the draw z, is N(aᵀz, 1 − |a|²).
+        explained = a.square().sum(1)
+        total = (variance - by_pending.square().sum(1)).maximum(explained / (1 - self.least_noise))
+        a = (a * total.clamp_min(1e-300).rsqrt().unsqueeze(1)).to(self.z.dtype)
+        width = self.winners.width(a, len(self.fantasies))
+        return map_chunks(self._reweight, a.permute(2, 0, 1), width)
+
+    def _reweight(self, a: Tensor) -> Tensor:
+        a = a.permute(1, 2, 0)  # H x R x C
+        precision = (2 * (1 - a.square().sum(1, keepdim=True))).rsqrt()
+        mass = self.winners.weigh(self.z @ (a * precision), self.fantasies[:, None] * precision)
+        p = self.p_min[..., None, None]
+        mass = mass.add_(1e-20 * p)  # a fantasy that no draw explains leaves p_min as it is
+        # The KL as Σ p·(r log r − r + 1), with r = q/p: each term is non-negative.
+        r = (mass / mass.sum(1, keepdim=True)).div_(p.clamp_min(1e-20)).clamp_min_(1e-20)
+        terms = (r * r.log()).sub_(r - 1).flatten(2)
+        kl = (self.p_min.unsqueeze(1) @ terms).view(len(a), len(self.fantasies), -1)
+        return (self.fantasy_weights @ kl).mean(0).clamp_min(0)
+
+
+def per_second(gain: Tensor, seconds: Tensor, overhead: float) -> Tensor:
+    """The paper's α: gain / (c(x, s) + c_overhead)."""
+    return gain / (seconds.clamp_min(0) + overhead).clamp_min(1e-12)

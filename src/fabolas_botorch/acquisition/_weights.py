@@ -1,0 +1,49 @@
+"""The innermost loop: how much weight each representer's draws get under each fantasy."""
+
+import importlib.util
+import math
+
+import torch
+from torch import Tensor
+
+HAS_TRITON = importlib.util.find_spec("triton") is not None
+
+
+class Winners:
+    """The winning representer of each draw, `H x M`, sorted within each row."""
+
+    def __init__(self, labels: Tensor, representers: int) -> None:
+        members = len(labels)
+        offsets = representers * torch.arange(members, device=labels.device)
+        self.segments = (labels + offsets[:, None]).flatten()
+        ids = torch.arange(members * representers + 1, device=labels.device)
+        self.starts = torch.searchsorted(self.segments, ids)
+        self.counts = self.starts.diff().view(members, representers)
+
+    def weigh(self, predicted: Tensor, observed: Tensor) -> Tensor:
+        """Σ exp(−(observed − predicted)²) over the draws that each representer wins.
+
+        `predicted` is `H x M x C`, `observed` is `H x P x C`, and the result `H x R x P x C`.
+        """
+        shape = (*self.counts.shape, *observed.shape[1:])
+        if _can_fuse(predicted):
+            from fabolas_botorch.acquisition._fused import weigh
+
+            return weigh(predicted, observed, self.starts).view(shape)
+        distance = predicted.unsqueeze(2) - observed.unsqueeze(1)
+        # Powers of 2 are the quicker, and the floor spares the slow path for underflow.
+        floor = distance.new_zeros(())
+        weights = torch.addcmul(floor, distance, distance, value=-math.log2(math.e))
+        weights = weights.clamp_min_(-100).exp2_().flatten(2).flatten(0, 1)
+        sums = weights.new_zeros(self.counts.numel(), weights.shape[1])
+        return sums.index_add_(0, self.segments, weights).view(shape)
+
+    def width(self, like: Tensor, fantasies: int) -> int:
+        """The elements that one candidate takes in the largest tensor of `weigh`."""
+        if _can_fuse(like):
+            return max(len(self.segments), self.counts.numel() * fantasies)
+        return len(self.segments) * fantasies
+
+
+def _can_fuse(tensor: Tensor) -> bool:
+    return HAS_TRITON and tensor.is_cuda and not tensor.requires_grad

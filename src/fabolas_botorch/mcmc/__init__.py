@@ -1,0 +1,1 @@
+"""Integrating out the hyperparameters θ: one Pyro model, and two samplers of it."""

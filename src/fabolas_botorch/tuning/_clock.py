@@ -1,0 +1,57 @@
+"""What a run has spent of its budget."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+
+
+class Clock:
+    """Counts the trials' costs plus the tuner's own time, or else the time on the wall."""
+
+    def __init__(self, budget: float | None, overhead: float | None, spent: float) -> None:
+        self.budget = math.inf if budget is None else budget
+        self._given = overhead
+        self._counted, self._wall_start = spent, None
+        self._this_step, self._typical_step = 0.0, 0.0
+
+    def follow_the_wall(self) -> None:
+        """For trials that run side by side."""
+        self._wall_start = time.perf_counter() - self._counted
+
+    @property
+    def on_the_wall(self) -> bool:
+        return self._wall_start is not None
+
+    @property
+    def spent(self) -> float:
+        if self._wall_start is None:
+            return self._counted
+        return time.perf_counter() - self._wall_start
+
+    @property
+    def left(self) -> float:
+        return self.budget - self.spent
+
+    @property
+    def overhead(self) -> float:
+        """c_overhead: the tuner's own seconds per step."""
+        return self._typical_step if self._given is None else self._given
+
+    @contextlib.contextmanager
+    def own_time(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        if self._given is None:
+            seconds = time.perf_counter() - start
+            self._this_step += seconds
+            self._counted += seconds
+
+    def charge(self, cost: float) -> float:
+        """What will have been spent once a trial of this cost is told."""
+        return self.spent if self.on_the_wall else self._counted + cost + (self._given or 0.0)
+
+    def end_step(self, cost: float) -> None:
+        self._counted = self.charge(cost)
+        self._typical_step += (self._this_step - self._typical_step) / 4
+        self._this_step = 0.0

@@ -1,0 +1,60 @@
+"""One ConfigSpace hyperparameter, as a range of numbers."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from ConfigSpace import CategoricalHyperparameter, Constant, OrdinalHyperparameter
+from ConfigSpace.hyperparameters import Hyperparameter, IntegerHyperparameter
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A value's *number* is the value itself, or its index if it is one of the `choices`."""
+
+    name: str
+    lower: float
+    upper: float
+    log: bool = False
+    whole: bool = True
+    choices: tuple[Any, ...] | None = None
+    ordered: bool = True
+
+    @classmethod
+    def of(cls, source: Any) -> Self:
+        def choice(values: Any, ordered: bool) -> Self:
+            choices = tuple(map(plain, values))
+            return cls(source.name, 0, len(choices) - 1, choices=choices, ordered=ordered)
+
+        if isinstance(source, Constant):
+            return choice([source.value], ordered=True)
+        if isinstance(source, OrdinalHyperparameter):
+            return choice(source.sequence, ordered=True)
+        if isinstance(source, CategoricalHyperparameter):
+            return choice(source.choices, ordered=False)
+        whole = isinstance(source, IntegerHyperparameter)
+        return cls(source.name, plain(source.lower), plain(source.upper), bool(source.log), whole)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """What 0 and 1 stand for in a row. Half a step to spare gives end values their share."""
+        low, high = self.lower - self.whole / 2, self.upper + self.whole / 2
+        return (math.log(low), math.log(high)) if self.log else (low, high)
+
+    def value(self, number: float) -> Any:
+        if self.choices is not None:
+            return self.choices[round(number)]
+        return round(number) if self.whole else float(number)
+
+    def vector(self, source: Hyperparameter, numbers: np.ndarray) -> np.ndarray:
+        """ConfigSpace's own encoding, which its conditions and forbidden clauses read."""
+        if isinstance(source, Constant):
+            return np.full_like(numbers, source.to_vector(source.value))
+        if self.choices is not None:
+            return numbers
+        return source.to_vector(numbers.astype(np.int64) if self.whole else numbers)
+
+
+def plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,145 @@
+"""A ConfigSpace space, as tensors."""
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from ConfigSpace import ConfigurationSpace
+from torch import Tensor
+
+from fabolas_botorch._random import Random
+from fabolas_botorch.acquisition._representers import perturb
+from fabolas_botorch.tuning._parameter import Parameter
+
+Config = dict[str, Any]
+SpaceLike = ConfigurationSpace | Mapping[str, Any]
+
+MAX_PARAMETERS = 200
+MAX_FEATURES = 1000
+
+
+class Space:
+    """Converts between a configuration's forms, and draws rows that can really run."""
+
+    def __init__(self, space: SpaceLike, device: torch.device) -> None:
+        self.source, self.device = _configuration_space(space), device
+        self.parameters = parameters = [Parameter.of(p) for p in self.source.values()]
+        columns = [(i, *column) for i, p in enumerate(parameters) for column in _columns(p)]
+        if len(parameters) > MAX_PARAMETERS or len(columns) > MAX_FEATURES:
+            raise ValueError(
+                f"space is too large: at most {MAX_PARAMETERS} parameters are supported, and "
+                f"{MAX_FEATURES:,} if each choice of a category counts as one. "
+                f"It has {len(parameters):,} and {len(columns):,}."
+            )
+        columns = columns or [(0, 0.5, False)]  # all constants
+        self.dims = len(columns)
+        self.constrained = bool(self.source.conditions or self.source.forbidden_clauses)
+        self._low, self._high, self._lower, self._upper = self.tensor(
+            [(*p.span, p.lower, p.upper) for p in parameters]
+        ).unbind(-1)
+        self._log, self._whole, self._ordered = (
+            self.tensor([(p.log, p.whole, p.ordered) for p in parameters]).bool().unbind(-1)
+        )
+        owner, self._centre, one_hot = self.tensor(columns).unbind(-1)
+        self._owner, self._one_hot = owner.long(), one_hot.bool()
+        self._salt = 2 * Random(0, device).integers(2**62, len(parameters)) + 1
+
+    def tensor(self, values: Sequence[Any]) -> Tensor:
+        return torch.tensor(values, dtype=torch.float64, device=self.device)
+
+    def numbers(self, rows: Tensor) -> Tensor:
+        scaled = self._low.lerp(self._high, rows)
+        numbers = scaled.exp().where(self._log, scaled)
+        return numbers.round().where(self._whole, numbers).clamp(self._lower, self._upper)
+
+    def rows(self, numbers: Tensor) -> Tensor:
+        return (numbers.log().where(self._log, numbers) - self._low) / (self._high - self._low)
+
+    def config(self, numbers: Sequence[float]) -> Config:
+        pairs = zip(self.parameters, numbers, strict=True)
+        return {p.name: p.value(number) for p, number in pairs if not math.isnan(number)}
+
+    def features(self, rows: Tensor) -> Tensor:
+        """An inactive parameter sits at its centre, so it never tells two configurations apart."""
+        own = rows[:, self._owner]
+        chosen = 0.5 * ((own - self._centre).abs() < 1e-9)
+        return chosen.double().where(self._one_hot, own.nan_to_num(0.5))
+
+    def keys(self, rows: Tensor) -> Tensor:
+        """Integers that are equal where the configurations are."""
+        return ((rows.nan_to_num(-1) * 2**30).round().long() * self._salt).sum(-1)
+
+    def sample(self, count: int, random: Random) -> Tensor:
+        return self.snap(random.uniform(count, len(self.parameters)))
+
+    def sobol(self, count: int, seed: int) -> Tensor:
+        with torch.device("cpu"):  # where torch's Sobol engine lives
+            engine = torch.quasirandom.SobolEngine(len(self.parameters), scramble=True, seed=seed)
+            points = engine.draw(count, dtype=torch.float64)
+        return self.snap(points.to(self.device))
+
+    def neighbours(self, rows: Tensor, count: int, random: Random) -> Tensor:
+        rows = rows.where(~rows.isnan(), random.uniform(*rows.shape))
+        moved = perturb(rows, count, random)
+        # No category is nearer than another, so a category is drawn anew instead.
+        kept = self._ordered | (random.uniform(*moved.shape) > 1 / (1 + len(self.parameters)))
+        return self.snap(moved.where(kept, random.uniform(*moved.shape)))
+
+    def snap(self, points: Tensor) -> Tensor:
+        """The rows that would really run: rounded, with inactive parameters NaN, none forbidden."""
+        numbers = self.numbers(points)
+        if self.constrained:
+            numbers, allowed = self.constrain(numbers.cpu().numpy())
+            numbers = torch.from_numpy(numbers[allowed]).to(self.device)
+        return self.rows(numbers)
+
+    def constrain(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Blank the inactive parameters of complete configurations, and say which are allowed."""
+        vectors = np.empty(numbers.T.shape)
+        for i, p in enumerate(self.parameters):  # ConfigSpace puts parents before children
+            vectors[i] = p.vector(self.source[p.name], numbers[:, i])
+            for condition in self.source.parent_conditions_of[p.name]:
+                vectors[i, ~condition.satisfied_by_vector_array(vectors)] = np.nan
+        allowed = np.ones(len(numbers), dtype=bool)
+        for clause in self.source.forbidden_clauses:
+            allowed &= ~clause.is_forbidden_vector_array(vectors)
+        return np.where(np.isnan(vectors.T), np.nan, numbers), allowed
+
+
+def _columns(p: Parameter) -> list[tuple[float, bool]]:
+    """A parameter's features: for each, the row value that it marks, and whether it is one-hot."""
+    if p.lower == p.upper:
+        return []
+    if p.ordered or p.upper == 1:
+        return [(0.5, False)]
+    count = int(p.upper) + 1
+    return [((index + 0.5) / count, True) for index in range(count)]
+
+
+def _configuration_space(space: SpaceLike) -> ConfigurationSpace:
+    if not isinstance(space, Mapping):
+        raise TypeError(f"space must be a ConfigurationSpace or a dict, not {type(space)}.")
+    if len(space) == 0:
+        raise ValueError("space has no parameters.")
+    if isinstance(space, ConfigurationSpace):
+        return copy.copy(space)
+    for name, bounds in space.items():
+        if not isinstance(bounds, tuple):
+            continue
+        if len(bounds) != 2 or not all(isinstance(b, Real) and math.isfinite(b) for b in bounds):
+            raise ValueError(
+                f"space[{name!r}] is a tuple, so it must be two finite bounds, not {bounds}. "
+                "Put choices in a list."
+            )
+        if isinstance(bounds[0], Integral) != isinstance(bounds[1], Integral):
+            raise ValueError(
+                f"space[{name!r}] has bounds of mixed type, {bounds}: "
+                "write both as floats, or both as integers."
+            )
+        if bounds[0] >= bounds[1]:
+            raise ValueError(f"space[{name!r}] has reversed or equal bounds, {bounds}.")
+    return ConfigurationSpace(space=dict(space))

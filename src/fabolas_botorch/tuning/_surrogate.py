@@ -1,0 +1,165 @@
+"""What the trials so far say about the loss, the cost and the risk of failure at any (x, s)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fabolas_botorch._random import Random
+from fabolas_botorch.acquisition._representers import with_fraction
+from fabolas_botorch.kernels import Basis, CostBasis
+from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
+from fabolas_botorch.mcmc._model import potential
+from fabolas_botorch.models._cost import log_seconds
+from fabolas_botorch.models._evidence import Evidence
+from fabolas_botorch.models._prior import Architecture
+from fabolas_botorch.models._process import Marginals, Process
+from fabolas_botorch.tuning._history import History
+from fabolas_botorch.tuning._warp import Warp
+
+LEAPFROGS = 5
+COLD_TRANSITIONS = 30
+
+
+@dataclass(frozen=True)
+class LossModel:
+    """A strategy's choices for the process of the loss."""
+
+    basis: type[Basis]
+    residual: bool
+    warp_share: float = 0.1
+    caution: float = 0.0
+
+
+class Tracker:
+    """One process through a run: its chains are carried from each fit to the next.
+
+    An exact process is cubic in its data, so it is conditioned on at most `capacity` trials, and
+    its hyperparameters are sampled on at most `sampled` of those.
+    """
+
+    def __init__(
+        self, architecture: Architecture, members: int, capacity: int, sampled: int
+    ) -> None:
+        self.architecture, self.members = architecture, members
+        self.capacity, self.sampled = capacity, sampled
+        self.chains: Chains | None = None
+        self.seen = 0
+
+    def fit(self, X: Tensor, y: Tensor, seen: int, random: Random) -> Process:
+        """X and y are in order of importance, and chosen from `seen` trials."""
+        shift, spread = y.mean(), y.std(correction=0)
+        scale = spread.where(spread > 1e-9, 1.0)
+        y = (y - shift) / scale
+        # The more there is, the less one more trial moves the posterior.
+        transitions = min(COLD_TRANSITIONS, (seen - self.seen) * 64 // max(32, min(seen, 256)))
+        if self.chains is None or transitions > 0:
+            evidence = Evidence(self.architecture, X[: self.sampled], y[: self.sampled])
+            chains = self.chains or Chains.start(evidence, self.members, random)
+            kernel = BatchedHMC(potential(evidence), chains, random, LEAPFROGS)
+            self.chains, self.seen = kernel.warm_up(transitions), seen
+        return Process(Evidence(self.architecture, X, y), self.chains.theta, shift, scale)
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """The fitted processes, and the evaluated configurations from best to worst."""
+
+    warp: Warp
+    loss: Process  # of the warped loss
+    cost: Process  # of log seconds
+    success: Process | None  # of +1 for a result and −1 for a failure, once there is a failure
+    ranking: Tensor  # trial ids
+    best: Marginals  # of the first of them, at s = 1
+
+    @property
+    def best_loss(self) -> float:
+        """The incumbent's predicted loss on the full data."""
+        return float(self.warp.inverse(self.best.mean.mean()))
+
+    def seconds(self, X: Tensor) -> Tensor:
+        return self.cost.marginals(X).expected_exp()
+
+    def chance(self, X: Tensor) -> Tensor:
+        """The probability that a trial gives a result."""
+        if self.success is None:
+            return torch.ones_like(X[:, 0])
+        at = self.success.marginals(X)
+        return torch.special.ndtr(at.mean / (at.variance + at.noise).sqrt()).mean(0)
+
+
+class Fitter:
+    """Fits a `Surrogate` to a history, again and again."""
+
+    def __init__(self, dims: int, min_fraction: float, model: LossModel) -> None:
+        self.model = model
+        epsilon = min_fraction / 4  # so that the scale is logarithmic over the sizes in use
+        linear = CostBasis(epsilon=epsilon)
+        loss = Architecture(dims, model.basis(epsilon=epsilon), model.residual)
+        self.loss = Tracker(loss, members=8, capacity=256, sampled=128)
+        self.cost = Tracker(Architecture(dims, linear), members=4, capacity=96, sampled=64)
+        self.success = Tracker(
+            Architecture(dims, linear, True), members=4, capacity=192, sampled=64
+        )
+
+    def __call__(self, history: History, random: Random) -> Surrogate:
+        def fit(tracker: Tracker, ids: Tensor, y: Tensor, seen: int) -> Process:
+            ids = ids[: tracker.capacity]
+            X = with_fraction(history.space.features(history.rows[ids]), history.fraction[ids])
+            return tracker.fit(X, y[ids], seen, random)
+
+        done, failed = history.done.nonzero()[:, 0], history.failed.nonzero()[:, 0]
+        warp = Warp(history.loss[done], self.model.warp_share)
+        warped = warp(history.loss)
+        important = done[_by_importance(warped[done], history.fraction[done])]
+        loss = fit(self.loss, important, warped, len(done))
+        cost = fit(self.cost, important, log_seconds(history.cost.nan_to_num()), len(done))
+        success = None
+        if len(failed):
+            mixed = _in_turn(failed.flip(0), important)
+            success = fit(self.success, mixed, 2.0 * history.done - 1, len(mixed))
+        ranking, best = _rank(
+            history, important[: self.loss.capacity], loss, warped, self.model.caution
+        )
+        return Surrogate(warp, loss, cost, success, ranking, best)
+
+
+def _rank(
+    history: History, ids: Tensor, loss: Process, warped: Tensor, caution: float
+) -> tuple[Tensor, Marginals]:
+    """Order trials by their configuration's loss on the full data: measured, or else predicted."""
+    rows, fraction = history.rows[ids], history.fraction[ids]
+    at = loss.marginals(with_fraction(history.space.features(rows), 1.0))
+    mean, sd = at.mixture()
+    if not (mean + sd).isfinite().all():
+        raise FloatingPointError("The predicted losses are not finite.")
+    same = (history.keys[ids, None] == history.keys[ids]) & (fraction == 1)
+    measured = (same * warped[ids]).sum(1) / same.sum(1)
+    score = measured.where(same.any(1), mean + caution * sd)
+    # A configuration that failed on more data than it ever worked on cannot be recommended.
+    worked = history.largest_tried(rows, history.done)
+    broke = history.largest_tried(rows, history.failed) > worked
+    order = (score + 1e6 * broke).argsort(stable=True)
+    order = order[fraction[order].eq(worked[order]).logical_not().argsort(stable=True)]
+    return ids[order], Marginals(*(part[:, order[:1]] for part in at))
+
+
+def _by_importance(warped: Tensor, fraction: Tensor) -> Tensor:
+    """Take in turn the best for their size, the largest, the latest, and an even spread."""
+    position = torch.arange(len(warped), device=warped.device)
+    by_loss = warped.argsort(stable=True)
+    size = fraction.log2().round()[by_loss]
+    grouped, order = size.sort(stable=True)
+    place = position - torch.searchsorted(grouped, grouped)  # among the trials of a size
+    best = by_loss[order][place.argsort(stable=True)]
+    largest = by_loss[size.argsort(descending=True, stable=True)]
+    spread = (position * 0.6180339887).frac().argsort()
+    return _in_turn(best, largest, position.flip(0), spread)
+
+
+def _in_turn(*orders: Tensor) -> Tensor:
+    """The first of each order, then the second of each, and so on, without repeats."""
+    turns = torch.cat([torch.arange(len(order), device=order.device) for order in orders])
+    ids, index = torch.cat(orders).unique(return_inverse=True)
+    first = torch.zeros_like(ids).scatter_reduce_(0, index, turns, "amin", include_self=False)
+    return ids[first.argsort(stable=True)]

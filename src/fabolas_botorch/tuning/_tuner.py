@@ -1,0 +1,259 @@
+"""The loop, as ask and tell."""
+
+import contextlib
+import math
+import os
+import secrets
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import pandas as pd
+import torch
+
+from fabolas_botorch._checks import as_number, check_count, check_fraction, check_seconds
+from fabolas_botorch.tuning._clock import Clock
+from fabolas_botorch.tuning._frames import from_frame
+from fabolas_botorch.tuning._history import MAX_TRIALS, History, Record, Trial
+from fabolas_botorch.tuning._planner import Planner
+from fabolas_botorch.tuning._result import Prediction, Result
+from fabolas_botorch.tuning._search import Proposal
+from fabolas_botorch.tuning._space import Config, Space, SpaceLike
+from fabolas_botorch.tuning._store import Store
+from fabolas_botorch.tuning.strategies import STRATEGIES
+from fabolas_botorch.tuning.strategies._base import Progress
+
+MAX_ATTEMPTS = 3  # a trial that was running at this many crashes is taken to cause them
+
+
+class TuningFinished(Exception):
+    """Raised by `Tuner.ask` when the budget, the trials or the space are used up."""
+
+
+class Tuner:
+    """Finds the configuration with the lowest full-data loss, mostly from trials on subsets.
+
+    Args:
+        space: A `ConfigurationSpace`, or a dict that its constructor takes.
+        min_fraction: The smallest share of the training data to try.
+        budget: Seconds: the trials' costs plus the tuner's own time.
+        max_trials: The most trials to hand out. Those from `add` count towards neither limit.
+        seed: With a given `overhead` and reported costs, repeats a sequential run exactly.
+        strategy: "auto", "paper", or "paper-short" for the paper's 10-trial initial design.
+        storage: A SQLite file that keeps the run. If it exists, the run in it is resumed.
+        device: Where the models are fitted and searched, such as "cuda".
+        overhead: The tuner's own seconds per step, in place of the measured time.
+    """
+
+    def __init__(
+        self,
+        space: SpaceLike,
+        *,
+        min_fraction: float = 1 / 64,
+        budget: float | None = None,
+        max_trials: int | None = None,
+        seed: int | None = None,
+        strategy: str = "auto",
+        storage: str | os.PathLike[str] | None = None,
+        device: str | torch.device | None = None,
+        overhead: float | None = None,
+    ) -> None:
+        check_fraction("min_fraction", min_fraction)
+        if budget is not None:
+            check_seconds("budget", budget, positive=True)
+        if overhead is not None:
+            check_seconds("overhead", overhead)
+        if max_trials is not None:
+            check_count("max_trials", max_trials, most=MAX_TRIALS)
+        seed = secrets.randbits(63) if seed is None else seed
+        check_count("seed", seed, least=0)
+        if strategy not in STRATEGIES:
+            raise ValueError(f"strategy must be one of {list(STRATEGIES)}, not {strategy!r}.")
+        self._space = Space(space, _usable(device))
+        self._history = History(self._space)
+        self._planner = Planner(self._history, STRATEGIES[strategy], float(min_fraction), int(seed))
+        self._max_trials = math.inf if max_trials is None else max_trials
+        self._store = None if storage is None else Store(storage, self._space)
+        stored = self._store.records if self._store else []
+        spent = max((r.elapsed for r in stored if r.status != "pending"), default=0.0)
+        self._clock = Clock(budget, overhead, spent)
+        self._lock = threading.RLock()
+        self._asked_at: dict[int, float] = {}
+        self._next: list[Proposal | None] = []  # holds the next proposal, once it is known
+        self._resume(stored)
+
+    def ask(self) -> Trial:
+        """The next trial to run. Several may be open at once."""
+        with self._step():
+            if self._orphans and self._clock.left > 0:
+                record = self._history.records[self._orphans[0]]
+            elif proposal := self._proposal():
+                numbers = tuple(self._space.numbers(proposal.row).tolist())
+                record = Record(len(self._history), numbers, proposal.fraction, proposal.purpose)
+            else:
+                raise TuningFinished("The budget, the trials or the space are used up.")
+            self._commit([replace(record, attempts=record.attempts + 1)])
+            self._asked_at[record.id] = time.perf_counter()
+            return self._history.trial(record.id)
+
+    def tell(
+        self, trial: Trial, loss: float, cost: float | None = None, *, reason: str | None = None
+    ) -> None:
+        """Record a trial's result. With `storage`, it is on the disk when this returns.
+
+        Args:
+            trial: From `ask`.
+            loss: Lower is better. NaN or infinity marks a failure.
+            cost: The seconds that it took. By default, those since it was asked for.
+            reason: Why it failed.
+        """
+        now = time.perf_counter()
+        with self._step():
+            record = self._open_record(trial)
+            loss = as_number("loss", loss)
+            cost = (
+                now - self._asked_at.get(trial.id, now) if cost is None else as_number("cost", cost)
+            )
+            check_seconds("cost", cost)
+            record = replace(
+                record, status="done", loss=loss, cost=cost, elapsed=self._clock.charge(cost)
+            )
+            if not math.isfinite(loss):
+                reason = f"the loss was {loss}" if reason is None else str(reason)
+                record = replace(record, status="failed", loss=math.nan, reason=reason)
+            self._commit([record])
+            self._clock.end_step(cost)
+            self._asked_at.pop(trial.id, None)
+            self._refit(record)
+
+    def add(self, frame: pd.DataFrame) -> None:
+        """Take earlier results, in the columns of `trials`: all of them, or with an error, none.
+
+        Pending rows are skipped, and so are rows that a resumed run was given before.
+        """
+        with self._lock:
+            records, known = [], self._added_before.copy()
+            for record in from_frame(frame, self._space):
+                known[_likeness(record)] -= 1
+                if known[_likeness(record)] < 0:
+                    records.append(replace(record, id=len(self._history) + len(records)))
+            if len(self._history) + len(records) > MAX_TRIALS:
+                raise ValueError(
+                    f"frame has too many rows: a run holds at most {MAX_TRIALS:,} trials."
+                )
+            if records:
+                self._commit(records)
+                self._refit(records[-1])
+            self._added_before = +known
+
+    @property
+    def finished(self) -> bool:
+        """Whether `ask` has nothing more to give."""
+        with self._step():
+            return not (self._orphans and self._clock.left > 0) and self._proposal() is None
+
+    @property
+    def best_config(self) -> Config | None:
+        """The evaluated configuration that is best on the full data, or None without a result."""
+        best = self._planner.incumbent
+        return None if best is None else self._history.trial(best).config
+
+    @property
+    def result(self) -> Result:
+        """The run as it stands now."""
+        with self._lock:
+            return Result(self._planner, self._clock.spent, self._clock.overhead)
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """A row for each trial; docs/tuning.md lists the columns."""
+        return self.result.trials
+
+    def predict(self, config: Mapping[str, Any], fraction: float = 1.0) -> Prediction:
+        """The loss of any configuration at any size, and the seconds that training would take."""
+        return self.result.predict(config, fraction)
+
+    def close(self) -> None:
+        """Release the `storage` file. The results stay readable."""
+        if self._store:
+            self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @contextlib.contextmanager
+    def _step(self) -> Iterator[None]:
+        with self._lock, self._clock.own_time():
+            yield
+
+    def _proposal(self) -> Proposal | None:
+        history, clock = self._history, self._clock
+        trials_left = self._max_trials - sum(r.purpose != "added" for r in history.records)
+        if clock.left <= 0 or trials_left <= 0 or len(history) >= MAX_TRIALS:
+            return None
+        if not self._next:
+            promised = 0.0 if clock.on_the_wall else self._planner.pending_seconds()
+            progress = Progress(clock.overhead, clock.budget, trials_left)
+            self._next = [self._planner.propose(clock.left - promised, progress)]
+        return self._next[0]
+
+    def _commit(self, records: Sequence[Record]) -> None:
+        """The disk first: if that fails, nothing has changed, and the call can be made again."""
+        if self._store:
+            self._store.save(records)
+        self._history.put(records)
+        self._orphans = [id for id in self._orphans if all(id != r.id for r in records)]
+        self._next = []
+
+    def _refit(self, latest: Record) -> None:
+        self._planner.refit()
+        surrogate = self._planner.surrogate
+        predicted = math.nan if surrogate is None else surrogate.best_loss
+        self._commit(
+            [replace(latest, incumbent=self._planner.incumbent, incumbent_predicted_loss=predicted)]
+        )
+
+    def _resume(self, stored: Sequence[Record]) -> None:
+        self._history.put(stored)
+        self._added_before = Counter(_likeness(r) for r in stored if r.purpose == "added")
+        self._orphans = [r.id for r in stored if r.status == "pending"]
+        reason = f"the process died {MAX_ATTEMPTS} times while it ran"
+        if deadly := [stored[id] for id in self._orphans if stored[id].attempts >= MAX_ATTEMPTS]:
+            ending = {
+                "status": "failed",
+                "cost": 0.0,
+                "elapsed": self._clock.spent,
+                "reason": reason,
+            }
+            self._commit([replace(record, **ending) for record in deadly])  # type: ignore[arg-type]
+        self._planner.refit()
+
+    def _open_record(self, trial: Trial) -> Record:
+        if not isinstance(trial, Trial):
+            raise TypeError(f"trial must be a Trial from ask(), not {type(trial)}.")
+        records = self._history.records
+        if not 0 <= trial.id < len(records) or records[trial.id].fraction != trial.fraction:
+            raise ValueError(f"trial {trial.id} was not handed out by this tuner.")
+        if records[trial.id].status != "pending":
+            raise ValueError(f"trial {trial.id} was already told.")
+        return records[trial.id]
+
+
+def _likeness(record: Record) -> str:
+    """Equal for one result before and after a trip through CSV."""
+    return " ".join(
+        f"{x:.10g}" for x in (*record.numbers, record.fraction, record.loss, record.cost)
+    )
+
+
+def _usable(device: str | torch.device | None) -> torch.device:
+    try:
+        return torch.zeros((), dtype=torch.float64, device=device or "cpu").device
+    except (RuntimeError, AssertionError, TypeError) as error:  # all of which torch raises here
+        raise ValueError(f"device {device!r} cannot be used: {error}") from None

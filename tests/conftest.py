@@ -1,0 +1,32 @@
+import pytest
+import torch
+
+from benchmarks import synthetic
+
+torch.set_num_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", help="for test_device.py; by default CUDA, if there is a GPU")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    default = "cuda" if torch.cuda.is_available() else "cpu"
+    return torch.zeros((), device=request.config.getoption("--device") or default).device
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def ensembles():
+    """A loss model and a cost model, fitted once. Tests must not change them."""
+    return synthetic.ensembles(count=20, dims=2, members=4)
+
+
+@pytest.fixture
+def bounds():
+    return synthetic.bounds(2)

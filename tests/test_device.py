@@ -1,0 +1,127 @@
+"""The device against double precision on the CPU. Without a GPU, what can be shown without one."""
+
+import contextlib
+import copy
+
+import pytest
+import torch
+from botorch.optim import optimize_acqf
+from ConfigSpace import ConfigurationSpace, EqualsCondition
+
+from benchmarks import synthetic
+from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner, fit_mcmc, minimize
+from fabolas_botorch._random import Random
+from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
+from fabolas_botorch.mcmc._model import potential
+
+PRECISIONS = [(torch.float64, 1e-6), (torch.float32, 1e-2)]
+
+
+def acquisition(ensembles, device, dtype):
+    models = (copy.deepcopy(model).to(device, dtype) for model in ensembles)
+    X = synthetic.points(14, 2, seed=5).to(device, dtype)
+    bounds = synthetic.bounds(2).to(X)
+    return EntropySearchPerCost(
+        *models, bounds, 0.1, representers=0.6 * X[:12, :2], X_pending=X[12:], seed=0
+    )
+
+
+def values_and_gradients(acqf, X):
+    X = X.clone().requires_grad_()
+    values = acqf(X)
+    return values, torch.autograd.grad(values.sum(), X)[0]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), PRECISIONS)
+def test_acquisition_and_its_gradient_agree_with_the_cpu(ensembles, device, dtype, tolerance):
+    X = synthetic.points(200, 2, seed=6)[:, None]
+    expected = values_and_gradients(acquisition(ensembles, "cpu", torch.float64), X)
+    acqf, X = acquisition(ensembles, device, dtype), X.to(device, dtype)
+    # Without a gradient, CUDA takes the fused path.
+    found = (*values_and_gradients(acqf, X), acqf(X))
+    for actual, wanted in zip(found, (*expected, expected[0]), strict=True):
+        assert (actual.device, actual.dtype) == (device, dtype)
+        assert (actual.cpu() - wanted).abs().max() <= tolerance * wanted.abs().max()
+
+
+def test_optimize_acqf_stays_on_the_device(ensembles, device):
+    acqf = acquisition(ensembles, device, torch.float64)
+    bounds = synthetic.bounds(2).to(device)
+    candidate, value = optimize_acqf(acqf, bounds, 1, 2, 32, options={"maxiter": 10})
+    assert candidate.device == device
+    assert value >= acqf(synthetic.points(32, 2).to(device)[:, None]).median()
+
+
+def test_chains_sample_the_same_posterior_as_on_the_cpu(device):
+    X, loss, _ = synthetic.observations(15, 2)
+    here, there = (
+        fit_mcmc(FabolasModel(X.to(d), loss.to(d)), warmup_steps=30, num_draws=20, seed=seed)
+        for seed, d in enumerate(["cpu", device])
+    )
+    for name, samples in there.samples.items():
+        assert samples.device == device
+        wanted = here.samples[name].flatten(0, 1)
+        assert (
+            (samples.flatten(0, 1).mean(0).cpu() - wanted.mean(0)).abs() < 0.6 * wanted.std(0)
+        ).all()
+
+
+def test_a_whole_run_finds_the_optimum_and_repeats(device):
+    space = ConfigurationSpace(
+        {"x0": (0.0, 1.0), "x1": (0.0, 1.0), "kind": list("abc"), "n": (1, 9)}
+    )
+    space.add(EqualsCondition(space["n"], space["kind"], "a"))
+
+    def objective(config, fraction):
+        if config["x0"] > 0.85:
+            raise ArithmeticError
+        return synthetic.objective({k: config[k] for k in ("x0", "x1")}, fraction)
+
+    options = {"max_trials": 30, "seed": 0, "overhead": 0.1, "device": device, "progress": False}
+    first, second = (minimize(objective, space, **options) for _ in range(2))
+    assert objective(first.best_config, 1.0)[0] < 0.13
+    assert first.trials.equals(second.trials)
+    assert first._planner.surrogate.loss.inverse.device == device
+
+
+@contextlib.contextmanager
+def no_waiting():
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_inner_loops_never_wait_for_the_host(ensembles, device):
+    if device.type != "cuda":
+        pytest.skip("needs a GPU")
+    acqf = acquisition(ensembles, device, torch.float32)
+    X = synthetic.points(300_000, 2).to(device, torch.float32)[:, None]
+    evidence, random = acqf.model._evidence(), Random(0, device)
+    kernel = BatchedHMC(potential(evidence), Chains.start(evidence, 8, random), random, 5)
+    with no_waiting():
+        values, chains = acqf(X), kernel.warm_up(3)
+    assert values.isfinite().all()
+    assert chains.theta.isfinite().all()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_no_tensor_is_made_without_the_inputs_device(ensembles):
+    """Under a default device that holds no data, any such tensor would raise."""
+    X, loss, _ = synthetic.observations(10, 2)
+    model, bounds, frame = FabolasModel(X, loss), synthetic.bounds(2), synthetic.frame(12, 2)
+    with torch.device("meta"):
+        fit_mcmc(model, warmup_steps=2, num_draws=4, seed=0)
+        acqf = EntropySearchPerCost(model, ensembles[1], bounds, X_pending=X[:2], seed=0)
+        values, gradients = values_and_gradients(acqf, X[:, None])
+        tuner = Tuner(synthetic.space(2), seed=0)
+        tuner.tell(tuner.ask(), 0.5, 1.0)
+        tuner.add(frame)
+        trials = [tuner.ask() for _ in range(4)]
+        tuner.tell(trials[0], float("nan"), 1.0)
+        tuner.tell(tuner.ask(), 0.2, 1.0)
+        prediction = tuner.predict(tuner.best_config)
+    assert values.isfinite().all()
+    assert gradients.isfinite().all()
+    assert prediction.lower < prediction.upper
