@@ -74,7 +74,7 @@ def test_a_whole_run_finds_the_optimum_and_repeats(device):
 
     def objective(config, fraction):
         if config["x0"] > 0.85:
-            raise ArithmeticError
+            return float("nan"), 1.0
         return synthetic.objective({k: config[k] for k in ("x0", "x1")}, fraction)
 
     options = {"max_trials": 30, "seed": 0, "overhead": 0.1, "device": device, "progress": False}
