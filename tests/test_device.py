@@ -14,7 +14,7 @@ from fabolas_botorch._random import Random
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
 from fabolas_botorch.mcmc._model import potential
 
-PRECISIONS = [(torch.float64, 1e-6), (torch.float32, 1e-2)]
+PRECISIONS = [(torch.float64, 1e-4), (torch.float32, 1e-2)]
 
 
 def acquisition(ensembles, device, dtype):

@@ -87,7 +87,7 @@ class EntropySearchPerCost(AcquisitionFunction):
     @property
     def p_min(self) -> Tensor:
         """The probability that each of the `representers` is the best on the full data."""
-        return self._gain.p_min.mean(0)
+        return self._gain.p_min.mean(0).to(self.representers)
 
     def forward(self, X: Tensor) -> Tensor:
         """Nats per second: `batch_shape x 1 x (d + 1)` to `batch_shape`."""
@@ -118,7 +118,6 @@ class EntropySearchPerCost(AcquisitionFunction):
             num_samples=self._num_samples,
             num_fantasies=self._num_fantasies,
             seed=self._random.seed,
-            dtype=self.representers.dtype,
         )
 
     @torch.no_grad()
@@ -128,8 +127,8 @@ class EntropySearchPerCost(AcquisitionFunction):
         def score(unit: Tensor) -> Tensor:
             x = low.lerp(high, unit.to(low))
             at = self._belief.marginals(with_fraction(x, 1.0, self._column))
-            best = at.mean.amax(1, True) if self.maximize else at.mean.amin(1, True)
-            return log_expected_improvement(at, best, self.maximize)
+            mean = at.mean if self.maximize else -at.mean
+            return log_expected_improvement(mean - mean.amax(1, keepdim=True), at.variance)
 
         pool = self._random.uniform(max(POOL // 2, count), len(low))
         nearby = perturb(pool[score(pool).topk(16).indices], POOL // 2, self._random)

@@ -22,7 +22,8 @@ class InformationGain:
     """E_y[KL(p_min after y ‖ p_min now)] in nats, averaged over the belief's H members.
 
     Pending observations are taken to come out as predicted: they shrink the covariance, and leave
-    the mean. `dtype` is that of the weights; factorisations are always in double precision.
+    the mean. Factorisations are in double precision. The weights are four times quicker in single,
+    so they only follow the candidates' precision under a gradient, where a line search needs it.
     """
 
     def __init__(
@@ -35,7 +36,6 @@ class InformationGain:
         num_samples: int,
         num_fantasies: int,
         seed: int,
-        dtype: torch.dtype,
     ) -> None:
         anchors = representers if pending is None else torch.cat([pending, representers])
         self.waiting = waiting = len(anchors) - len(representers)
@@ -49,12 +49,12 @@ class InformationGain:
         z = sobol_normal(num_samples, len(representers), seed, mean.device)
         draws = mean[:, None, waiting:] + z @ self.cholesky[:, waiting:, waiting:].mT
         labels, order = (draws.argmax(-1) if maximize else draws.argmin(-1)).sort(stable=True)
-        self.z = z.to(dtype)[order]  # H x M x R
         self.winners = Winners(labels, len(representers))
-        self.p_min = self.winners.counts.to(dtype) / num_samples  # H x R
-        nodes, weights = np.polynomial.hermite_e.hermegauss(num_fantasies)
-        self.fantasies = self.z.new_tensor(nodes)
-        self.fantasy_weights = self.z.new_tensor(weights / weights.sum())
+        self.p_min = self.winners.counts.double() / num_samples  # H x R
+        nodes, weights = map(z.new_tensor, np.polynomial.hermite_e.hermegauss(num_fantasies))
+        fixed = z[order], self.p_min, nodes, weights / weights.sum()  # z is now H x M x R
+        self.fixed = {torch.float64: fixed, torch.float32: tuple(part.float() for part in fixed)}
+        self.num_fantasies = num_fantasies
         self.belief_width = belief.width + mean.numel()
         # Below this noise the weights would collapse onto a few draws, and overstate the gain.
         self.least_noise = min(0.1, 16 / num_samples)
@@ -70,21 +70,23 @@ class InformationGain:
         # The standardised observation, given the draw z, is N(aᵀz, 1 − |a|²).
         explained = a.square().sum(1)
         total = (variance - by_pending.square().sum(1)).maximum(explained / (1 - self.least_noise))
-        a = (a * total.clamp_min(1e-300).rsqrt().unsqueeze(1)).to(self.z.dtype)
-        width = self.winners.width(a, len(self.fantasies))
+        a = a * total.clamp_min(1e-300).rsqrt().unsqueeze(1)
+        a = a.to(X.dtype if a.requires_grad else torch.float32)
+        width = self.winners.width(a, self.num_fantasies)
         return map_chunks(self._reweight, a.permute(2, 0, 1), width)
 
     def _reweight(self, a: Tensor) -> Tensor:
         a = a.permute(1, 2, 0)  # H x R x C
+        z, p_min, fantasies, fantasy_weights = self.fixed[a.dtype]
         precision = (2 * (1 - a.square().sum(1, keepdim=True))).rsqrt()
-        mass = self.winners.weigh(self.z @ (a * precision), self.fantasies[:, None] * precision)
-        p = self.p_min[..., None, None]
+        mass = self.winners.weigh(z @ (a * precision), fantasies[:, None] * precision)
+        p = p_min[..., None, None]
         mass = mass.add_(1e-20 * p)  # a fantasy that no draw explains leaves p_min as it is
         # The KL as Σ p·(r log r − r + 1), with r = q/p: each term is non-negative.
         r = (mass / mass.sum(1, keepdim=True)).div_(p.clamp_min(1e-20)).clamp_min_(1e-20)
         terms = (r * r.log()).sub_(r - 1).flatten(2)
-        kl = (self.p_min.unsqueeze(1) @ terms).view(len(a), len(self.fantasies), -1)
-        return (self.fantasy_weights @ kl).mean(0).clamp_min(0)
+        kl = (p_min.unsqueeze(1) @ terms).view(len(a), len(fantasies), -1)
+        return (fantasy_weights @ kl).mean(0).clamp_min(0)
 
 
 def per_second(gain: Tensor, seconds: Tensor, overhead: float) -> Tensor:

@@ -7,14 +7,12 @@ from botorch.acquisition.analytic import _log_ei_helper
 from torch import Tensor
 
 from fabolas_botorch._random import Random
-from fabolas_botorch.models._process import Marginals
 
 
-def log_expected_improvement(at: Marginals, best: Tensor, maximize: bool) -> Tensor:
-    """Over the ensemble, and finite where the improvement itself underflows. `best` is `H x 1`."""
-    sd = at.variance.sqrt()
-    z = (at.mean - best if maximize else best - at.mean) / sd
-    return (_log_ei_helper(z) + sd.log()).logsumexp(0) - math.log(len(z))
+def log_expected_improvement(mean: Tensor, variance: Tensor) -> Tensor:
+    """log E[max(Δ, 0)] for Δ ~ N(mean, variance), over H members. Finite where E underflows."""
+    sd = variance.sqrt()
+    return (_log_ei_helper(mean / sd) + sd.log()).logsumexp(0) - math.log(len(mean))
 
 
 def perturb(centres: Tensor, count: int, random: Random) -> Tensor:

@@ -31,8 +31,8 @@ class Evidence:
     ) -> None:
         # Factorisations need double precision, whatever the caller works in.
         self.architecture = architecture
-        self.points = architecture.points(X.detach().double())
-        self.y = y.detach().double()
+        self.X, self.y = X.detach().double(), y.detach().double()
+        self.points = architecture.points(self.X)
         self.noise = None if noise is None else noise.detach().double()
 
     def factorise(self, theta: Tensor) -> Factors:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from linear_operator.utils.cholesky import psd_safe_cholesky
 from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
@@ -62,7 +61,7 @@ class Process:
         if not factors.log_likelihood.isfinite().all():
             raise torch.linalg.LinAlgError("The observations' covariance is not positive definite.")
         self.evidence, self.prior, self.transform = evidence, factors.prior, transform
-        self.shift, self.scale = shift, scale
+        self.theta, self.shift, self.scale = theta, shift, scale
         self.inverse = invert_triangular(factors.cholesky)
         self.whitened = factors.whitened
         self.width = len(theta) * sum(evidence.points.x.shape)  # elements that a point takes
@@ -87,14 +86,36 @@ class Process:
         mean, _, noise = self._marginals(a, whitened_a)
         return Joint(mean, covariance(a, whitened_a), noise, relate)
 
-    def variance_after(self, pending: Tensor, X: Tensor) -> Tensor:
-        """The latent variance at X once `pending` is observed, which no outcome changes."""
-        _, covariance, noise, relate = self.joint(pending)
-        cholesky = psd_safe_cholesky(covariance + torch.diag_embed(noise))
-        explained = (
-            torch.linalg.solve_triangular(cholesky, relate(X)[0], upper=False).square().sum(1)
-        )
-        return (self.marginals(X).variance - explained).clamp_min(1e-12 * self.scale**2)
+    def given(self, pending: Tensor) -> "Process":
+        """After observations at `pending` that come out as predicted: the mean stays as it is."""
+        old = self.evidence
+        X = torch.cat([old.X, self.transform(pending) if self.transform else pending])
+        evidence = Evidence(old.architecture, X, torch.cat([old.y, torch.zeros_like(pending[:, 0])]))
+        process = Process(evidence, self.theta, self.shift, self.scale, self.transform)
+        process.whitened[:, len(old.y) :] = 0
+        return process
+
+    def gap(self, X: Tensor, reference: Tensor, seen_at: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The mean and variance of f(X) − f(reference), each `H x C`.
+
+        With `seen_at`, which holds X's configurations at other sizes, the variance is only that
+        part which one observation there would resolve.
+        """
+        r, whitened_r = self._whiten(reference)
+        a, whitened_a = self._whiten(X)
+        mean = self.prior.mean(a) - self.prior.mean(r)
+        whitened_gap = whitened_a - whitened_r
+        mean = mean + (self.whitened.mT @ whitened_gap).squeeze(-2)
+        if seen_at is None:
+            own = self.prior.size_covariance(a, a, diag=True) + self.prior.covariance(r, r)[:, 0]
+            variance = own - 2 * self.prior.covariance(r, a)[:, 0] - whitened_gap.square().sum(-2)
+        else:
+            b, whitened_b = self._whiten(seen_at)
+            prior = self.prior.size_covariance(a, b, diag=True) - self.prior.covariance(r, b)[:, 0]
+            at = self._marginals(b, whitened_b)
+            covariance = self.scale * (prior - (whitened_gap * whitened_b).sum(-2))
+            variance = covariance.square() / (at.variance + at.noise)
+        return self.scale * mean, self.scale**2 * variance.clamp_min(1e-12)
 
     def _whiten(self, X: Tensor) -> tuple[Points, Tensor]:
         """L⁻¹ k(observations, X), `H x n x C`."""

@@ -119,7 +119,7 @@ class Planner:
     @staticmethod
     def _fits(search: Search, proposal: Proposal) -> bool:
         X = search.points(proposal.row[None], proposal.fraction)
-        return bool(search.surrogate.cost.marginals(X).mean.mean().exp() <= search.seconds_left)
+        return bool(search.surrogate.seconds(X) <= search.seconds_left)
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from torch import Tensor
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._gain import InformationGain, per_second
 from fabolas_botorch.acquisition._representers import log_expected_improvement, with_fraction
+from fabolas_botorch.models._process import Process
 from fabolas_botorch.tuning._history import History, Purpose
 from fabolas_botorch.tuning._surrogate import Surrogate
 
@@ -95,14 +96,12 @@ class Search:
     @cached_property
     def gain(self) -> InformationGain:
         return InformationGain(
-            self.surrogate.loss,
+            self.loss,
             self.points(self.representers, 1.0),
-            self.pending,
             maximize=False,
             num_samples=DRAWS,
             num_fantasies=FANTASIES,
             seed=0,
-            dtype=torch.float32,
         )
 
     def rate(self, rows: Tensor, overhead: float) -> Tensor:
@@ -138,9 +137,24 @@ class Search:
         return Proposal(row, float(self.fractions[size]), purpose)
 
     def _log_improvement(self, rows: Tensor) -> Tensor:
-        X, loss = self.points(rows, 1.0), self.surrogate.loss
-        at = loss.marginals(X)
-        if self.pending is not None:  # what running trials will reveal is no longer to be gained
-            at = at._replace(variance=loss.variance_after(self.pending, X))
+        X = self.points(rows, 1.0)
+        mean, variance = self.loss.gap(X, self.incumbent)
         chance = self.surrogate.chance(X).clamp_min(1e-12)
-        return log_expected_improvement(at, self.surrogate.best.mean, False) + 4 * chance.log()
+        return log_expected_improvement(-mean, variance) + 4 * chance.log()
+
+    @cached_property
+    def loss(self) -> Process:
+        """What running trials will reveal is no longer to be gained."""
+        loss = self.surrogate.loss
+        return loss if self.pending is None else loss.given(self.pending)
+
+    @cached_property
+    def incumbent(self) -> Tensor:
+        return self.points(self.history.rows[self.surrogate.ranking[:1]], 1.0)
+
+    def worth(self, rows: Tensor, overhead: float, power: float) -> Tensor:
+        X = self.grid(rows)
+        mean, variance = self.loss.gap(with_fraction(X[:, :-1], 1.0), self.incumbent, X)
+        seconds = self.seconds(rows)
+        worth = log_expected_improvement(-mean, variance).view_as(seconds)
+        return (worth - power * (seconds + overhead).log()).where(seconds.isfinite(), -math.inf)

@@ -29,6 +29,7 @@ class LossModel:
     residual: bool
     warp_share: float = 0.1
     caution: float = 0.0
+    tweak: tuple = ()
 
 
 class Tracker:
@@ -45,11 +46,12 @@ class Tracker:
         self.capacity, self.sampled = capacity, sampled
         self.chains: Chains | None = None
         self.seen = 0
+        self.least_scale = 0.0
 
     def fit(self, X: Tensor, y: Tensor, seen: int, random: Random) -> Process:
         """X and y are in order of importance, and chosen from `seen` trials."""
         shift, spread = y.mean(), y.std(correction=0)
-        scale = spread.where(spread > 1e-9, 1.0)
+        scale = spread.clamp_min(self.least_scale).where(spread > 1e-9, 1.0)
         y = (y - shift) / scale
         # The more there is, the less one more trial moves the posterior.
         transitions = min(COLD_TRANSITIONS, (seen - self.seen) * 64 // max(32, min(seen, 256)))
@@ -78,7 +80,7 @@ class Surrogate:
         return float(self.warp.inverse(self.best.mean.mean()))
 
     def seconds(self, X: Tensor) -> Tensor:
-        return self.cost.marginals(X).expected_exp()
+        return X[:, -1] * self.cost.marginals(X).expected_exp()
 
     def chance(self, X: Tensor) -> Tensor:
         """The probability that a trial gives a result."""
@@ -96,8 +98,11 @@ class Fitter:
         epsilon = min_fraction / 4  # so that the scale is logarithmic over the sizes in use
         linear = CostBasis(epsilon=epsilon)
         loss = Architecture(dims, model.basis(epsilon=epsilon), model.residual)
+        for k, shift, sd in model.tweak:
+            loss.priors[k] = ([m + shift * (k != "log_diagonal" or i > 0) for i, m in enumerate(loss.priors[k][0])], sd)
         self.loss = Tracker(loss, members=8, capacity=256, sampled=128)
         self.cost = Tracker(Architecture(dims, linear), members=4, capacity=96, sampled=64)
+        self.cost.least_scale = 1.0
         self.success = Tracker(
             Architecture(dims, linear, True), members=4, capacity=192, sampled=64
         )
@@ -113,7 +118,7 @@ class Fitter:
         warped = warp(history.loss)
         important = done[_by_importance(warped[done], history.fraction[done])]
         loss = fit(self.loss, important, warped, len(done))
-        cost = fit(self.cost, important, log_seconds(history.cost.nan_to_num()), len(done))
+        cost = fit(self.cost, important, log_seconds(history.cost.nan_to_num()) - history.fraction.log(), len(done))
         success = None
         if len(failed):
             mixed = _in_turn(failed.flip(0), important)

@@ -28,21 +28,21 @@ class Auto:
         work = sum(r.cost + progress.overhead for r in records)
         overhead = max(progress.overhead, self.overhead_share * work)
         credit = self.exploit_share * work - sum(r.cost for r in records if r.purpose == "exploit")
-        if credit > 0:
-            rows, scores = search.pool
-            if not self.power:
-                rows, scores = rows[:16], scores[:16]
-            seconds = search.seconds(rows)
-            scores = scores - self.power * (seconds.amin(1) + overhead).log().nan_to_num(posinf=0)
-            i = int(scores.where(seconds.isfinite().any(1), -math.inf).argmax())
-            fits = (seconds[i] <= credit).nonzero()
-            if len(fits) and self.mode == "largest":
-                return search.propose(rows[i], int(fits[-1]), "exploit")
-            if (
-                (len(fits) or self.exploit_share >= 1)
-                and self.mode != "largest"
-                and seconds[i].isfinite().any()
-            ):
-                rate = search.rate(rows[i : i + 1], overhead)[0]
-                return search.propose(rows[i], int(rate.argmax()), "exploit")
+        if credit > 0 or self.exploit_share >= 1:
+            rows = torch.cat([search.pool[0][:8], search.representers])
+            worth = search.worth(rows, overhead, self.power)
+            if self.mode == "small":
+                worth = worth[:, :1]
+            if self.mode == "two":
+                i = int(worth.amax(1).argmax())
+                rows = rows[i : i + 1]
+                worth = search.worth(rows, overhead, 1.0)
+            if self.mode == "three":
+                rate, size = search.worth(rows, overhead, 1.0).max(1)
+                i = int(worth.gather(1, size[:, None]).argmax())
+                if rate[i].isfinite():
+                    return search.propose(rows[i], int(size[i]), "exploit")
+            row, size = divmod(int(worth.argmax()), worth.shape[1])
+            if worth[row, size].isfinite():
+                return search.propose(rows[row], size, "exploit")
         return search.most_informative(overhead)
