@@ -85,13 +85,15 @@ def suggest(trial, space):
     return config
 
 
-def optuna(problem, seed, evaluate, *, sampler, halving=False):
+def optuna(problem, seed, evaluate, *, sampler, halving=False, wait=0):
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         sampler=getattr(optuna.samplers, sampler)(seed=seed),
-        pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=ETA),
+        pruner=optuna.pruners.SuccessiveHalvingPruner(
+            min_resource=1, reduction_factor=ETA, bootstrap_count=wait
+        ),
     )
     top = int(math.log(1 / problem.min_fraction, ETA) + 1e-9) if halving else 0
     while True:
@@ -153,6 +155,8 @@ PEERS = {
     "dehb": dehb,
     "optuna-tpe": functools.partial(optuna, sampler="TPESampler"),
     "optuna-halving": functools.partial(optuna, sampler="TPESampler", halving=True),
+    # By default the first trial is promoted all the way to the full data, however bad it is.
+    "optuna-halving-wait": functools.partial(optuna, sampler="TPESampler", halving=True, wait=ETA),
     "optuna-gp": functools.partial(optuna, sampler="GPSampler"),
     "smac": smac,
     "gibbon": gibbon,

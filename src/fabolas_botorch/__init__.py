@@ -1,5 +1,6 @@
 """Tune hyperparameters for the full training set while mostly training on small subsets."""
 
+from fabolas_botorch._subsample import subsample
 from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
 from fabolas_botorch.mcmc._fit import MCMCReport, fit_mcmc
 from fabolas_botorch.models._cost import FabolasCostModel
@@ -23,4 +24,5 @@ __all__ = [
     "TuningFinished",
     "fit_mcmc",
     "minimize",
+    "subsample",
 ]

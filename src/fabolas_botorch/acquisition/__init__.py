@@ -6,3 +6,5 @@ Notation, beside that of `models`:
     P    fantasised observations of a candidate
     C    candidates
 """
+
+from fabolas_botorch.acquisition import _inputs  # noqa: F401  (importing it registers)

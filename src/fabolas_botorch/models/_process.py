@@ -90,12 +90,16 @@ class Process:
         """After observations at `pending` that come out as predicted: the mean stays as it is."""
         old = self.evidence
         X = torch.cat([old.X, self.transform(pending) if self.transform else pending])
-        evidence = Evidence(old.architecture, X, torch.cat([old.y, torch.zeros_like(pending[:, 0])]))
+        evidence = Evidence(
+            old.architecture, X, torch.cat([old.y, torch.zeros_like(pending[:, 0])])
+        )
         process = Process(evidence, self.theta, self.shift, self.scale, self.transform)
         process.whitened[:, len(old.y) :] = 0
         return process
 
-    def gap(self, X: Tensor, reference: Tensor, seen_at: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def gap(
+        self, X: Tensor, reference: Tensor, seen_at: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The mean and variance of f(X) − f(reference), each `H x C`.
 
         With `seen_at`, which holds X's configurations at other sizes, the variance is only that

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
-    CancelledError,
     Executor,
     Future,
     wait,
@@ -24,6 +23,7 @@ from fabolas_botorch.tuning._outcome import Objective, Outcome
 from fabolas_botorch.tuning._result import Result
 from fabolas_botorch.tuning._space import SpaceLike
 from fabolas_botorch.tuning._tuner import Tuner, TuningFinished
+from fabolas_botorch.tuning.strategies._base import Strategy
 
 HOPELESS = 10, 3  # failures in all, and on the full data, without one result
 GRACE = 0.1  # of the budget: how long running trials are waited for once it is spent
@@ -37,7 +37,7 @@ def minimize(
     budget: float | None = None,
     max_trials: int | None = None,
     seed: int | None = None,
-    strategy: str = "auto",
+    strategy: str | Strategy = "auto",
     storage: str | os.PathLike[str] | None = None,
     device: str | torch.device | None = None,
     overhead: float | None = None,
@@ -130,10 +130,7 @@ def _side_by_side(
         trial, start = running.pop(future)
         try:
             return trial, future.result()
-        except (
-            Exception,
-            CancelledError,
-        ) as error:  # the worker died, or the call did not reach it
+        except Exception as error:  # the worker died, or the call did not reach it
             return trial, Outcome(math.nan, time.perf_counter() - start, error)
 
     try:

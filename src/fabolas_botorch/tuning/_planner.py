@@ -9,10 +9,11 @@ import numpy as np
 import torch
 
 from fabolas_botorch._random import Random
-from fabolas_botorch.tuning._history import History, Purpose
-from fabolas_botorch.tuning._search import Proposal, Search, ladder
+from fabolas_botorch.tuning._history import History
+from fabolas_botorch.tuning._search import Search, ladder
 from fabolas_botorch.tuning._surrogate import Fitter, Surrogate
 from fabolas_botorch.tuning.strategies._base import Progress, Strategy
+from fabolas_botorch.tuning.strategies._moves import Proposal, cheapest
 
 FAILURES_PER_SIZE = 2  # before any result: this many failures, and the size is quadrupled
 
@@ -49,20 +50,20 @@ class Planner:
     @torch.no_grad()
     def propose(self, seconds_left: float, progress: Progress) -> Proposal | None:
         """None once nothing new fits in the time that is left."""
-        proposal = self._from_design()
+        proposal = self._from_design(progress)
         if self.surrogate is None:
-            return proposal or self._untried("random")
+            return proposal or self._untried()
         with _falling_back("trying a random configuration"):
             search = self.search(seconds_left)
             if proposal and self._fits(search, proposal):
                 return proposal
-            proposal = self.strategy.choose(search, progress) or search.cheapest()
+            proposal = self.strategy.choose(search, progress) or cheapest(search)
             if proposal:
                 return proposal
             # What is left is rare in the space, expected to fail, or too dear.
-            proposal = self._untried("random")
+            proposal = self._untried()
             return proposal if proposal and self._fits(search, proposal) else None
-        return self._untried("random")
+        return self._untried()
 
     def search(self, seconds_left: float = math.inf) -> Search:
         assert self.surrogate is not None
@@ -80,9 +81,9 @@ class Planner:
             int(np.random.SeedSequence(state).generate_state(1)[0]), self.fractions.device
         )
 
-    def _from_design(self) -> Proposal | None:
+    def _from_design(self, progress: Progress) -> Proposal | None:
         history, space = self.history, self.history.space
-        design = self.strategy.design(len(space.parameters))
+        design = self.strategy.design(progress)
         design = list(dict.fromkeys((i, max(s, self.min_fraction)) for i, s in design))
         if len(history) >= len(design):
             return None
@@ -93,7 +94,7 @@ class Planner:
                 return Proposal(rows[i], fraction, "design")
         return None
 
-    def _untried(self, purpose: Purpose) -> Proposal | None:
+    def _untried(self) -> Proposal | None:
         """A random configuration, at the smallest size that is new for it."""
         space, random = self.history.space, self.random(3)
         fractions = self.fractions[self.fractions >= self._smallest_workable()]
@@ -102,17 +103,13 @@ class Planner:
             tried = self.history.largest_tried(rows)
             if (tried < 1).any():
                 i = tried.argmin()
-                return Proposal(rows[i], float(fractions[fractions > tried[i]][0]), purpose)
+                return Proposal(rows[i], float(fractions[fractions > tried[i]][0]), "random")
         return None
 
     def _smallest_workable(self) -> float:
         history = self.history
-        if history.done.any():
-            return (
-                self.min_fraction
-                if not history.failed.any()
-                else max(self.min_fraction, float(history.fraction[history.done].min()))
-            )
+        if history.done.any() and history.failed.any():
+            return max(self.min_fraction, float(history.fraction[history.done].min()))
         size = 2 * (int(history.failed.sum()) // FAILURES_PER_SIZE)
         return float(self.fractions[min(size, len(self.fractions) - 1)])
 

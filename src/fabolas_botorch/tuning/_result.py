@@ -6,19 +6,16 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any
 
 import pandas as pd
-import torch
+from torch import Tensor
 
 from fabolas_botorch._checks import check_fraction
 from fabolas_botorch.acquisition._representers import with_fraction
 from fabolas_botorch.tuning._frames import read_config, to_frame
 from fabolas_botorch.tuning._planner import Planner
 from fabolas_botorch.tuning._space import Config
-
-Z = NormalDist().inv_cdf(0.95)  # of a 90% interval
 
 
 @dataclass(frozen=True)
@@ -74,30 +71,29 @@ class Result:
 
     def predict(self, config: Mapping[str, Any], fraction: float = 1.0) -> Prediction:
         """The loss of any configuration at any size, and the seconds that training would take."""
-        space = self._history.space
         check_fraction("fraction", fraction)
-        if self._planner.surrogate is None:
+        if (surrogate := self._planner.surrogate) is None:
             raise RuntimeError("There is no model to predict from until a trial has a result.")
+        X = with_fraction(self._history.space.features(self._row(config)), float(fraction))
+        loss, lower, upper = surrogate.loss_band(X)[:, 0].tolist()
+        return Prediction(loss, lower, upper, float(surrogate.seconds(X)))
+
+    def _row(self, config: Mapping[str, Any] | None) -> Tensor:
+        space = self._history.space
         if not isinstance(config, Mapping):
             raise TypeError(f"config must be a dict, not {type(config)}.")
         if unknown := sorted(set(config) - set(space.source)):
             raise ValueError(f"config has parameters that the space lacks: {unknown}.")
         try:
-            rows = space.rows(space.tensor([read_config(config, space)]))
+            return space.rows(space.tensor([read_config(config, space)]))
         except ValueError as error:
             raise ValueError(f"config is not in the space: {error}") from None
-        columns = self._predict(with_fraction(space.features(rows), float(fraction)))
-        return Prediction(*columns[:, 0].tolist())
 
-    @torch.no_grad()
-    def _predict(self, X: torch.Tensor) -> torch.Tensor:
-        """The fields of `Prediction`, as `4 x C`."""
+    def _leaders(self, count: int) -> list[Config]:
+        """The configurations of the best trials."""
         surrogate = self._planner.surrogate
-        assert surrogate is not None
-        at = surrogate.loss.marginals(X)
-        mean, sd = at._replace(variance=at.variance + at.noise).mixture()
-        losses = surrogate.warp.inverse(torch.stack([mean, mean - Z * sd, mean + Z * sd]))
-        return torch.cat([losses, surrogate.seconds(X)[None]])
+        ids = [self._planner.incumbent] if surrogate is None else surrogate.ranking[:count].tolist()
+        return [self._history.trial(id).config for id in ids if id is not None]
 
     def _summary(self) -> dict[str, str]:
         history, config = self._history, self.best_config

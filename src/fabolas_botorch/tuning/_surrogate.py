@@ -1,6 +1,7 @@
 """What the trials so far say about the loss, the cost and the risk of failure at any (x, s)."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import torch
 from torch import Tensor
@@ -19,6 +20,7 @@ from fabolas_botorch.tuning._warp import Warp
 
 LEAPFROGS = 5
 COLD_TRANSITIONS = 30
+Z = NormalDist().inv_cdf(0.95)  # of a 90% interval
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,10 @@ class LossModel:
 
     basis: type[Basis]
     residual: bool
-    warp_share: float = 0.1
-    caution: float = 0.0
-    tweak: tuple = ()
+    warp: type[Warp] = Warp
 
 
+@dataclass
 class Tracker:
     """One process through a run: its chains are carried from each fit to the next.
 
@@ -39,14 +40,13 @@ class Tracker:
     its hyperparameters are sampled on at most `sampled` of those.
     """
 
-    def __init__(
-        self, architecture: Architecture, members: int, capacity: int, sampled: int
-    ) -> None:
-        self.architecture, self.members = architecture, members
-        self.capacity, self.sampled = capacity, sampled
-        self.chains: Chains | None = None
-        self.seen = 0
-        self.least_scale = 0.0
+    architecture: Architecture
+    members: int
+    capacity: int
+    sampled: int
+    least_scale: float = 0.0
+    chains: Chains | None = None
+    seen: int = 0
 
     def fit(self, X: Tensor, y: Tensor, seen: int, random: Random) -> Process:
         """X and y are in order of importance, and chosen from `seen` trials."""
@@ -69,7 +69,7 @@ class Surrogate:
 
     warp: Warp
     loss: Process  # of the warped loss
-    cost: Process  # of log seconds
+    cost: Process  # of log(seconds / s), so that one size alone predicts a cost in proportion
     success: Process | None  # of +1 for a result and −1 for a failure, once there is a failure
     ranking: Tensor  # trial ids
     best: Marginals  # of the first of them, at s = 1
@@ -81,6 +81,13 @@ class Surrogate:
 
     def seconds(self, X: Tensor) -> Tensor:
         return X[:, -1] * self.cost.marginals(X).expected_exp()
+
+    def loss_band(self, X: Tensor) -> Tensor:
+        """The median of a trial's loss, and the ends of its 90% interval: `3 x C`."""
+        return self.warp.inverse(_band(self.loss, X))
+
+    def cost_band(self, X: Tensor) -> Tensor:
+        return X[:, -1] * _band(self.cost, X).exp()
 
     def chance(self, X: Tensor) -> Tensor:
         """The probability that a trial gives a result."""
@@ -98,11 +105,10 @@ class Fitter:
         epsilon = min_fraction / 4  # so that the scale is logarithmic over the sizes in use
         linear = CostBasis(epsilon=epsilon)
         loss = Architecture(dims, model.basis(epsilon=epsilon), model.residual)
-        for k, shift, sd in model.tweak:
-            loss.priors[k] = ([m + shift * (k != "log_diagonal" or i > 0) for i, m in enumerate(loss.priors[k][0])], sd)
         self.loss = Tracker(loss, members=8, capacity=256, sampled=128)
-        self.cost = Tracker(Architecture(dims, linear), members=4, capacity=96, sampled=64)
-        self.cost.least_scale = 1.0
+        self.cost = Tracker(
+            Architecture(dims, linear), members=4, capacity=96, sampled=64, least_scale=1
+        )
         self.success = Tracker(
             Architecture(dims, linear, True), members=4, capacity=192, sampled=64
         )
@@ -114,24 +120,27 @@ class Fitter:
             return tracker.fit(X, y[ids], seen, random)
 
         done, failed = history.done.nonzero()[:, 0], history.failed.nonzero()[:, 0]
-        warp = Warp(history.loss[done], self.model.warp_share)
+        warp = self.model.warp(history.loss[done])
         warped = warp(history.loss)
         important = done[_by_importance(warped[done], history.fraction[done])]
         loss = fit(self.loss, important, warped, len(done))
-        cost = fit(self.cost, important, log_seconds(history.cost.nan_to_num()) - history.fraction.log(), len(done))
+        per_row = log_seconds(history.cost.nan_to_num()) - history.fraction.log()
+        cost = fit(self.cost, important, per_row, len(done))
         success = None
         if len(failed):
             mixed = _in_turn(failed.flip(0), important)
             success = fit(self.success, mixed, 2.0 * history.done - 1, len(mixed))
-        ranking, best = _rank(
-            history, important[: self.loss.capacity], loss, warped, self.model.caution
-        )
+        ranking, best = _rank(history, important[: self.loss.capacity], loss, warped)
         return Surrogate(warp, loss, cost, success, ranking, best)
 
 
-def _rank(
-    history: History, ids: Tensor, loss: Process, warped: Tensor, caution: float
-) -> tuple[Tensor, Marginals]:
+def _band(process: Process, X: Tensor) -> Tensor:
+    at = process.marginals(X)
+    mean, sd = at._replace(variance=at.variance + at.noise).mixture()
+    return torch.stack([mean, mean - Z * sd, mean + Z * sd])
+
+
+def _rank(history: History, ids: Tensor, loss: Process, warped: Tensor) -> tuple[Tensor, Marginals]:
     """Order trials by their configuration's loss on the full data: measured, or else predicted."""
     rows, fraction = history.rows[ids], history.fraction[ids]
     at = loss.marginals(with_fraction(history.space.features(rows), 1.0))
@@ -140,7 +149,7 @@ def _rank(
         raise FloatingPointError("The predicted losses are not finite.")
     same = (history.keys[ids, None] == history.keys[ids]) & (fraction == 1)
     measured = (same * warped[ids]).sum(1) / same.sum(1)
-    score = measured.where(same.any(1), mean + caution * sd)
+    score = measured.where(same.any(1), mean)
     # A configuration that failed on more data than it ever worked on cannot be recommended.
     worked = history.largest_tried(rows, history.done)
     broke = history.largest_tried(rows, history.failed) > worked

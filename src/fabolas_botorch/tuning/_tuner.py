@@ -20,11 +20,11 @@ from fabolas_botorch.tuning._frames import from_frame
 from fabolas_botorch.tuning._history import MAX_TRIALS, History, Record, Trial
 from fabolas_botorch.tuning._planner import Planner
 from fabolas_botorch.tuning._result import Prediction, Result
-from fabolas_botorch.tuning._search import Proposal
 from fabolas_botorch.tuning._space import Config, Space, SpaceLike
 from fabolas_botorch.tuning._store import Store
 from fabolas_botorch.tuning.strategies import STRATEGIES
-from fabolas_botorch.tuning.strategies._base import Progress
+from fabolas_botorch.tuning.strategies._base import Progress, Strategy
+from fabolas_botorch.tuning.strategies._moves import Proposal
 
 MAX_ATTEMPTS = 3  # a trial that was running at this many crashes is taken to cause them
 
@@ -56,7 +56,7 @@ class Tuner:
         budget: float | None = None,
         max_trials: int | None = None,
         seed: int | None = None,
-        strategy: str = "auto",
+        strategy: str | Strategy = "auto",
         storage: str | os.PathLike[str] | None = None,
         device: str | torch.device | None = None,
         overhead: float | None = None,
@@ -70,11 +70,12 @@ class Tuner:
             check_count("max_trials", max_trials, most=MAX_TRIALS)
         seed = secrets.randbits(63) if seed is None else seed
         check_count("seed", seed, least=0)
-        if strategy not in STRATEGIES:
+        chosen = STRATEGIES.get(strategy) if isinstance(strategy, str) else strategy
+        if not isinstance(chosen, Strategy):
             raise ValueError(f"strategy must be one of {list(STRATEGIES)}, not {strategy!r}.")
         self._space = Space(space, _usable(device))
         self._history = History(self._space)
-        self._planner = Planner(self._history, STRATEGIES[strategy], float(min_fraction), int(seed))
+        self._planner = Planner(self._history, chosen, float(min_fraction), int(seed))
         self._max_trials = math.inf if max_trials is None else max_trials
         self._store = None if storage is None else Store(storage, self._space)
         stored = self._store.records if self._store else []
@@ -194,12 +195,12 @@ class Tuner:
 
     def _proposal(self) -> Proposal | None:
         history, clock = self._history, self._clock
-        trials_left = self._max_trials - sum(r.purpose != "added" for r in history.records)
-        if clock.left <= 0 or trials_left <= 0 or len(history) >= MAX_TRIALS:
+        trials = sum(r.purpose != "added" for r in history.records)
+        if clock.left <= 0 or trials >= self._max_trials or len(history) >= MAX_TRIALS:
             return None
         if not self._next:
             promised = 0.0 if clock.on_the_wall else self._planner.pending_seconds()
-            progress = Progress(clock.overhead, clock.budget, trials_left)
+            progress = Progress(clock.overhead, clock.spent, clock.budget, trials, self._max_trials)
             self._next = [self._planner.propose(clock.left - promised, progress)]
         return self._next[0]
 

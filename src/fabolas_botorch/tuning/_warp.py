@@ -7,23 +7,25 @@ CEILING = 30  # typical gaps; a loss beyond this has exploded, and its size mean
 
 
 class Warp:
-    """log(1 + (loss − lowest) / δ), continued linearly below the lowest loss.
+    """log(1 + (loss − lowest) / δ), which spends the model's resolution on the good configurations.
 
-    The log spends the model's resolution on the good configurations. δ is a share of the typical
-    gap to the lowest loss, so shifting or scaling all losses changes nothing.
+    For losses that behave like error rates, δ is the lowest loss. This is then the plain log, on
+    which a power law in s is a line. For losses that are negative, or far from zero for their
+    spread, δ comes from the typical gap to the lowest, and the scale is linear below the lowest.
     """
 
-    def __init__(self, losses: Tensor, share: float) -> None:
-        self.lowest = losses.min()
-        gaps = losses - self.lowest
+    def __init__(self, losses: Tensor) -> None:
+        self.lowest = lowest = losses.min()
+        gaps = losses - lowest
         # With no gap to go by, the loss's own size is the only hint of a scale.
-        fallback = self.lowest.abs().where(self.lowest != 0, 1.0)
         typical = gaps.where(gaps > 0, torch.nan).nanmedian()
-        typical = typical.where(~typical.isnan(), fallback)
-        self.delta, self.ceiling = share * typical, CEILING / share
+        typical = typical.where(~typical.isnan(), lowest.abs().where(lowest != 0, 1.0))
+        self.plain = (lowest >= 0) & (lowest <= 30 * typical)
+        self.delta = lowest.maximum(0.01 * typical).where(self.plain, 0.3 * typical)
+        self.ceiling = CEILING * typical
 
     def __call__(self, loss: Tensor) -> Tensor:
-        return ((loss - self.lowest) / self.delta).clamp_max(self.ceiling).log1p()
+        return ((loss - self.lowest).minimum(self.ceiling) / self.delta).log1p()
 
     def inverse(self, warped: Tensor) -> Tensor:
-        return self.lowest + self.delta * warped.expm1().where(warped > 0, warped)
+        return self.lowest + self.delta * warped.expm1().where(self.plain | (warped > 0), warped)

@@ -1,48 +1,92 @@
 """The default strategy. docs/method.md gives the reason for each departure from the paper."""
 
 import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-import torch
-
-from fabolas_botorch.kernels import CostBasis, LossBasis
-from fabolas_botorch.tuning._search import Proposal, Search
+from fabolas_botorch.kernels import CostBasis
+from fabolas_botorch.tuning._history import History
+from fabolas_botorch.tuning._search import Search
 from fabolas_botorch.tuning._surrogate import LossModel
 from fabolas_botorch.tuning.strategies._base import Progress
+from fabolas_botorch.tuning.strategies._moves import Proposal, confirm, exploit, explore, retry
+
+STRIDE = 3  # a confirmation takes at least this many times the rows, or it would tell little
+MARGIN = 1.25  # on a predicted cost, when time is kept for it
+FULL_RUNS = 3  # kept for the end at most: the first may show that the incumbent diverges
 
 
 @dataclass(frozen=True)
 class Auto:
-    loss_model: LossModel = LossModel(CostBasis, residual=True)
+    """Each share is of the seconds worked so far, but `reserve_share` is of the budget."""
+
+    loss_model: LossModel = LossModel(CostBasis, residual=True)  # linear in log s
     points: int = 8
     overhead_share: float = 0.02
-    exploit_share: float = 0.5
-    mode: str = "largest"
-    power: float = 0.0
+    explore_share: float = 0.2
+    confirm_share: float = 0.1
+    reserve_share: float = 0.3
+    thrift: float = 0.5
+    patience: float = 12  # trials
 
-    def design(self, parameters: int) -> list[tuple[int, float]]:
-        return [(i, 0.0) for i in range(self.points)]
+    def design(self, progress: Progress) -> list[tuple[int, float]]:
+        return [(i, 0.0) for i in range(math.ceil(min(self.points, progress.max_trials / 3)))]
 
     def choose(self, search: Search, progress: Progress) -> Proposal | None:
-        records = [r for r in search.history.records if r.status != "pending"]
-        work = sum(r.cost + progress.overhead for r in records)
-        overhead = max(progress.overhead, self.overhead_share * work)
-        credit = self.exploit_share * work - sum(r.cost for r in records if r.purpose == "exploit")
-        if credit > 0 or self.exploit_share >= 1:
-            rows = torch.cat([search.pool[0][:8], search.representers])
-            worth = search.worth(rows, overhead, self.power)
-            if self.mode == "small":
-                worth = worth[:, :1]
-            if self.mode == "two":
-                i = int(worth.amax(1).argmax())
-                rows = rows[i : i + 1]
-                worth = search.worth(rows, overhead, 1.0)
-            if self.mode == "three":
-                rate, size = search.worth(rows, overhead, 1.0).max(1)
-                i = int(worth.gather(1, size[:, None]).argmax())
-                if rate[i].isfinite():
-                    return search.propose(rows[i], int(size[i]), "exploit")
-            row, size = divmod(int(worth.argmax()), worth.shape[1])
-            if worth[row, size].isfinite():
-                return search.propose(rows[row], size, "exploit")
-        return search.most_informative(overhead)
+        seconds = _seconds_by_purpose(search.history, progress.overhead)
+        work = sum(seconds.values())
+        # Were a step free, the cheapest trial would always win, however little it told.
+        overhead = max(progress.overhead, self.overhead_share * work, 1e-9)
+        reserve = self._reserve(search, progress)
+        last_trials = progress.max_trials - progress.trials <= min(2, 1 + progress.max_trials / 12)
+        ending = last_trials or search.seconds_left <= reserve + overhead
+        if ending and (proposal := confirm(search, math.inf, 1.0)):
+            return proposal
+        search.seconds_left -= reserve
+        proposal = (
+            self._retry(search, work)
+            or self._confirm(search, self.confirm_share * work - seconds["confirm"])
+            or self._climb(search, work, progress.budget)
+        )
+        if not proposal and seconds["explore"] >= self.explore_share * work:
+            proposal = exploit(search, overhead, self.thrift * (1 - progress.used) ** 2)
+        proposal = proposal or explore(search, overhead)
+        search.seconds_left += reserve
+        return proposal or confirm(search, math.inf, 1.0)
+
+    def _reserve(self, search: Search, progress: Progress) -> float:
+        """The seconds to keep for running the incumbent on the full data."""
+        full = MARGIN * float(search.seconds(search.best_row)[0, -1])
+        if math.isinf(full + progress.budget):
+            return 0.0
+        return full * min(FULL_RUNS, self.reserve_share * progress.budget // full)
+
+    def _confirm(self, search: Search, credit: float) -> Proposal | None:
+        history = search.history
+        if any(r.purpose == "confirm" and r.status == "pending" for r in history.records):
+            return None
+        return confirm(search, credit, STRIDE * float(history.largest_tried(search.best_row)))
+
+    def _climb(self, search: Search, work: float, budget: float) -> Proposal | None:
+        """The longer no larger size has been tried, the more that one may cost."""
+        fractions = search.history.fraction
+        largest, since = float(fractions.max()), len(fractions) - int(fractions.argmax())
+        if largest == 1 or since < self.patience:
+            return None
+        allowance = min(0.5 * work * 2 ** min((since - self.patience) / 4, 99), 0.01 * budget)
+        return confirm(search, allowance, STRIDE * largest, 2 * STRIDE * largest)
+
+    def _retry(self, search: Search, work: float) -> Proposal | None:
+        """Until more rows have been seen not to help."""
+        outcomes = Counter(r.status for r in search.history.records if r.purpose == "retry")
+        helps = outcomes["failed"] + outcomes["pending"] < 3 + outcomes["done"]
+        rare = outcomes.total() < 3 + len(search.history) / 10
+        return retry(search, work) if helps and rare and search.history.failed.any() else None
+
+
+def _seconds_by_purpose(history: History, overhead: float) -> dict[str, float]:
+    """An exception's cost is measured, so leaving failures out lets a seed repeat a run."""
+    seconds: dict[str, float] = defaultdict(float)
+    for record in history.records:
+        seconds[record.purpose] += overhead + (record.cost if record.status == "done" else 0)
+    return seconds

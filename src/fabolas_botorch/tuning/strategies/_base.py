@@ -1,24 +1,33 @@
 """What the loop asks of a strategy."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
-from fabolas_botorch.tuning._search import Proposal, Search
+from fabolas_botorch.tuning._search import Search
 from fabolas_botorch.tuning._surrogate import LossModel
+from fabolas_botorch.tuning.strategies._moves import Proposal
 
 
 class Progress(NamedTuple):
     overhead: float  # the tuner's own seconds per step
+    spent: float
     budget: float  # infinite if there is none
-    trials_left: float  # likewise
+    trials: int
+    max_trials: float  # likewise
+
+    @property
+    def used(self) -> float:
+        """The share of the run that is over; 0 for a run without an end."""
+        return max(self.spent / self.budget, self.trials / self.max_trials)
 
 
+@runtime_checkable
 class Strategy(Protocol):
     """It keeps no state, so that a resumed run goes on as the stored one would have."""
 
     @property
     def loss_model(self) -> LossModel: ...
 
-    def design(self, parameters: int) -> list[tuple[int, float]]:
+    def design(self, progress: Progress) -> list[tuple[int, float]]:
         """The first trials: the index of a Sobol point, and a fraction (0 for the smallest)."""
 
     def choose(self, search: Search, progress: Progress) -> Proposal | None: ...

@@ -4,9 +4,10 @@ import itertools
 from dataclasses import dataclass
 
 from fabolas_botorch.kernels import LossBasis
-from fabolas_botorch.tuning._search import Proposal, Search
+from fabolas_botorch.tuning._search import Search
 from fabolas_botorch.tuning._surrogate import LossModel
 from fabolas_botorch.tuning.strategies._base import Progress
+from fabolas_botorch.tuning.strategies._moves import Proposal, explore
 
 POINTS = 10
 SIZES = (1 / 64, 1 / 32, 1 / 16, 1 / 8)
@@ -19,10 +20,10 @@ class Paper:
     rotate: bool = False
     loss_model = LossModel(LossBasis, residual=False)
 
-    def design(self, parameters: int) -> list[tuple[int, float]]:
+    def design(self, progress: Progress) -> list[tuple[int, float]]:
         if self.rotate:
             return list(zip(range(POINTS), itertools.cycle(SIZES)))
         return list(itertools.product(range(POINTS), SIZES))
 
     def choose(self, search: Search, progress: Progress) -> Proposal | None:
-        return search.most_informative(progress.overhead)
+        return explore(search, progress.overhead)

@@ -1,0 +1,17 @@
+"""Pictures of a `Result` or a `Tuner`. Each draws on `ax`, or on new axes, and returns them.
+
+Needs the `plot` extra.
+"""
+
+from fabolas_botorch.plots._curves import plot_cost_curve, plot_loss_curve
+from fabolas_botorch.plots._progress import plot_incumbent, plot_sizes
+from fabolas_botorch.plots._slices import plot_gain, plot_landscape
+
+__all__ = [
+    "plot_cost_curve",
+    "plot_gain",
+    "plot_incumbent",
+    "plot_landscape",
+    "plot_loss_curve",
+    "plot_sizes",
+]

@@ -1,0 +1,41 @@
+"""What all pictures start with."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogFormatter
+
+from fabolas_botorch.tuning._result import Result
+from fabolas_botorch.tuning._tuner import Tuner
+
+Run = Result | Tuner
+
+
+def start(run: Run, ax: Axes | None) -> tuple[Result, Axes]:
+    result = run.result if isinstance(run, Tuner) else run
+    if not isinstance(result, Result):
+        raise TypeError(f"run must be a Result or a Tuner, not {type(run)}.")
+    if result._planner.surrogate is None:
+        raise ValueError("run has no result to draw yet.")
+    return result, ax or plt.subplots(layout="constrained")[1]
+
+
+def show_fractions(ax: Axes, which: str) -> None:
+    getattr(ax, f"set_{which}scale")("log", base=2)
+    axis = getattr(ax, f"{which}axis")
+    axis.set_major_formatter(FuncFormatter(lambda s, _: "1" if s >= 1 else f"1/{1 / s:.0f}"))
+    axis.set_label_text("fraction of the data")
+
+
+def scale_losses(ax: Axes, losses: Any) -> None:
+    """A log scale, where it shows more."""
+    if 0 < 4 * losses.min() < losses.max():
+        ax.set_yscale("log")
+        ax.yaxis.set_major_formatter(_Plain())
+        ax.yaxis.set_minor_formatter(_Plain(minor_thresholds=(2, 0.5)))
+
+
+class _Plain(LogFormatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{x:g}" if super().__call__(x, pos) else ""

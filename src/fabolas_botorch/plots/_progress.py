@@ -1,0 +1,33 @@
+"""A run against time."""
+
+from matplotlib.axes import Axes
+
+from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, start
+
+
+def plot_incumbent(run: Run, ax: Axes | None = None) -> Axes:
+    """The incumbent's full-data loss as it was predicted at the time, and the measured ones."""
+    result, ax = start(run, ax)
+    told = result.trials.dropna(subset="elapsed").sort_values("elapsed")
+    predicted, full = told.incumbent_predicted_loss, told[told.fraction == 1].dropna(subset="loss")
+    ax.step(told.elapsed, predicted, where="post", label="predicted for the incumbent")
+    if len(full):
+        ax.scatter(full.elapsed, full.loss, color="black", s=20, label="measured", zorder=3)
+    scale_losses(ax, predicted)
+    ax.set(xlabel="seconds", ylabel="loss on the full data")
+    ax.legend()
+    return ax
+
+
+def plot_sizes(run: Run, ax: Axes | None = None) -> Axes:
+    """Each trial's size at the time that it ended, and why it was run."""
+    result, ax = start(run, ax)
+    told = result.trials.dropna(subset="elapsed")
+    for purpose, trials in told[told.status == "done"].groupby("purpose", sort=False):
+        ax.scatter(trials.elapsed, trials.fraction, s=20, alpha=0.8, label=purpose)
+    if len(failed := told[told.status == "failed"]):
+        ax.scatter(failed.elapsed, failed.fraction, marker="x", color="black", label="failed")
+    show_fractions(ax, "y")
+    ax.set(xlabel="seconds", ylim=(min(told.fraction.min(), 0.5) / 1.5, 1.5))
+    ax.legend()
+    return ax

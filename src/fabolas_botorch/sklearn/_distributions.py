@@ -1,0 +1,70 @@
+"""`param_distributions` as a ConfigSpace space, and a configuration as `set_params` takes it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from ConfigSpace import Categorical, ConfigurationSpace, Constant, EqualsCondition, Float, Integer
+
+TAIL = 1e-3  # of an unbounded distribution, left out at each open end
+DRAWS = 256  # values that stand in for a distribution that cannot be searched as a range
+BRANCH = "branch"  # which of a list of dicts; no other name lacks a "branch:" prefix
+
+Decoder = Callable[[Any], Any]
+
+
+class Distributions:
+    """ConfigSpace only ever sees quantiles and indices, so lists may hold any objects."""
+
+    def __init__(self, given: Any, random: np.random.RandomState) -> None:
+        self._decoders: dict[str, tuple[str, Decoder]] = {}
+        if isinstance(given, ConfigurationSpace):
+            self.space = given
+            self._decoders = {name: (name, lambda value: value) for name in given}
+            return
+        branches = [given] if isinstance(given, Mapping) else given
+        if not isinstance(branches, Sequence) or not all(isinstance(b, Mapping) for b in branches):
+            raise TypeError(
+                "param_distributions must be a dict, a list of dicts or a ConfigurationSpace, "
+                f"not {given!r}."
+            )
+        if not any(branches):
+            raise ValueError("param_distributions has no parameters.")
+        self.space = ConfigurationSpace({BRANCH: list(range(len(branches)))})
+        for branch, distributions in enumerate(branches):
+            for name, values in distributions.items():
+                key = f"{branch}:{name}"
+                parameter, decode = _encode(key, name, values, random)
+                self._decoders[key] = name, decode
+                self.space.add(parameter)
+                if len(branches) > 1:
+                    self.space.add(EqualsCondition(parameter, self.space[BRANCH], branch))
+
+    def params(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        active = ((*self._decoders[key], config[key]) for key in self._decoders if key in config)
+        return {name: decode(value) for name, decode, value in active}
+
+
+def _encode(key: str, name: str, values: Any, random: np.random.RandomState) -> tuple[Any, Decoder]:
+    if hasattr(values, "ppf") and hasattr(values, "pdf"):
+        low, high = np.where(np.isfinite(values.support()), (0.0, 1.0), (TAIL, 1 - TAIL))
+        # A support that is open at 0, as for `expon` or `uniform`, is rarely meant to include it.
+        low = TAIL if values.ppf(low) == 0 else low
+        return Float(key, (low, high)), lambda quantile: float(values.ppf(quantile))
+    if hasattr(values, "ppf"):
+        values = np.unique(values.ppf(np.linspace(TAIL, 1 - TAIL, 16 * DRAWS))).astype(int).tolist()
+    elif hasattr(values, "rvs"):
+        values = [values.rvs(random_state=random) for _ in range(DRAWS)]
+    if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray) or not len(values):
+        raise TypeError(
+            f"param_distributions[{name!r}] must be a distribution or a non-empty list, "
+            f"not {values!r}."
+        )
+    ordered = all(isinstance(value, Real) for value in values)
+    choices = sorted(values) if ordered else list(values)
+    if len(choices) == 1:
+        return Constant(key, 0), choices.__getitem__
+    if ordered:
+        return Integer(key, (0, len(choices) - 1)), choices.__getitem__
+    return Categorical(key, list(range(len(choices)))), choices.__getitem__

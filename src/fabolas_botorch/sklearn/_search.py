@@ -1,0 +1,189 @@
+"""The estimator."""
+
+import time
+from copy import deepcopy
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.metrics import check_scoring
+from sklearn.utils import check_random_state, get_tags, indexable
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from fabolas_botorch._checks import check_count
+from fabolas_botorch.sklearn._distributions import Distributions
+from fabolas_botorch.sklearn._folds import Folds
+from fabolas_botorch.sklearn._trials import Abort, Trials
+from fabolas_botorch.tuning._minimize import minimize
+from fabolas_botorch.tuning._result import Result
+from fabolas_botorch.tuning.strategies._auto import Auto
+
+RESERVE = 0.7  # of the budget, at most, is kept for the full data: `best_score_` needs that run
+FALLBACKS = 3  # configurations to try on the full data after the search, if none has a score there
+
+
+def _delegate(name: str) -> Any:
+    def exists(search: "FabolasSearchCV") -> bool:
+        search._check_refit(name)
+        return hasattr(getattr(search, "best_estimator_", search.estimator), name)
+
+    def method(self: "FabolasSearchCV", X: Any) -> Any:
+        check_is_fitted(self)
+        return getattr(self.best_estimator_, name)(X)
+
+    method.__name__, method.__doc__ = name, f"Call `{name}` of `best_estimator_`."
+    return available_if(exists)(method)
+
+
+class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
+    """`RandomizedSearchCV`'s interface, with FABOLAS choosing the parameters and the subset size.
+
+    Args:
+        estimator, scoring, n_jobs, refit, cv, pre_dispatch, random_state, error_score,
+            return_train_score: As for `RandomizedSearchCV`.
+        param_distributions: A dict of SciPy distributions and lists, a list of such dicts, or a
+            `ConfigurationSpace`.
+        budget: Seconds for the search, including the full-data score but not the refit.
+        n_iter: The most trials. Without a budget, cost is counted in rows, so that `random_state`
+            repeats the search.
+        min_resources: The fewest training rows. By default it follows from the data.
+        verbose: Above 0, shows a progress bar.
+
+    Attributes:
+        best_params_, best_score_, best_index_: Of the best trial on the full training folds.
+        cv_results_: A row for each trial, with its `fraction` and `n_resources` (training rows).
+        result_: The `Result` of the search, for `fabolas_botorch.plots`. Its loss is 1 − score.
+        best_estimator_, scorer_, n_splits_, refit_time_, multimetric_: As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_distributions: Any,
+        *,
+        budget: float | None = None,
+        n_iter: int | None = None,
+        min_resources: int | None = None,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        random_state: Any = None,
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.param_distributions = param_distributions
+        self.budget = budget
+        self.n_iter = n_iter
+        self.min_resources = min_resources
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.refit = refit
+        self.cv = cv
+        self.verbose = verbose
+        self.pre_dispatch = pre_dispatch
+        self.random_state = random_state
+        self.error_score = error_score
+        self.return_train_score = return_train_score
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """`groups` goes to `cv`, `sample_weight` to the scores too, and all else to `fit`."""
+        self._check_arguments()
+        X, y = indexable(X, y)
+        random = check_random_state(self.random_state)
+        self.scorer_ = check_scoring(self.estimator, self.scoring)
+        folds = Folds(self, X, y, params, seed=random.randint(2**31))
+        trials = Trials(self, Distributions(self.param_distributions, random), folds)
+        try:
+            self.result_ = self._search(trials)
+        except Abort as abort:
+            raise abort.__cause__ or abort from None
+        trials.warn_of_failures()
+        self.cv_results_ = results = trials.table()
+        self.n_splits_, self.multimetric_ = len(folds.splits), trials.metric != "score"
+        if callable(self.refit):
+            self.best_index_ = self.refit(results)
+        else:
+            self.best_index_ = int(results[f"rank_test_{trials.metric}"].argmin())
+            self.best_score_ = float(results[f"mean_test_{trials.metric}"][self.best_index_])
+        self.best_params_ = results["params"][self.best_index_]
+        if self.refit:
+            best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
+            start = time.perf_counter()
+            self.best_estimator_ = best.fit(X, *([] if y is None else [y]), **folds.params)
+            self.refit_time_ = time.perf_counter() - start
+        return self
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> float:
+        """The score of `best_estimator_`, by `scoring`."""
+        self._check_refit("score")
+        check_is_fitted(self)
+        score = self.scorer_(self.best_estimator_, X, y, **params)
+        return score[self.refit] if self.multimetric_ else score
+
+    predict = _delegate("predict")
+    predict_proba = _delegate("predict_proba")
+    predict_log_proba = _delegate("predict_log_proba")
+    decision_function = _delegate("decision_function")
+    score_samples = _delegate("score_samples")
+    transform = _delegate("transform")
+    inverse_transform = _delegate("inverse_transform")
+
+    classes_ = property(lambda self: self.best_estimator_.classes_)
+    n_features_in_ = property(lambda self: self.best_estimator_.n_features_in_)
+    feature_names_in_ = property(lambda self: self.best_estimator_.feature_names_in_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_params_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
+        tags.estimator_type = inner.estimator_type
+        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+        tags.input_tags, tags.target_tags = inner.input_tags, inner.target_tags
+        tags.transformer_tags = inner.transformer_tags
+        tags.non_deterministic = self.budget is not None
+        return tags
+
+    def _search(self, trials: Trials) -> Result:
+        folds = trials.folds
+        smallest = 1.0 if self.n_iter == 1 else folds.smallest_fraction(self.min_resources)
+        try:
+            result = minimize(
+                trials.objective,
+                trials.distributions.space,
+                min_fraction=smallest,
+                budget=self.budget,
+                max_trials=self.n_iter,
+                seed=folds.seed,
+                strategy=Auto(reserve_share=RESERVE),
+                overhead=smallest * folds.rows if self.budget is None else None,
+                progress=self.verbose > 0,
+            )
+        except ValueError as error:  # with no result, the estimator's own error says more
+            raise (trials.errors[-1] if trials.errors else error) from None
+        for config in result._leaders(FALLBACKS):
+            if not trials.measured():
+                trials.objective(config, 1.0)
+        if not trials.measured():
+            cause = trials.errors[-1] if trials.errors else None
+            raise ValueError("The best parameters on subsets fail on the full data.") from cause
+        return result
+
+    def _check_arguments(self) -> None:
+        if self.budget is None and self.n_iter is None:
+            raise ValueError("FabolasSearchCV needs a budget in seconds, or n_iter.")
+        for name in ("n_iter", "min_resources"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        if self.error_score != "raise" and not isinstance(self.error_score, Real):
+            raise ValueError(f'error_score must be a number or "raise", not {self.error_score!r}.')
+
+    def _check_refit(self, name: str) -> None:
+        if not self.refit:
+            raise AttributeError(f"{name} needs `best_estimator_`, but refit is False.")

@@ -1,0 +1,95 @@
+"""The objective that a search tunes, and its record as `cv_results_`."""
+
+import math
+import time
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.exceptions import FitFailedWarning
+
+from fabolas_botorch.sklearn._distributions import Distributions
+from fabolas_botorch.sklearn._folds import Folds
+from fabolas_botorch.tuning._space import Config
+
+
+class Abort(BaseException):
+    """Carries its cause past `minimize`, which would take an `Exception` for a failed trial."""
+
+
+@dataclass
+class Evaluation:
+    params: dict[str, Any]
+    fraction: float
+    rows: int
+    seconds: float
+    scores: dict[str, np.ndarray]  # empty after an error
+
+
+class Trials:
+    def __init__(self, search: Any, distributions: Distributions, folds: Folds) -> None:
+        self.search, self.distributions, self.folds = search, distributions, folds
+        self.evaluations: list[Evaluation] = []
+        self.errors: list[Exception] = []
+        self.metric = "score"
+
+    def objective(self, config: Config, fraction: float) -> tuple[float, float]:
+        """The loss is 1 − score: an error rate for accuracy, and harmless for other scores."""
+        params, start, scores = self.distributions.params(config), time.perf_counter(), {}
+        splits = self.folds.subsets(fraction)
+        try:
+            scores = self.folds.score(params, splits)
+        except Exception as error:
+            if self.search.error_score == "raise":
+                raise Abort from error
+            self.errors.append(error)
+        if scores and "test_score" not in scores:
+            self.metric = self.search.refit
+            if f"test_{self.metric}" not in scores:
+                message = "With several metrics in scoring, refit must name the one to optimise."
+                raise Abort from ValueError(message)
+        done = Evaluation(params, fraction, len(splits[0][0]), time.perf_counter() - start, scores)
+        self.evaluations.append(done)
+        return 1 - self.score(done), done.rows if self.search.budget is None else done.seconds
+
+    def score(self, evaluation: Evaluation) -> float:
+        return float(np.mean(evaluation.scores.get(f"test_{self.metric}", math.nan)))
+
+    def measured(self) -> bool:
+        return any(e.fraction == 1 and math.isfinite(self.score(e)) for e in self.evaluations)
+
+    def warn_of_failures(self) -> None:
+        if self.errors:
+            causes = dict.fromkeys(f"{type(e).__name__}: {e}" for e in self.errors)
+            count = f"{len(self.errors)} of {len(self.evaluations)} trials failed"
+            warnings.warn("\n".join([f"{count}:", *causes][:6]), FitFailedWarning, stacklevel=3)
+
+    def table(self) -> dict[str, Any]:
+        """Scores at different sizes do not compare, so ranks go by size first."""
+        evaluations, folds = self.evaluations, len(self.folds.splits)
+        fraction = np.array([e.fraction for e in evaluations])
+        worked = np.isfinite([self.score(e) for e in evaluations])
+        table: dict[str, Any] = {
+            "params": [e.params for e in evaluations],
+            "fraction": fraction,
+            "n_resources": np.array([e.rows for e in evaluations]),
+        }
+        for i, evaluation in enumerate(evaluations):
+            for name, value in evaluation.params.items():
+                column = np.ma.masked_all(len(evaluations), dtype=object)
+                column = table.setdefault(f"param_{name}", column)
+                column.data[i], column.mask[i] = value, False
+        for key in next(e.scores for e in evaluations if e.scores):
+            timing = key.endswith("_time") and not key.startswith(("test_", "train_"))
+            missing = [math.nan if timing else self.search.error_score] * folds
+            values = np.array([e.scores.get(key, missing) for e in evaluations], dtype=float)
+            table[f"mean_{key}"], table[f"std_{key}"] = values.mean(1), values.std(1)
+            if not timing:
+                table |= {f"split{k}_{key}": values[:, k] for k in range(folds)}
+            if key.startswith("test_"):
+                by_score = rankdata(np.nan_to_num(-values.mean(1), nan=math.inf), "dense")
+                by_size = rankdata(-fraction * worked, "dense")
+                table[f"rank_{key}"] = rankdata(by_size * len(values) + by_score, "min").astype(int)
+        return table

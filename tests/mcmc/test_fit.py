@@ -1,0 +1,82 @@
+import pyro.poutine
+import pytest
+import torch
+from torch.testing import assert_close
+
+from benchmarks import synthetic
+from fabolas_botorch import FabolasModel, fit_mcmc
+from fabolas_botorch._random import Random
+from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
+from fabolas_botorch.mcmc._model import potential, pyro_model
+
+X, LOSS, _ = synthetic.observations(20, 2)
+
+
+def flat(report):
+    return torch.cat(list(report.samples.values()), -1).flatten(0, 1)
+
+
+def test_the_direct_potential_is_that_of_the_pyro_model():
+    model = FabolasModel(X, LOSS, residual=True)
+    evidence, theta = model._evidence(), model._theta()
+    theta = (theta + 0.3 * torch.randn(3, len(theta))).requires_grad_()
+    traces = (pyro.poutine.trace(pyro.condition(pyro_model, {"theta": t})) for t in theta)
+    expected = -torch.stack([trace.get_trace(evidence).log_prob_sum() for trace in traces])
+    energy, gradient = potential(evidence)(theta.detach())
+    assert_close(energy - energy[0], expected - expected[0])
+    assert_close(gradient, torch.autograd.grad(expected.sum(), theta)[0])
+
+
+def test_batched_chains_agree_with_nuts():
+    hmc = fit_mcmc(FabolasModel(X, LOSS), num_draws=100, seed=0)
+    nuts = fit_mcmc(FabolasModel(X, LOSS), "nuts", warmup_steps=100, num_draws=200, seed=0)
+    ours, theirs = flat(hmc), flat(nuts)
+    assert ((ours.mean(0) - theirs.mean(0)).abs() < 0.35 * theirs.std(0)).all()
+    assert ((ours.std(0) / theirs.std(0)).log().abs() < 0.3).all()
+    assert hmc.max_r_hat < 1.1
+    assert hmc.min_effective_sample_size > 100
+    assert hmc.divergences < 16
+
+
+def test_a_proposal_that_cannot_be_factorised_is_rejected_and_counted():
+    evidence, random = FabolasModel(X, LOSS)._evidence(), Random(0, X.device)
+    chains = Chains.start(evidence, 4, random)
+    chains.step_size[:2], chains.step_size[2:] = 1e4, 1e-3
+    kernel = BatchedHMC(potential(evidence), chains, random, leapfrogs=3)
+    kernel.setup(0)
+    theta = kernel.sample(kernel.initial_params)["theta"]
+    assert (theta != chains.theta).any(1).tolist() == [False, False, True, True]
+    assert kernel.divergences.tolist() == [1, 1, 0, 0]
+
+
+def test_a_warm_start_is_near_the_posterior_at_once():
+    earlier = FabolasModel(X[:-1], LOSS[:-1])
+    long = flat(fit_mcmc(earlier, seed=0))
+    short = {"warmup_steps": 0, "num_draws": 4, "seed": 0}
+    warm = flat(fit_mcmc(FabolasModel(X, LOSS), warm_start=earlier, **short))
+    cold = flat(fit_mcmc(FabolasModel(X, LOSS), **short))
+    assert (warm.mean(0) - long.mean(0)).norm() < (cold.mean(0) - long.mean(0)).norm()
+
+
+@pytest.mark.parametrize("method", ["hmc", "nuts"])
+def test_a_seed_repeats_the_fit_and_leaves_global_state_alone(method):
+    models, state = [FabolasModel(X, LOSS) for _ in range(2)], torch.get_rng_state()
+    for model in models:
+        fit_mcmc(model, method, warmup_steps=3, num_draws=4, num_samples=4, seed=1)
+    assert models[0]._theta().equal(models[1]._theta())
+    assert torch.get_rng_state().equal(state)
+    assert models[0].posterior(X[:5]).mean.shape == (4, 5, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "gibbs"}, "method"),
+        ({"num_samples": 0}, "num_samples"),
+        ({"warm_start": FabolasModel(X[:, 1:], LOSS)}, "warm_start"),
+        ({"model": FabolasModel(X, LOSS.expand(-1, 2))}, "one output"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        fit_mcmc(**{"model": FabolasModel(X, LOSS)} | options)
