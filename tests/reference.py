@@ -39,7 +39,9 @@ class DenseGP:
         return 1e-6 + np.exp(w[0] + w[1] * (1 - scale(X[:, -1])))
 
     def log_likelihood(self, X, y):
-        return multivariate_normal(self.mean(X), self.kernel(X, X) + np.diag(self.noise(X))).logpdf(y)
+        return multivariate_normal(self.mean(X), self.kernel(X, X) + np.diag(self.noise(X))).logpdf(
+            y
+        )
 
     def posterior(self, X, y, at):
         """In the units of y."""

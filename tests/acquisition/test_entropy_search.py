@@ -27,7 +27,7 @@ def test_the_gain_matches_brute_force(ensemble, ensembles, bounds):
     on_representers = torch.cat([acqf.representers[:4], torch.ones(4, 1)], -1)[:, None]
     candidates = torch.cat([CANDIDATES, on_representers])
     ours = acqf.information_gain(candidates)
-    theirs = recount(model, acqf.representers, candidates[:, 0], 8192, 12)
+    theirs = recount(model, acqf.representers, candidates[:, 0], 4096, 32)
     assert (ours - theirs).abs().max() < 0.1 * theirs.max()
     assert spearmanr(ours, theirs).statistic >= 0.95
     assert (ours >= 0).all()
@@ -81,7 +81,9 @@ def test_the_fast_path_and_any_chunking_equal_the_path_through_posterior(
     ensembles, bounds, monkeypatch
 ):
     def values():
-        acqf = EntropySearchPerCost(*ensembles, bounds, representers=X[:9, :2], X_pending=X[9:11], seed=0)
+        acqf = EntropySearchPerCost(
+            *ensembles, bounds, representers=X[:9, :2], X_pending=X[9:11], seed=0
+        )
         return acqf(CANDIDATES)
 
     fast = values()
@@ -158,7 +160,9 @@ def test_odd_costs_leave_it_finite_and_non_negative(cost_model, ensembles, bound
 )
 def test_bad_input_is_named(options, message, ensembles, bounds):
     with pytest.raises(ValueError, match=message):
-        EntropySearchPerCost(**{"model": ensembles[0], "cost_model": AFFINE, "bounds": bounds} | options)
+        EntropySearchPerCost(
+            **{"model": ensembles[0], "cost_model": AFFINE, "bounds": bounds} | options
+        )
 
 
 def test_a_joint_batch_points_to_sequential(ensembles, bounds):

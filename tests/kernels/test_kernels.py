@@ -31,7 +31,9 @@ class Fractions(BaseKernelTestCase):
 
     # These pick several of ten columns, and a kernel in s reads one.
     test_active_dims_list = test_active_dims_range = create_kernel_ard = None
-    test_no_batch_kernel_double_batch_x_ard = test_smoke_double_batch_kernel_double_batch_x_ard = None
+    test_no_batch_kernel_double_batch_x_ard = test_smoke_double_batch_kernel_double_batch_x_ard = (
+        None
+    )
 
 
 class TestSubsetKernelAsGPyTorchTestsItsOwn(Fractions, unittest.TestCase):
@@ -65,7 +67,7 @@ def test_any_covariance_gives_the_quadratic_form_in_each_batch(basis):
 
 
 def test_on_the_log_scale_a_linear_log_cost_is_a_power_law():
-    u = CostBasis(epsilon=1e-9)(torch.tensor([1 / 64, 1 / 8, 1.0]).double())[:, 1]
+    u = CostBasis(epsilon=1e-9)(torch.tensor([1 / 64, 1 / 8, 1.0]).double())[:, 1].tolist()
     assert u[2] == 1
     assert u[1] - u[0] == pytest.approx(u[2] - u[1], rel=1e-5)
 

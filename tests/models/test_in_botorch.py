@@ -85,9 +85,9 @@ def test_the_stock_multi_fidelity_acquisitions_take_a_point_estimate(kind, ensem
 
 
 @pytest.mark.parametrize("kind", STOCK)
-def test_they_say_what_to_use_in_place_of_an_ensemble(kind, ensembles, bounds):
+def test_they_say_what_to_use_in_place_of_an_ensemble(kind, ensembles):
     with pytest.raises(UnsupportedError, match="fit_gpytorch_mll"):
-        optimize_acqf(multi_fidelity(kind, *ensembles), bounds, 1, 2, 8, options={"maxiter": 3})
+        multi_fidelity(kind, *ensembles)
 
 
 @either_fit
@@ -116,9 +116,15 @@ def test_botorchs_augmented_hartmann_loop_runs_down_to_s_of_zero():
 def test_conditioning_through_transforms_equals_a_model_of_all_the_data(fit, known):
     wide, noise = X * torch.tensor([10, 3, 1]), torch.full_like(LOSS, 1e-4) if known else None
     box = torch.tensor([[0, 0, 0], [10, 3, 0.5]]).double()
-    model = FabolasModel(wide[:15], LOSS[:15], noise[:15] if known else None, Standardize(1), Normalize(3, bounds=box))
+    model = FabolasModel(
+        wide[:15],
+        LOSS[:15],
+        noise[:15] if known else None,
+        Standardize(1),
+        Normalize(3, bounds=box),
+    )
     standardize = fit(model).outcome_transform
-    extra = {"noise": noise[15:]} if known else {}
+    extra = {"noise": standardize(LOSS, noise)[1][15:]} if known else {}
     conditioned = model.condition_on_observations(wide[15:], LOSS[15:], **extra)
     whole = FabolasModel(X, *standardize(LOSS, noise), outcome_transform=None)
     whole._set_samples(model._theta())

@@ -27,19 +27,25 @@ def test_both_forms_of_the_posterior_match_a_dense_gp(residual):
     noisy = model.posterior(AT, observation_noise=True)
     for h, theta in enumerate(model._theta()):
         gp = dense(model, theta)
-        mean, covariance = map(torch.tensor, gp.posterior(X.numpy(), LOSS[:, 0].numpy(), AT.numpy()))
+        mean, covariance = map(
+            torch.tensor, gp.posterior(X.numpy(), LOSS[:, 0].numpy(), AT.numpy())
+        )
         assert_close(posterior.mean[h, :, 0], mean)
         assert_close(posterior.distribution.covariance_matrix[h], covariance)
         assert_close((joint.mean[h], joint.covariance[h]), (mean, covariance))
         noise = LOSS.var() * torch.tensor(gp.noise(AT.numpy()))
-        assert_close(((noisy.variance - posterior.variance)[h, :, 0], joint.noise[h]), (noise, noise))
+        assert_close(
+            ((noisy.variance - posterior.variance)[h, :, 0], joint.noise[h]), (noise, noise)
+        )
 
 
 @pytest.mark.parametrize("residual", [False, True])
 def test_the_likelihood_matches_scipy(residual):
     model = shaken(FabolasModel(X, LOSS, residual=residual), 3)
     evidence = model._evidence()
-    expected = [dense(model, t).log_likelihood(X.numpy(), evidence.y.numpy()) for t in model._theta()]
+    expected = [
+        dense(model, t).log_likelihood(X.numpy(), evidence.y.numpy()) for t in model._theta()
+    ]
     assert evidence.factorise(model._theta()).log_likelihood.tolist() == pytest.approx(expected)
 
 

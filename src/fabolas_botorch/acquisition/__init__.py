@@ -7,4 +7,4 @@ Notation, beside that of `models`:
     C    candidates
 """
 
-from fabolas_botorch.acquisition import _inputs  # noqa: F401  (importing it registers)
+from fabolas_botorch.acquisition import _inputs, _stock  # noqa: F401  (each registers a hook)

@@ -39,7 +39,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         representers: `R x d` configurations, without s. By default `num_representers` are drawn,
             in proportion to their expected improvement at s = 1.
         num_samples: Posterior draws for each member of the ensemble.
-        num_fantasies: Gauss-Hermite nodes for the expectation over y.
+        num_fantasies: Quadrature nodes for the expectation over y.
         X_pending: `m x (d + 1)` points whose results are awaited.
         fraction_dim: The column of s. By default a `FabolasModel`'s own, or else the last.
         seed: Repeats the draws. By default it comes from torch's global generator.

@@ -5,7 +5,6 @@ This one draws once. An observation then only changes each draw's weight, which 
 smooth, never negative, and cheap.
 """
 
-import numpy as np
 import torch
 from linear_operator.utils.cholesky import psd_safe_cholesky
 from torch import Tensor
@@ -51,13 +50,13 @@ class InformationGain:
         labels, order = (draws.argmax(-1) if maximize else draws.argmin(-1)).sort(stable=True)
         self.winners = Winners(labels, len(representers))
         self.p_min = self.winners.counts.double() / num_samples  # H x R
-        nodes, weights = map(z.new_tensor, np.polynomial.hermite_e.hermegauss(num_fantasies))
-        fixed = z[order], self.p_min, nodes, weights / weights.sum()  # z is now H x M x R
+        fixed = z[order], self.p_min, *_fantasies(num_fantasies, z)  # z is now H x M x R
         self.fixed = {torch.float64: fixed, torch.float32: tuple(part.float() for part in fixed)}
         self.num_fantasies = num_fantasies
         self.belief_width = belief.width + mean.numel()
         # Below this noise the weights would collapse onto a few draws, and overstate the gain.
-        self.least_noise = min(0.1, 16 / num_samples)
+        contenders = torch.special.entr(self.p_min).sum(-1, keepdim=True).exp()
+        self.least_noise = (10 * contenders / num_samples).clamp_max(0.2)
 
     def __call__(self, X: Tensor) -> Tensor:
         """`C x (d + 1)` to `C`."""
@@ -87,6 +86,12 @@ class InformationGain:
         terms = (r * r.log()).sub_(r - 1).flatten(2)
         kl = (p_min.unsqueeze(1) @ terms).view(len(a), len(fantasies), -1)
         return (fantasy_weights @ kl).mean(0).clamp_min(0)
+
+
+def _fantasies(count: int, like: Tensor) -> tuple[Tensor, Tensor]:
+    """The trapezoid rule for N(0, 1). Gauss-Hermite would put nodes where there are no draws."""
+    nodes = 0.92 * count**0.5 * torch.linspace(-1, 1, count, dtype=like.dtype, device=like.device)
+    return nodes, (-nodes.square() / 2).softmax(0)
 
 
 def per_second(gain: Tensor, seconds: Tensor, overhead: float) -> Tensor:

@@ -42,7 +42,7 @@ def check_training_data(train_X: Tensor, **targets: Tensor | None) -> None:
 
 
 class SubsetGP(SingleTaskGP):
-    """Matérn 5/2 in x times `SubsetKernel` in s, with a mean in φ(s) and noise that depends on s."""
+    """Matérn 5/2 in x times `SubsetKernel` in s, with a mean and a noise that depend on s."""
 
     _supports_batched_models = False  # BoTorch's converters between lists and batches
     _chains: Any = None  # where `fit_mcmc` left off
@@ -133,13 +133,21 @@ class SubsetGP(SingleTaskGP):
         return super().condition_on_observations(X, Y, **kwargs)
 
     def subset_output(self, idcs: list[int]) -> Self:
+        """BoTorch's own would mistake the priors for batched parameters."""
         model = deepcopy(self)
         if idcs == list(range(self.num_outputs)):
             return model
-        # BoTorch subsets the data; it would also mistake the priors for batched parameters.
-        model._subset_batch_dict = {}
-        model = SingleTaskGP.subset_output(model, idcs)
-        model._set_theta(self._theta()[..., idcs if len(idcs) > 1 else idcs[0], :])
+        kept = idcs if len(idcs) > 1 else idcs[0]
+        X, y = self.train_inputs[0][..., kept, :, :], self.train_targets[..., kept, :]
+        model._num_outputs, model._aug_batch_shape = len(idcs), y.shape[:-1]
+        model.set_train_data(X, y, strict=False)
+        model._set_theta(self._theta()[..., kept, :])
+        if self._original_train_inputs is not None:
+            model._original_train_inputs = self._original_train_inputs[..., kept, :, :]
+        if hasattr(self, "outcome_transform"):
+            model.outcome_transform = self.outcome_transform.subset_output(idcs)
+        if not self._architecture.learn_noise:
+            model.likelihood.noise = self.likelihood.noise[..., kept, :]
         return model
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:

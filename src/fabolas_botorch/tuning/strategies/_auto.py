@@ -11,6 +11,7 @@ from fabolas_botorch.tuning._surrogate import LossModel
 from fabolas_botorch.tuning.strategies._base import Progress
 from fabolas_botorch.tuning.strategies._moves import Proposal, confirm, exploit, explore, retry
 
+POWER_LAW = LossModel(CostBasis, residual=True)  # the log of the loss is linear in log s
 STRIDE = 3  # a confirmation takes at least this many times the rows, or it would tell little
 MARGIN = 1.25  # on a predicted cost, when time is kept for it
 FULL_RUNS = 3  # kept for the end at most: the first may show that the incumbent diverges
@@ -20,7 +21,7 @@ FULL_RUNS = 3  # kept for the end at most: the first may show that the incumbent
 class Auto:
     """Each share is of the seconds worked so far, but `reserve_share` is of the budget."""
 
-    loss_model: LossModel = LossModel(CostBasis, residual=True)  # linear in log s
+    loss_model: LossModel = POWER_LAW
     points: int = 8
     overhead_share: float = 0.02
     explore_share: float = 0.2
