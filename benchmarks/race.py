@@ -1,4 +1,4 @@
-"""Race the tuners on a simulated clock, and report. Runs that are already saved are not repeated."""
+"""Race the tuners on a simulated clock, and report. Saved runs are not repeated."""
 
 import argparse
 import contextlib
@@ -23,15 +23,15 @@ def entrants(name):
 
 def run(problem, tuner, seed):
     clock = Clock(problem, OWN_LIMIT)
-    extra = {}
+    checks = []
     with contextlib.suppress(TimeIsUp):
         if tuner in PEERS:
             PEERS[tuner](problem, seed, clock.evaluate_for_peer)
         else:
             from benchmarks.ours import OURS
 
-            OURS[tuner](problem, seed, clock.evaluate, clock.recommend, extra)
-    return {"curve": clock.curve, "trials": clock.trials, "own": clock.own} | extra
+            OURS[tuner](problem, seed, clock.evaluate, clock.recommend, checks)
+    return {"curve": clock.curve, "trials": clock.trials, "own": clock.own, "checks": checks}
 
 
 def main():

@@ -25,7 +25,7 @@ class Random:
         return torch.randint(end, shape, generator=self.generator, device=self.device)
 
     def choose(self, log_weights: Tensor, count: int) -> Tensor:
-        """Distinct indices in proportion to their weights, by Gumbel's trick, which never underflows."""
+        """Distinct indices in proportion to their weights. Gumbel's trick never underflows."""
         keys = log_weights - self.uniform(len(log_weights)).log().neg().log()
         return keys.topk(min(count, len(keys))).indices
 

@@ -1,4 +1,4 @@
-"""Registers `EntropySearchPerCost` with BoTorch's input constructors, through which Ax builds it."""
+"""Registers `EntropySearchPerCost` with BoTorch's input constructors, which Ax calls."""
 
 from typing import Any
 

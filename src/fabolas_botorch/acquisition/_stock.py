@@ -1,4 +1,4 @@
-"""A plain refusal where BoTorch's multi-fidelity acquisitions would misread an ensemble's shapes."""
+"""A plain refusal where BoTorch's multi-fidelity acquisitions would misread an ensemble."""
 
 from botorch.acquisition import (
     qMultiFidelityKnowledgeGradient,

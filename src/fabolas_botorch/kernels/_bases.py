@@ -72,7 +72,7 @@ class UserBasis(Basis):
         if features.shape[:-1] != s.shape:
             raise ValueError(
                 "basis must return k features for each fraction, as a tuple or stacked in a new "
-                f"last dimension, but it turned shape {tuple(s.shape)} into {tuple(features.shape)}."
+                f"last dimension, but turned shape {tuple(s.shape)} into {tuple(features.shape)}."
             )
         return features
 

@@ -68,7 +68,7 @@ def fit_mcmc(
         num_samples: The size of the ensemble.
         num_chains: By default 16 for "hmc" (or as many as are carried on), and 1 for "nuts".
         warmup_steps: Adapting transitions. By default 60, or 5 when warm, or 200 for "nuts".
-        num_draws: Kept transitions of each chain. By default 40, or 10 when warm, or 200 for "nuts".
+        num_draws: Kept transitions per chain. By default 40, or 10 when warm, or 200 for "nuts".
         warm_start: A model whose "hmc" chains to carry on, such as the last step's. A model that
             was fitted before, or conditioned from one that was, carries on its own.
         seed: Repeats the fit. By default it is drawn from torch's global generator.

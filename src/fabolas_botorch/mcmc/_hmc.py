@@ -32,7 +32,7 @@ class Chains(NamedTuple):
 
     @property
     def scale(self) -> Tensor:
-        """The root of the inverse mass. For a Gaussian, both variances give it; together, sooner."""
+        """The root of the inverse mass. For a Gaussian either variance gives it; both, sooner."""
         return (self.theta_variance / self.gradient_variance) ** 0.25
 
 

@@ -75,7 +75,7 @@ class Planner:
         return float(self.surrogate.seconds(pending).sum())
 
     def random(self, stream: int) -> Random:
-        """Its seed depends on the state of the run alone, so that reading the run never moves it."""
+        """Its seed depends on the run's state alone, so that reading the run never moves it."""
         state = [self.seed, len(self.history), int(self.history.pending.sum()), stream]
         return Random(
             int(np.random.SeedSequence(state).generate_state(1)[0]), self.fractions.device

@@ -1,0 +1,173 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from ConfigSpace import ConfigurationSpace, Float
+from scipy import sparse
+from scipy.stats import loguniform, norm, randint
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.cluster import KMeans
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification, make_regression
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import FitFailedWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fabolas_botorch.sklearn import FabolasSearchCV
+
+X, Y = make_classification(600, 8, n_informative=5, random_state=0)
+SVM = {"C": loguniform(1e-3, 1e3), "gamma": loguniform(1e-4, 1e2), "kernel": ["rbf", "sigmoid"]}
+RIDGE = {"alpha": loguniform(1e-3, 1e3)}
+
+
+def search(estimator, distributions, **options):
+    defaults = {"n_iter": 8, "cv": 3, "random_state": 0}
+    return FabolasSearchCV(estimator, distributions, **defaults | options)
+
+
+def test_the_best_score_is_that_of_the_full_data_and_as_good_as_a_grids():
+    found = search(SVC(), SVM, n_iter=35).fit(X, Y)
+    best = SVC(**found.best_params_)
+    assert found.best_score_ == pytest.approx(cross_val_score(best, X, Y, cv=3).mean())
+    grid = GridSearchCV(SVC(), {"C": [0.1, 1, 10, 100], "gamma": [0.01, 0.1, 1]}, cv=3).fit(X, Y)
+    assert found.best_score_ > grid.best_score_ - 0.02
+    assert set(grid.cv_results_) <= set(found.cv_results_)
+    assert pd.DataFrame(found.cv_results_).n_resources.agg(["min", "max"]).tolist() == [64, 400]
+    restored = pickle.loads(pickle.dumps(found))
+    assert list(restored.decision_function(X)) == list(best.fit(X, Y).decision_function(X))
+    assert not hasattr(found, "transform")
+
+
+def test_even_a_tiny_budget_ends_with_a_measured_score():
+    found = search(SVC(), SVM, n_iter=None, budget=0.01).fit(X, Y)
+    assert found.cv_results_["fraction"][found.best_index_] == 1
+
+
+def test_random_state_repeats_the_search_with_any_n_jobs():
+    first, second = (search(SVC(), SVM, n_iter=12, n_jobs=jobs).fit(X, Y) for jobs in (None, 2))
+    assert first.cv_results_["params"] == second.cv_results_["params"]
+
+
+def test_a_pipeline_on_a_dataframe_with_lists_of_objects():
+    frame = pd.DataFrame(X, columns=list("abcdefgh"), index=np.arange(600)[::-1])
+    pipeline = Pipeline([("scale", None), ("model", SVC())])
+    scalers = [
+        make_column_transformer((s, list("abc"))) for s in (StandardScaler(), MinMaxScaler())
+    ]
+    branches = [
+        {"scale": scalers, "model__class_weight": [None, {0: 1, 1: 2}], "model__coef0": norm()},
+        {"model": [KNeighborsClassifier()], "model__n_neighbors": randint(1, 9)},
+    ]
+    found = search(pipeline, branches, n_iter=12, error_score="raise").fit(frame, pd.Series(Y))
+    assert {len(params) for params in found.cv_results_["params"]} == {2, 3}
+    assert found.score(frame, Y) > 0.8
+    assert not hasattr(scalers[0], "transformers_")
+
+
+def test_sparse_regression_over_a_configspace_space_with_several_metrics():
+    X, y = make_regression(400, 5, noise=1, random_state=0)
+    space = ConfigurationSpace({"alpha": Float("alpha", (1e-3, 1e5), log=True)})
+    scoring = ["r2", "neg_mean_absolute_error"]
+    found = search(Ridge(), space, n_iter=12, scoring=scoring, refit=scoring[1])
+    found.fit(sparse.coo_array(X), y)
+    assert -1.5 < found.best_score_ < 0
+    assert found.cv_results_["mean_test_r2"][found.best_index_] > 0.99
+
+
+def test_without_y_or_refit():
+    found = search(KMeans(random_state=0), {"n_clusters": [2, 9]}, refit=False).fit(X)
+    assert found.best_params_ == {"n_clusters": 9}
+    assert not hasattr(found, "predict")
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_weights_reach_the_fit_and_the_score_as_in_a_grid_search(routing):
+    weights = np.random.default_rng(0).exponential(size=len(Y)) ** 2
+    with config_context(enable_metadata_routing=routing):
+        model, scorer = LogisticRegression(), get_scorer("accuracy")
+        if routing:
+            model.set_fit_request(sample_weight=True)
+            scorer.set_score_request(sample_weight=True)
+        options = {"cv": 3, "scoring": scorer}
+        ours = search(model, {"C": [0.1]}, **options).fit(X, Y, sample_weight=weights)
+        theirs = GridSearchCV(model, {"C": [0.1]}, **options).fit(X, Y, sample_weight=weights)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
+    assert ours.best_estimator_.coef_ == pytest.approx(theirs.best_estimator_.coef_)
+
+
+class Spy(DummyClassifier):
+    def fit(self, X, y):
+        self.rows_ = X[:, 0]
+        return super().fit(X, y)
+
+
+def test_every_subset_has_every_class_no_group_leaks_and_validation_is_whole():
+    rows, seen = np.arange(3000), []
+    y, groups = (rows % 100 == 0).astype(int), rows // 100
+
+    def scoring(spy, X, _):
+        seen.append((spy.rows_, X[:, 0]))
+        return 0.5
+
+    found = search(Spy(), {"random_state": randint(99)}, cv=GroupKFold(3), scoring=scoring)
+    found.fit(rows[:, None], y, groups=groups)
+    assert {64, 2000} <= {len(train) for train, _ in seen}
+    for train, validation in seen:
+        assert set(y[train]) == {0, 1}
+        assert not set(groups[train]) & set(groups[validation])
+        assert len(validation) == 1000
+
+
+def test_more_neighbours_than_a_subset_has_rows_can_still_win():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1500, 2))
+    y = X[:, 0] + random.normal(size=1500) > 0
+    found = search(KNeighborsClassifier(), {"n_neighbors": [1, 2, 3, 4, 101]}, n_iter=16)
+    with pytest.warns(FitFailedWarning, match="n_neighbors"):
+        found.fit(X, y)
+    assert found.best_params_ == {"n_neighbors": 101}
+
+
+def test_error_score_fills_the_table_or_raises():
+    found = search(Ridge(), {"alpha": [-1.0, 1.0]}, error_score=-7)
+    with pytest.warns(FitFailedWarning):
+        results = pd.DataFrame(found.fit(X, Y).cv_results_)
+    assert set(results.mean_test_score[results.param_alpha < 0]) == {-7}
+    with pytest.raises(ValueError, match="alpha"):
+        clone(found).set_params(error_score="raise").fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_iter": None}, "budget"),
+        ({"param_distributions": {"alpha": 1.0}}, "alpha"),
+        ({"param_distributions": {"alhpa": [1, 2]}}, "alhpa"),
+        ({"scoring": ["r2", "max_error_typo"]}, "max_error_typo"),
+        ({"scoring": ["r2", "explained_variance"]}, "refit"),
+        ({"error_score": "ignore"}, "error_score"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        search(Ridge(), RIDGE).set_params(**options).fit(X, Y)
+
+
+@parametrize_with_checks(
+    [
+        search(LogisticRegression(), {"C": [0.5, 1.0]}, n_iter=2, cv=2),
+        search(Ridge(), {"alpha": [0.1, 1.0]}, n_iter=2, cv=2),
+    ]
+)
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_estimator_checks(estimator, check):
+    check(estimator)

@@ -1,0 +1,67 @@
+import math
+
+import pytest
+
+from tests.tuning.toys import bowl, distance, run
+
+
+@pytest.mark.parametrize("failure", [math.nan, -math.inf, MemoryError("too wide")])
+def test_a_failing_region_is_recorded_avoided_and_never_the_incumbent(failure):
+    def objective(config, fraction):
+        if config["x"] < 0.5:
+            return bowl(config, fraction)
+        if isinstance(failure, Exception):
+            raise failure
+        return failure, 0.5
+
+    result = run(objective, max_trials=50)
+    failed = result.trials.query("status == 'failed'")
+    assert failed.reason.str.contains(str(failure)).all()
+    assert (failed.cost > 0).all()
+    assert len(failed.loc[:20]) >= 3 >= len(failed.loc[25:])
+    assert distance(result.best_config) < 0.08
+
+
+def test_if_small_sizes_fail_larger_ones_are_tried():
+    result = run(lambda config, s: bowl(config, s) if s > 0.2 else (math.nan, s), max_trials=35)
+    assert (result.trials.status[15:] == "failed").sum() <= 3
+    assert distance(result.best_config) < 0.1
+
+
+def test_a_size_that_runs_out_of_memory_is_not_tried_again_and_again():
+    result = run(lambda config, s: bowl(config, s) if s < 1 else (math.nan, 1.0), budget=60)
+    assert (result.trials.status == "failed").mean() < 0.15
+    assert distance(result.best_config) < 0.15
+
+
+def test_if_the_full_data_fail_too_the_users_error_is_raised():
+    fractions = []
+
+    def objective(config, fraction):
+        fractions.append(fraction)
+        return config["typo"]
+
+    with pytest.raises(KeyError, match="typo"):
+        run(objective, budget=1e6)
+    assert fractions[-1] == 1
+    assert len(fractions) <= 12
+
+
+def test_an_objective_that_returns_nothing_is_told_so():
+    with pytest.raises(TypeError, match="loss must be one number, not None"):
+        run(lambda config, fraction: None, max_trials=3)
+
+
+def test_ctrl_c_keeps_all_results():
+    calls = []
+
+    def objective(config, fraction):
+        calls.append(config)
+        if len(calls) == 6:
+            raise KeyboardInterrupt
+        return bowl(config, fraction)
+
+    with pytest.warns(UserWarning, match="Stopped early"):
+        result = run(objective, budget=100)
+    assert list(result.trials.status) == ["done"] * 5 + ["pending"]
+    assert result.best_config in calls[:5]

@@ -1,0 +1,79 @@
+import ConfigSpace as CS
+import pytest
+import torch
+
+from fabolas_botorch import Tuner
+from fabolas_botorch._random import Random
+from fabolas_botorch.tuning._space import Space
+from tests.tuning.toys import REPEATABLE, advance, awkward, awkward_space, run
+
+CPU = torch.device("cpu")
+
+
+def nested_space():
+    space = CS.ConfigurationSpace(
+        {"a": list("xyz"), "b": list("pq"), "c": (1, 9), "d": (0.0, 1.0), "e": (1, 9), "f": (1, 9)}
+    )
+    space.add(CS.NormalFloatHyperparameter("g", mu=0, sigma=1, lower=-3, upper=3))
+    a, b, c, d, e, f, g = (space[name] for name in "abcdefg")
+    space.add(
+        CS.InCondition(b, a, ["x", "y"]),
+        CS.NotEqualsCondition(c, b, "p"),
+        CS.OrConjunction(CS.GreaterThanCondition(d, c, 4), CS.EqualsCondition(d, a, "z")),
+        CS.AndConjunction(CS.LessThanCondition(g, e, 5), CS.EqualsCondition(g, b, "q")),
+        CS.ForbiddenGreaterThanRelation(e, f),
+    )
+    return space
+
+
+@pytest.mark.parametrize("source", [awkward_space(), nested_space()])
+def test_configspace_accepts_all_that_is_drawn_and_we_all_that_it_draws(source):
+    space, random = Space(source, CPU), Random(0, CPU)
+    rows = space.sample(200, random)
+    for numbers in space.numbers(torch.cat([rows, space.neighbours(rows, 200, random)])).tolist():
+        config = space.config(numbers)
+        CS.Configuration(source, config).check_valid_configuration()
+        assert {type(value) for value in config.values()} <= {bool, int, float, str}
+    source.seed(0)
+    result = Tuner(source).result
+    for config in map(dict, source.sample_configuration(100)):
+        (numbers,) = space.numbers(result._row(config)).tolist()
+        assert space.config(numbers) == pytest.approx(config)
+
+
+def test_categories_are_equally_far_apart_and_inactive_parameters_count_for_nothing():
+    space = Space({"a": list("wxyz")}, CPU)
+    features = space.features(space.rows(space.tensor([[0], [1], [2], [3]])))
+    assert len(torch.pdist(features).unique()) == 1
+    result = run(awkward, awkward_space(), max_trials=8)
+    config = {**result.best_config, "model": "net", "width": "wide"}
+    assert result.predict(config | {"depth": 1}) == result.predict(config | {"depth": 64})
+
+
+def test_an_awkward_space_is_tuned():
+    best = run(awkward, awkward_space(), max_trials=60).best_config
+    assert awkward(best, 1)[0] < 0.13
+
+
+def test_a_small_discrete_space_is_exhausted_without_repeats():
+    tuner = Tuner({"n": (1, 3), "kind": ["a", "b"]}, min_fraction=1 / 4, **REPEATABLE)
+    while not tuner.finished:
+        advance(tuner, 1, lambda config, s: (config["n"] + (config["kind"] == "a"), s))
+    assert not tuner.trials.duplicated(["param_n", "param_kind", "fraction"]).any()
+    assert (tuner.trials.fraction == 1).sum() == 6
+    assert tuner.best_config == {"n": 1, "kind": "b"}
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ({"x": (0, 1.0)}, "mixed type"),
+        ({"x": (1.0, 0.0)}, "reversed"),
+        ({"x": ("a", "b")}, "choices in a list"),
+        ({}, "no parameters"),
+        ({f"x{i}": (0.0, 1.0) for i in range(201)}, "at most 200"),
+    ],
+)
+def test_a_bad_space_is_named(space, message):
+    with pytest.raises(ValueError, match=message):
+        Tuner(space)

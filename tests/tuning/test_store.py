@@ -1,0 +1,162 @@
+import contextlib
+import math
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import sqlite3
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from fabolas_botorch import StorageError, Tuner
+from fabolas_botorch.tuning._planner import Planner
+from tests.tuning.toys import REPEATABLE, SQUARE, advance, awkward, awkward_space, bowl, run
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload(["fabolas_botorch", "pytest"])
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.db"
+
+
+def execute(path, statement):
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def test_a_run_resumes_with_its_trials_its_spent_budget_and_its_pending_trial(path):
+    with Tuner(awkward_space(), storage=path, **REPEATABLE) as first:
+        advance(first, 10, awkward)
+        first.tell(first.ask(), math.nan, 1.0, reason="it's broken'); --")
+        pending = first.ask()
+    with Tuner(awkward_space(), storage=path, **REPEATABLE) as second:
+        assert second.trials.equals(first.trials)
+        assert second.result.elapsed == first.result.elapsed
+        assert second.ask() == pending
+
+
+def test_the_same_call_again_runs_nothing_and_a_larger_budget_goes_on(path):
+    first = run(storage=path, budget=3)
+    assert run(storage=path, budget=3).trials.equals(first.trials)
+    more = run(storage=path, budget=5)
+    assert more.trials[: len(first.trials)].equals(first.trials)
+    assert 4 < more.elapsed < 5.5
+
+
+def test_a_notebook_cell_run_again_takes_the_file_over(path):
+    old = Tuner(SQUARE, storage=path)
+    advance(old, 2)
+    with Tuner(SQUARE, storage=path) as new:
+        assert len(new.trials) == 2
+        with pytest.raises(StorageError, match="taken it over"):
+            old.ask()
+
+
+def test_a_version_1_file_opens_whole(path):
+    shutil.copy(FIXTURES / "version-1.db", path)
+    expected = pd.read_csv(FIXTURES / "version-1.csv", index_col="id", dtype=str, na_filter=False)
+    with Tuner(awkward_space(), storage=path) as tuner:
+        assert tuner.trials[expected.columns].to_csv() == expected.to_csv()
+        advance(tuner, 2, awkward)
+
+
+def tell_until_killed(path, told):
+    """Fitting would take nearly all of the time, and few kills would land in a write."""
+    Planner.refit = lambda self: None
+    tuner = Tuner(SQUARE, storage=path)
+    told.send(None)
+    while True:
+        trial = tuner.ask()
+        tuner.tell(trial, trial.id, 1.0)
+        told.send(trial.id)
+
+
+def test_fifty_kills_at_random_moments_lose_no_told_result(path):
+    told, moments = set(), random.Random(0)
+    for _ in range(50):
+        receiver, sender = processes.Pipe(duplex=False)
+        child = processes.Process(target=tell_until_killed, args=(path, sender))
+        child.start()
+        sender.close()
+        receiver.recv()
+        time.sleep(moments.uniform(0, 0.05))
+        child.kill()
+        child.join()
+        with contextlib.suppress(EOFError):
+            while True:
+                told.add(receiver.recv())
+    with Tuner(SQUARE, storage=path) as tuner:
+        assert all(tuner.trials.loss[id] == id for id in told)
+    assert told
+    assert execute(path, "PRAGMA integrity_check") == [("ok",)]
+
+
+def die_in_a_trial(path):
+    Tuner(SQUARE, storage=path).ask()
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_trial_that_keeps_killing_the_process_is_given_up(path):
+    for _ in range(3):
+        child = processes.Process(target=die_in_a_trial, args=(path,))
+        child.start()
+        child.join()
+    with Tuner(SQUARE, storage=path) as tuner:
+        assert list(tuner.trials.status) == ["failed"]
+        assert tuner.ask().id == 1
+
+
+def test_a_second_writer_is_refused(path):
+    with Tuner(SQUARE, storage=path) as tuner, processes.Pool(1) as pool:
+        with pytest.raises(StorageError, match="another process"):
+            pool.apply(Tuner, (SQUARE,), {"storage": path})
+        advance(tuner, 1)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "space", "message"),
+    [
+        (lambda path: None, SQUARE | {"y": (0.0, 2.0)}, "another space, which differs in y"),
+        (lambda path: execute(path, "PRAGMA user_version = 99"), SQUARE, "newer format"),
+        (lambda path: execute(path, "PRAGMA application_id = 0"), SQUARE, "not a store"),
+        (lambda path: path.write_text("my thesis\n" * 99), SQUARE, "not a store"),
+        (lambda path: path.write_text("x"), SQUARE, "not a store"),
+        (lambda path: os.truncate(path, 5000), SQUARE, "cannot be read"),
+    ],
+)
+def test_a_file_that_does_not_fit_is_refused_and_left_whole(path, spoil, space, message):
+    run(storage=path, max_trials=2)
+    spoil(path)
+    before = path.read_bytes()
+    with pytest.raises(StorageError, match=message):
+        Tuner(space, storage=path)
+    assert path.read_bytes() == before
+
+
+def test_on_a_full_disk_nothing_changes_and_the_result_can_be_told_again(path):
+    with Tuner(SQUARE, storage=path) as tuner:
+        advance(tuner, 2)
+        trial, pragma = tuner.ask(), tuner._store._connection.execute
+        pragma("PRAGMA max_page_count = 1")  # SQLite's own stand-in for a full disk
+        with pytest.raises(StorageError, match="disk is full"):
+            tuner.tell(trial, math.nan, 1.0, reason="long" * 9999)
+        assert tuner.trials.status[2] == "pending"
+        pragma("PRAGMA max_page_count = 9999")
+        tuner.tell(trial, *bowl(trial.config, trial.fraction))
+    assert execute(path, "SELECT status FROM trials") == [("done",)] * 3
+
+
+def test_a_resumed_script_does_not_add_its_warm_start_twice(path):
+    earlier = run(max_trials=3).trials
+    for _ in range(2):
+        with Tuner(SQUARE, storage=path) as tuner:
+            tuner.add(earlier)
+    assert len(tuner.trials) == 3

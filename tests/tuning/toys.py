@@ -1,0 +1,68 @@
+"""Small problems that report their own cost, so that seeded runs repeat."""
+
+import math
+
+from ConfigSpace import (
+    Categorical,
+    ConfigurationSpace,
+    Constant,
+    EqualsCondition,
+    Float,
+    ForbiddenAndConjunction,
+    ForbiddenEqualsClause,
+    Integer,
+    OrdinalHyperparameter,
+)
+
+from fabolas_botorch import minimize
+
+SQUARE = {"x": (0.0, 1.0), "y": (0.0, 1.0)}
+REPEATABLE = {"seed": 0, "overhead": 0.05}
+
+
+def distance(config, x=0.3, y=0.7):
+    return math.hypot(config["x"] - x, config["y"] - y)
+
+
+def bowl(config, fraction):
+    return 0.1 + distance(config) ** 2 + 0.02 / math.sqrt(fraction), 10 * fraction
+
+
+def run(objective=bowl, space=SQUARE, **options):
+    return minimize(objective, space, **REPEATABLE | {"progress": False} | options)
+
+
+def advance(tuner, steps, objective=bowl):
+    for _ in range(steps):
+        trial = tuner.ask()
+        tuner.tell(trial, *objective(trial.config, trial.fraction))
+
+
+def awkward_space():
+    space = ConfigurationSpace()
+    space.add(
+        Categorical("model", ["tree", "linear", "net"]),
+        Float("rate", (1e-5, 1.0), log=True),
+        Integer("depth", (1, 64), log=True),
+        OrdinalHyperparameter("width", ["narrow", "medium", "wide"]),
+        Categorical("bias", [True, False]),
+        Categorical("o'clock; DROP TABLE trials", ["None", "<b>$x$", 0.5]),
+        Constant("solver", "sgd"),
+    )
+    space.add(
+        EqualsCondition(space["depth"], space["model"], "tree"),
+        EqualsCondition(space["width"], space["model"], "net"),
+        ForbiddenAndConjunction(
+            ForbiddenEqualsClause(space["model"], "linear"),
+            ForbiddenEqualsClause(space["bias"], False),
+        ),
+    )
+    return space
+
+
+def awkward(config, fraction):
+    """Best with a tree of depth 8 and a rate of 0.01."""
+    shape = math.log(config["depth"] / 8) ** 2 / 20 if config["model"] == "tree" else 0.4
+    return 0.1 + shape + math.log10(config["rate"] / 0.01) ** 2 / 20 - 0.01 * math.log(
+        fraction
+    ), fraction
