@@ -11,6 +11,7 @@ from fabolas_botorch import EntropySearchPerCost, FabolasModel
 from fabolas_botorch.ax import generation_strategy
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("sign", [1, -1])
 def test_an_experiment_with_a_fidelity_parameter(sign):
     parameters = [
@@ -28,7 +29,8 @@ def test_an_experiment_with_a_fidelity_parameter(sign):
         asked.append(p)
     generator = client._generation_strategy.adapter.generator
     assert generator.botorch_acqf_class is EntropySearchPerCost
-    assert isinstance(model := generator.surrogate.model, FabolasModel)
+    model = generator.surrogate.model
+    assert isinstance(model, FabolasModel)
     seen = model.train_inputs[0][:, model.fraction_dim].tolist()
     assert sorted(seen) == pytest.approx(sorted(p["s"] for p in asked[:-1]))
     assert all(p["s"] < 0.5 and p["x"] > -1 for p in asked[5:])

@@ -118,7 +118,7 @@ def test_every_subset_has_every_class_no_group_leaks_and_validation_is_whole():
         seen.append((spy.rows_, X[:, 0]))
         return 0.5
 
-    found = search(Spy(), {"random_state": randint(99)}, cv=GroupKFold(3), scoring=scoring)
+    found = search(Spy(), {"random_state": randint(0, 99)}, cv=GroupKFold(3), scoring=scoring)
     found.fit(rows[:, None], y, groups=groups)
     assert {64, 2000} <= {len(train) for train, _ in seen}
     for train, validation in seen:

@@ -6,7 +6,6 @@ smooth, never negative, and cheap.
 """
 
 import torch
-from linear_operator.utils.cholesky import psd_safe_cholesky
 from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
@@ -41,10 +40,12 @@ class InformationGain:
         with torch.no_grad():
             mean, covariance, noise, self.relate = belief.joint(anchors)
             variance = covariance.diagonal(dim1=-2, dim2=-1)
-            variance += JITTER * variance.mean(-1, keepdim=True)
+            # Where the data leave little doubt, rounding makes some eigenvalues negative.
+            rounding = torch.linalg.eigvalsh(covariance)[:, :1].clamp_max(0)
+            variance += JITTER * variance.mean(-1, keepdim=True).abs() - 2 * rounding + 1e-300
             variance[:, :waiting] += noise[:, :waiting]
             # Its lower right block is the representers' factor, given the pending observations.
-            self.cholesky = psd_safe_cholesky(covariance, max_tries=6)
+            self.cholesky = torch.linalg.cholesky(covariance)
         z = sobol_normal(num_samples, len(representers), seed, mean.device)
         draws = mean[:, None, waiting:] + z @ self.cholesky[:, waiting:, waiting:].mT
         labels, order = (draws.argmax(-1) if maximize else draws.argmin(-1)).sort(stable=True)

@@ -94,6 +94,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """`groups` goes to `cv`, `sample_weight` to the scores too, and all else to `fit`."""
         self._check_arguments()
+        if y is None and get_tags(self).target_tags.required:
+            raise ValueError("estimator requires y to be passed, but the target y is None.")
         X, y = indexable(X, y)
         random = check_random_state(self.random_state)
         self.scorer_ = check_scoring(self.estimator, self.scoring)

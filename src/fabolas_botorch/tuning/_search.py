@@ -1,7 +1,7 @@
 """One step's view of a run: the candidates, and what each would cost, tell and be worth."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -55,6 +55,11 @@ class Search:
         X = self.grid(rows)
         mean, variance = self.loss.gap(with_fraction(X[:, :-1], 1.0), self.best_point, X)
         return log_expected_improvement(-mean, variance).view(len(rows), -1)
+
+    def within(self, least: float, seconds: float = math.inf) -> "Search":
+        """The same, for trials of at least that fraction and at most those seconds."""
+        fractions = self.fractions[self.fractions >= min(least, 1)]
+        return replace(self, fractions=fractions, seconds_left=min(seconds, self.seconds_left))
 
     def points(self, rows: Tensor, fractions: Tensor | float) -> Tensor:
         return with_fraction(self.history.space.features(rows), fractions)

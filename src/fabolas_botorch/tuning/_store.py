@@ -43,6 +43,8 @@ class Store:
         if self.path.exists() and (earlier := _open_here.get(self._identity())):
             self._check_space(earlier.description)
             earlier.close("a newer Tuner in this process has taken it over")
+        if self.path.is_file() and self.path.stat().st_size == 1:  # SQLite would overwrite it
+            raise StorageError(f"storage {self.path} is not a store of trials.")
         with self._explained():
             self._connection = sqlite3.connect(
                 self.path.absolute(), timeout=1, isolation_level=None, check_same_thread=False

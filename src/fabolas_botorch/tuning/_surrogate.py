@@ -30,6 +30,7 @@ class LossModel:
     basis: type[Basis]
     residual: bool
     warp: type[Warp] = Warp
+    caution: float = 0.0  # standard deviations added to a predicted loss when trials are ranked
 
 
 @dataclass
@@ -130,7 +131,8 @@ class Fitter:
         if len(failed):
             mixed = _in_turn(failed.flip(0), important)
             success = fit(self.success, mixed, 2.0 * history.done - 1, len(mixed))
-        ranking, best = _rank(history, important[: self.loss.capacity], loss, warped)
+        ids = important[: self.loss.capacity]
+        ranking, best = _rank(history, ids, loss, warped, self.model.caution)
         return Surrogate(warp, loss, cost, success, ranking, best)
 
 
@@ -140,7 +142,9 @@ def _band(process: Process, X: Tensor) -> Tensor:
     return torch.stack([mean, mean - Z * sd, mean + Z * sd])
 
 
-def _rank(history: History, ids: Tensor, loss: Process, warped: Tensor) -> tuple[Tensor, Marginals]:
+def _rank(
+    history: History, ids: Tensor, loss: Process, warped: Tensor, caution: float
+) -> tuple[Tensor, Marginals]:
     """Order trials by their configuration's loss on the full data: measured, or else predicted."""
     rows, fraction = history.rows[ids], history.fraction[ids]
     at = loss.marginals(with_fraction(history.space.features(rows), 1.0))
@@ -149,7 +153,7 @@ def _rank(history: History, ids: Tensor, loss: Process, warped: Tensor) -> tuple
         raise FloatingPointError("The predicted losses are not finite.")
     same = (history.keys[ids, None] == history.keys[ids]) & (fraction == 1)
     measured = (same * warped[ids]).sum(1) / same.sum(1)
-    score = measured.where(same.any(1), mean)
+    score = measured.where(same.any(1), mean + caution * sd)
     # A configuration that failed on more data than it ever worked on cannot be recommended.
     worked = history.largest_tried(rows, history.done)
     broke = history.largest_tried(rows, history.failed) > worked

@@ -29,6 +29,9 @@ class Auto:
     reserve_share: float = 0.3
     thrift: float = 0.5
     patience: float = 12  # trials
+    climb: float = 0.5
+    doubling: float = 4
+    final: bool = True
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
         return [(i, 0.0) for i in range(math.ceil(min(self.points, progress.max_trials / 3)))]
@@ -41,8 +44,11 @@ class Auto:
         reserve = self._reserve(search, progress)
         last_trials = progress.max_trials - progress.trials <= min(2, 1 + progress.max_trials / 12)
         ending = last_trials or search.seconds_left <= reserve + overhead
-        if ending and (proposal := confirm(search, math.inf, 1.0)):
+        if ending and (
+            proposal := confirm(search, math.inf, 1.0) or exploit(search.within(1), overhead, 0)
+        ):
             return proposal
+        reserve *= not ending
         search.seconds_left -= reserve
         proposal = (
             self._retry(search, work)
@@ -57,8 +63,8 @@ class Auto:
 
     def _reserve(self, search: Search, progress: Progress) -> float:
         """The seconds to keep for running the incumbent on the full data."""
-        full = MARGIN * float(search.seconds(search.best_row)[0, -1])
-        if math.isinf(full + progress.budget):
+        full = MARGIN * float(search.surrogate.seconds(search.best_point))
+        if math.isinf(progress.budget):
             return 0.0
         return full * min(FULL_RUNS, self.reserve_share * progress.budget // full)
 
@@ -74,7 +80,9 @@ class Auto:
         largest, since = float(fractions.max()), len(fractions) - int(fractions.argmax())
         if largest == 1 or since < self.patience:
             return None
-        allowance = min(0.5 * work * 2 ** min((since - self.patience) / 4, 99), 0.01 * budget)
+        allowance = min(
+            self.climb * work * 2 ** min((since - self.patience) / self.doubling, 99), 0.01 * budget
+        )
         return confirm(search, allowance, STRIDE * largest, 2 * STRIDE * largest)
 
     def _retry(self, search: Search, work: float) -> Proposal | None:
