@@ -34,7 +34,7 @@ def check_columns(name: str, X: Tensor, columns: int) -> None:
 
 
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
-    if not isinstance(value, Integral) or not least <= value <= most:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
         limits = f"at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise ValueError(f"{name} must be an integer, {limits}, not {value!r}.")
 

@@ -19,7 +19,7 @@ def nested_space():
     space.add(
         CS.InCondition(b, a, ["x", "y"]),
         CS.NotEqualsCondition(c, b, "p"),
-        CS.OrConjunction(CS.GreaterThanCondition(d, c, 4), CS.EqualsCondition(d, a, "z")),
+        CS.OrConjunction(CS.GreaterThanCondition(d, f, 4), CS.EqualsCondition(d, a, "z")),
         CS.AndConjunction(CS.LessThanCondition(g, e, 5), CS.EqualsCondition(g, b, "q")),
         CS.ForbiddenGreaterThanRelation(e, f),
     )

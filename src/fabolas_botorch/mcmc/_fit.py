@@ -106,8 +106,8 @@ def fit_mcmc(
         kernel = BatchedHMC(potential(evidence), chains, random, LEAPFROGS)
         mcmc = MCMC(kernel, draws, warmup, disable_progbar=True)
         mcmc.run()
-        theta, divergences = mcmc.get_samples()["theta"].transpose(0, 1), kernel.divergences.sum()
-        model._chains = kernel.chains
+        theta = mcmc.get_samples()["theta"].transpose(0, 1)
+        model._chains, divergences = kernel.chains, int(kernel.divergences.sum())
 
     spread_out = torch.linspace(count * draws - 1, 0, num_samples, device=theta.device).long()
     model._set_samples(theta.flatten(0, 1)[spread_out])
@@ -116,7 +116,7 @@ def fit_mcmc(
         return {k: v for k, v in evidence.architecture.split(values).items() if v.numel()}
 
     r_hat, size = split_gelman_rubin(theta), effective_sample_size(theta)
-    return MCMCReport(by_block(theta), by_block(r_hat), by_block(size), int(divergences))
+    return MCMCReport(by_block(theta), by_block(r_hat), by_block(size), divergences)
 
 
 def _carried_chains(model: SubsetGP, source: SubsetGP | None, count: int | None) -> Chains | None:

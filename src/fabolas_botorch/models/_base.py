@@ -45,6 +45,7 @@ class SubsetGP(SingleTaskGP):
     """Matérn 5/2 in x times `SubsetKernel` in s, with a mean and a noise that depend on s."""
 
     _supports_batched_models = False  # BoTorch's converters between lists and batches
+    _original_train_inputs: Tensor | None
     _chains: Any = None  # where `fit_mcmc` left off
 
     def __init__(

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 
 class Clock:
@@ -12,22 +12,22 @@ class Clock:
     def __init__(self, budget: float | None, overhead: float | None, spent: float) -> None:
         self.budget = math.inf if budget is None else budget
         self._given = overhead
-        self._counted, self._wall_start = spent, None
+        self._counted = spent
+        self._wall: Callable[[], float] | None = None
         self._this_step, self._typical_step = 0.0, 0.0
 
-    def follow_the_wall(self) -> None:
+    def follow_the_wall(self, now: Callable[[], float] = time.perf_counter) -> None:
         """For trials that run side by side."""
-        self._wall_start = time.perf_counter() - self._counted
+        start = now() - self._counted
+        self._wall = lambda: now() - start
 
     @property
     def on_the_wall(self) -> bool:
-        return self._wall_start is not None
+        return self._wall is not None
 
     @property
     def spent(self) -> float:
-        if self._wall_start is None:
-            return self._counted
-        return time.perf_counter() - self._wall_start
+        return self._counted if self._wall is None else self._wall()
 
     @property
     def left(self) -> float:

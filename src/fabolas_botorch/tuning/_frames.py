@@ -59,19 +59,18 @@ def from_frame(frame: pd.DataFrame, space: Space) -> list[Record]:
 
 def read_config(config: Mapping[str, Any], space: Space) -> tuple[float, ...]:
     """A configuration's numbers. Values of inactive parameters are ignored."""
-    numbers, errors = [], []
-    for p in space.parameters:
+    numbers, errors = [], {}
+    for i, p in enumerate(space.parameters):
         try:
             numbers.append(_number(p, config.get(p.name, math.nan)))
-            errors.append(None)
         except ValueError as error:  # which only counts if the parameter turns out to be active
             numbers.append(p.lower)
-            errors.append(error)
+            errors[i] = error
     allowed = True
     if space.constrained:
         (numbers,), (allowed,) = (a.tolist() for a in space.constrain(np.array([numbers], float)))
-    for number, found in zip(numbers, errors, strict=True):
-        if found and not math.isnan(number):
+    for i, found in errors.items():
+        if not math.isnan(numbers[i]):
             raise found
     if not allowed:
         raise ValueError(f"the space forbids {space.config(numbers)}.")

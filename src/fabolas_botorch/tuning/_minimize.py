@@ -4,7 +4,7 @@ import math
 import os
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
@@ -27,6 +27,8 @@ from fabolas_botorch.tuning.strategies._base import Strategy
 
 HOPELESS = 10, 3  # failures in all, and on the full data, without one result
 GRACE = 0.1  # of the budget: how long running trials are waited for once it is spent
+
+Outcomes = Generator[tuple[Trial, Outcome], None, None]
 
 
 def minimize(
@@ -96,7 +98,7 @@ def minimize(
         return tuner.result
 
 
-def _tell_all(tuner: Tuner, outcomes: Iterator[tuple[Trial, Outcome]], bar: "_Bar") -> None:
+def _tell_all(tuner: Tuner, outcomes: Outcomes, bar: "_Bar") -> None:
     fractions, error = [], None  # of the failures before any result
     for trial, outcome in outcomes:
         tuner.tell(trial, outcome.loss, outcome.cost, reason=outcome.reason)
@@ -114,14 +116,12 @@ def _tell_all(tuner: Tuner, outcomes: Iterator[tuple[Trial, Outcome]], bar: "_Ba
         raise error
 
 
-def _one_by_one(tuner: Tuner, objective: Objective) -> Iterator[tuple[Trial, Outcome]]:
+def _one_by_one(tuner: Tuner, objective: Objective) -> Outcomes:
     while trial := _next_trial(tuner):
         yield trial, Outcome.of(objective, trial)
 
 
-def _side_by_side(
-    tuner: Tuner, objective: Objective, executor: Executor, workers: int
-) -> Iterator[tuple[Trial, Outcome]]:
+def _side_by_side(tuner: Tuner, objective: Objective, executor: Executor, workers: int) -> Outcomes:
     clock = tuner._clock
     clock.follow_the_wall()
     running: dict[Future[Outcome], tuple[Trial, float]] = {}

@@ -23,18 +23,19 @@ class Parameter:
 
     @classmethod
     def of(cls, source: Any) -> Self:
-        def choice(values: Any, ordered: bool) -> Self:
-            choices = tuple(map(plain, values))
-            return cls(source.name, 0, len(choices) - 1, choices=choices, ordered=ordered)
-
-        if isinstance(source, Constant):
-            return choice([source.value], ordered=True)
-        if isinstance(source, OrdinalHyperparameter):
-            return choice(source.sequence, ordered=True)
-        if isinstance(source, CategoricalHyperparameter):
-            return choice(source.choices, ordered=False)
-        whole = isinstance(source, IntegerHyperparameter)
-        return cls(source.name, plain(source.lower), plain(source.upper), bool(source.log), whole)
+        match source:
+            case Constant():
+                values, ordered = (source.value,), True
+            case OrdinalHyperparameter():
+                values, ordered = source.sequence, True
+            case CategoricalHyperparameter():
+                values, ordered = source.choices, False
+            case _:
+                bounds = plain(source.lower), plain(source.upper)
+                whole = isinstance(source, IntegerHyperparameter)
+                return cls(source.name, *bounds, bool(source.log), whole)
+        choices = tuple(map(plain, values))
+        return cls(source.name, 0, len(choices) - 1, choices=choices, ordered=ordered)
 
     @property
     def span(self) -> tuple[float, float]:

@@ -93,8 +93,8 @@ class Space:
         """The rows that would really run: rounded, with inactive parameters NaN, none forbidden."""
         numbers = self.numbers(points)
         if self.constrained:
-            numbers, allowed = self.constrain(numbers.cpu().numpy())
-            numbers = torch.from_numpy(numbers[allowed]).to(self.device)
+            blanked, allowed = self.constrain(numbers.cpu().numpy())
+            numbers = torch.from_numpy(blanked[allowed]).to(self.device)
         return self.rows(numbers)
 
     def constrain(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -84,6 +84,8 @@ class Tuner:
         self._lock = threading.RLock()
         self._asked_at: dict[int, float] = {}
         self._next: list[Proposal | None] = []  # holds the next proposal, once it is known
+        self._added_before = Counter(_likeness(r) for r in stored if r.purpose == "added")
+        self._orphans = [r.id for r in stored if r.status == "pending"]  # to be handed out again
         self._resume(stored)
 
     def ask(self) -> Trial:
@@ -136,7 +138,8 @@ class Tuner:
         Pending rows are skipped, and so are rows that a resumed run was given before.
         """
         with self._lock:
-            records, known = [], self._added_before.copy()
+            records: list[Record] = []
+            known = self._added_before.copy()
             for record in from_frame(frame, self._space):
                 known[_likeness(record)] -= 1
                 if known[_likeness(record)] < 0:
@@ -222,17 +225,11 @@ class Tuner:
 
     def _resume(self, stored: Sequence[Record]) -> None:
         self._history.put(stored)
-        self._added_before = Counter(_likeness(r) for r in stored if r.purpose == "added")
-        self._orphans = [r.id for r in stored if r.status == "pending"]
         reason = f"the process died {MAX_ATTEMPTS} times while it ran"
-        if deadly := [stored[id] for id in self._orphans if stored[id].attempts >= MAX_ATTEMPTS]:
-            ending = {
-                "status": "failed",
-                "cost": 0.0,
-                "elapsed": self._clock.spent,
-                "reason": reason,
-            }
-            self._commit([replace(record, **ending) for record in deadly])  # type: ignore[arg-type]
+        for record in stored:
+            if record.status == "pending" and record.attempts >= MAX_ATTEMPTS:
+                failed = replace(record, status="failed", cost=0.0, reason=reason)
+                self._commit([replace(failed, elapsed=self._clock.spent)])
         self._planner.refit()
 
     def _open_record(self, trial: Trial) -> Record:
