@@ -1,6 +1,7 @@
 """One ConfigSpace hyperparameter, as a range of numbers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -23,9 +24,10 @@ class Parameter:
 
     @classmethod
     def of(cls, source: Any) -> Self:
+        values: Sequence[Any]
         match source:
             case Constant():
-                values, ordered = (source.value,), True
+                values, ordered = [source.value], True
             case OrdinalHyperparameter():
                 values, ordered = source.sequence, True
             case CategoricalHyperparameter():
