@@ -24,15 +24,24 @@ class Factors(NamedTuple):
 
 
 class Evidence:
-    """Observations of one process: X is `n x (d + 1)`, and y and a known `noise` are `n`."""
+    """Observations of one process: X is `n x (d + 1)`, and y and a known `noise` are `n`.
+
+    `slack` is a variance that is added to each observation's noise, and to no prediction's.
+    """
 
     def __init__(
-        self, architecture: Architecture, X: Tensor, y: Tensor, noise: Tensor | None = None
+        self,
+        architecture: Architecture,
+        X: Tensor,
+        y: Tensor,
+        noise: Tensor | None = None,
+        slack: Tensor | None = None,
     ) -> None:
         # Factorisations need double precision, whatever the caller works in.
         self.architecture = architecture
         self.X, self.y = X.detach().double(), y.detach().double()
         self.points = architecture.points(self.X)
+        self.slack = torch.zeros_like(self.y) if slack is None else slack
         self.noise = None if noise is None else noise.detach().double()
 
     def factorise(self, theta: Tensor) -> Factors:
@@ -41,7 +50,7 @@ class Evidence:
         size_covariance = prior.size_covariance(points, points)
         noise = prior.noise(points) if self.noise is None else self.noise
         covariance = correlation * size_covariance
-        covariance.diagonal(dim1=-2, dim2=-1).add_(noise)
+        covariance.diagonal(dim1=-2, dim2=-1).add_(noise + self.slack)
         cholesky, failed = torch.linalg.cholesky_ex(covariance)
         centred = (self.y - prior.mean(points)).unsqueeze(-1)
         whitened = torch.linalg.solve_triangular(cholesky, centred, upper=False)

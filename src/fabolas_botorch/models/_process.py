@@ -90,9 +90,9 @@ class Process:
         """After observations at `pending` that come out as predicted: the mean stays as it is."""
         old = self.evidence
         X = torch.cat([old.X, self.transform(pending) if self.transform else pending])
-        evidence = Evidence(
-            old.architecture, X, torch.cat([old.y, torch.zeros_like(pending[:, 0])])
-        )
+        zeros = torch.zeros_like(pending[:, 0])
+        y, slack = (torch.cat([part, zeros]) for part in (old.y, old.slack))
+        evidence = Evidence(old.architecture, X, y, slack=slack)
         process = Process(evidence, self.theta, self.shift, self.scale, self.transform)
         process.whitened[:, len(old.y) :] = 0
         return process

@@ -56,9 +56,9 @@ class Search:
         mean, variance = self.loss.gap(with_fraction(X[:, :-1], 1.0), self.best_point, X)
         return log_expected_improvement(-mean, variance).view(len(rows), -1)
 
-    def within(self, least: float, seconds: float = math.inf) -> "Search":
+    def within(self, *, fraction: float = 0.0, seconds: float = math.inf) -> "Search":
         """The same, for trials of at least that fraction and at most those seconds."""
-        fractions = self.fractions[self.fractions >= min(least, 1)]
+        fractions = self.fractions[self.fractions >= fraction]
         return replace(self, fractions=fractions, seconds_left=min(seconds, self.seconds_left))
 
     def points(self, rows: Tensor, fractions: Tensor | float) -> Tensor:

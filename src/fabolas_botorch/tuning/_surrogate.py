@@ -1,5 +1,6 @@
 """What the trials so far say about the loss, the cost and the risk of failure at any (x, s)."""
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -20,6 +21,7 @@ from fabolas_botorch.tuning._warp import Warp
 
 LEAPFROGS = 5
 COLD_TRANSITIONS = 30
+TRUSTED = 3  # trials per dimension, the best for their size, that are never treated leniently
 Z = NormalDist().inv_cdf(0.95)  # of a 90% interval
 
 
@@ -30,6 +32,7 @@ class LossModel:
     basis: type[Basis]
     residual: bool
     warp: type[Warp] = Warp
+    leniency: float = 0.0  # a poor result's extra noise, as a share of how poor it is
     caution: float = 0.0  # standard deviations added to a predicted loss when trials are ranked
 
 
@@ -46,6 +49,7 @@ class Tracker:
     capacity: int
     sampled: int
     least_scale: float = 0.0
+    leniency: float = 0.0
     chains: Chains | None = None
     seen: int = 0
 
@@ -54,14 +58,19 @@ class Tracker:
         shift, spread = y.mean(), y.std(correction=0)
         scale = spread.clamp_min(self.least_scale).where(spread > 1e-9, 1.0)
         y = (y - shift) / scale
+        slack = (self.leniency * _excess(y, X[:, -1], TRUSTED * self.architecture.dims)).square()
         # The more there is, the less one more trial moves the posterior.
         transitions = min(COLD_TRANSITIONS, (seen - self.seen) * 64 // max(32, min(seen, 256)))
         if self.chains is None or transitions > 0:
-            evidence = Evidence(self.architecture, X[: self.sampled], y[: self.sampled])
+            evidence = Evidence(
+                self.architecture, X[: self.sampled], y[: self.sampled], slack=slack[: self.sampled]
+            )
             chains = self.chains or Chains.start(evidence, self.members, random)
             kernel = BatchedHMC(potential(evidence), chains, random, LEAPFROGS)
             self.chains, self.seen = kernel.warm_up(transitions), seen
-        return Process(Evidence(self.architecture, X, y), self.chains.theta, shift, scale)
+        return Process(
+            Evidence(self.architecture, X, y, slack=slack), self.chains.theta, shift, scale
+        )
 
 
 @dataclass(frozen=True)
@@ -106,7 +115,7 @@ class Fitter:
         epsilon = min_fraction / 4  # so that the scale is logarithmic over the sizes in use
         linear = CostBasis(epsilon=epsilon)
         loss = Architecture(dims, model.basis(epsilon=epsilon), model.residual)
-        self.loss = Tracker(loss, members=8, capacity=256, sampled=128)
+        self.loss = Tracker(loss, members=8, capacity=256, sampled=128, leniency=model.leniency)
         self.cost = Tracker(
             Architecture(dims, linear), members=4, capacity=96, sampled=64, least_scale=1
         )
@@ -134,6 +143,12 @@ class Fitter:
         ids = important[: self.loss.capacity]
         ranking, best = _rank(history, ids, loss, warped, self.model.caution)
         return Surrogate(warp, loss, cost, success, ranking, best)
+
+
+def _excess(y: Tensor, fraction: Tensor, trusted: int) -> Tensor:
+    """How far each loss is above the lowest up to its size, beyond the `trusted` nearest ones."""
+    gap = y - y.where(fraction <= fraction[:, None], math.inf).amin(1)
+    return (gap - gap.sort().values[:trusted][-1]).clamp_min(0)
 
 
 def _band(process: Process, X: Tensor) -> Tensor:

@@ -11,7 +11,9 @@ from fabolas_botorch.tuning._surrogate import LossModel
 from fabolas_botorch.tuning.strategies._base import Progress
 from fabolas_botorch.tuning.strategies._moves import Proposal, confirm, exploit, explore, retry
 
-POWER_LAW = LossModel(CostBasis, residual=True)  # the log of the loss is linear in log s
+# With the cost's basis, the log of the loss is linear in log s.
+POWER_LAW = LossModel(CostBasis, residual=True, leniency=0.7, caution=1.0)
+DESIGN = 8  # trials
 STRIDE = 3  # a confirmation takes at least this many times the rows, or it would tell little
 MARGIN = 1.25  # on a predicted cost, when time is kept for it
 FULL_RUNS = 3  # kept for the end at most: the first may show that the incumbent diverges
@@ -22,50 +24,42 @@ class Auto:
     """Each share is of the seconds worked so far, but `reserve_share` is of the budget."""
 
     loss_model: LossModel = POWER_LAW
-    points: int = 8
-    overhead_share: float = 0.02
-    explore_share: float = 0.2
+    overhead_share: float = 0.1
+    explore_share: float = 0.5
     confirm_share: float = 0.1
     reserve_share: float = 0.3
     thrift: float = 0.5
     patience: float = 12  # trials
-    climb: float = 0.5
-    doubling: float = 4
-    final: bool = True
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
-        return [(i, 0.0) for i in range(math.ceil(min(self.points, progress.max_trials / 3)))]
+        return [(i, 0.0) for i in range(math.ceil(min(DESIGN, progress.max_trials / 3)))]
 
     def choose(self, search: Search, progress: Progress) -> Proposal | None:
         seconds = _seconds_by_purpose(search.history, progress.overhead)
         work = sum(seconds.values())
         # Were a step free, the cheapest trial would always win, however little it told.
         overhead = max(progress.overhead, self.overhead_share * work, 1e-9)
-        reserve = self._reserve(search, progress)
+        spare = search.seconds_left - self._reserve(search, progress)
         last_trials = progress.max_trials - progress.trials <= min(2, 1 + progress.max_trials / 12)
-        ending = last_trials or search.seconds_left <= reserve + overhead
-        if ending and (
-            proposal := confirm(search, math.inf, 1.0) or exploit(search.within(1), overhead, 0)
-        ):
-            return proposal
-        reserve *= not ending
-        search.seconds_left -= reserve
+        if last_trials or spare <= progress.overhead:
+            if proposal := _conclude(search, overhead):
+                return proposal
+            spare = search.seconds_left
+        early = search.within(seconds=spare)
         proposal = (
-            self._retry(search, work)
-            or self._confirm(search, self.confirm_share * work - seconds["confirm"])
-            or self._climb(search, work, progress.budget)
+            self._retry(early, work)
+            or self._confirm(early, self.confirm_share * work - seconds["confirm"])
+            or self._climb(early, work, progress.budget)
         )
         if not proposal and seconds["explore"] >= self.explore_share * work:
-            proposal = exploit(search, overhead, self.thrift * (1 - progress.used) ** 2)
-        proposal = proposal or explore(search, overhead)
-        search.seconds_left += reserve
-        return proposal or confirm(search, math.inf, 1.0)
+            proposal = exploit(early, overhead, self.thrift * (1 - progress.used) ** 2)
+        return proposal or explore(early, overhead) or _conclude(search, overhead)
 
     def _reserve(self, search: Search, progress: Progress) -> float:
         """The seconds to keep for running the incumbent on the full data."""
-        full = MARGIN * float(search.surrogate.seconds(search.best_point))
         if math.isinf(progress.budget):
             return 0.0
+        full = MARGIN * float(search.surrogate.seconds(search.best_point))
         return full * min(FULL_RUNS, self.reserve_share * progress.budget // full)
 
     def _confirm(self, search: Search, credit: float) -> Proposal | None:
@@ -80,9 +74,8 @@ class Auto:
         largest, since = float(fractions.max()), len(fractions) - int(fractions.argmax())
         if largest == 1 or since < self.patience:
             return None
-        allowance = min(
-            self.climb * work * 2 ** min((since - self.patience) / self.doubling, 99), 0.01 * budget
-        )
+        share = 0.15 * 2 ** min((since - self.patience) / 8, 99)
+        allowance = min(share * work, 0.01 * budget)
         return confirm(search, allowance, STRIDE * largest, 2 * STRIDE * largest)
 
     def _retry(self, search: Search, work: float) -> Proposal | None:
@@ -91,6 +84,11 @@ class Auto:
         helps = outcomes["failed"] + outcomes["pending"] < 3 + outcomes["done"]
         rare = outcomes.total() < 3 + len(search.history) / 10
         return retry(search, work) if helps and rare and search.history.failed.any() else None
+
+
+def _conclude(search: Search, overhead: float) -> Proposal | None:
+    """Measure the incumbent on the full data, or once that is done, its likeliest rival."""
+    return confirm(search, math.inf, 1.0) or exploit(search.within(fraction=1), overhead, 0)
 
 
 def _seconds_by_purpose(history: History, overhead: float) -> dict[str, float]:
