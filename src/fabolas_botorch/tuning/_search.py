@@ -41,7 +41,8 @@ class Search:
         """Infinite for a trial that is not new, is likely to fail, or does not fit."""
         X, shape = self.grid(rows), (len(rows), len(self.fractions))
         seconds = self.surrogate.seconds(X).view(shape)
-        new = self.fractions > self.history.largest_tried(rows)[:, None]
+        known = self.history.largest_tried(rows).maximum(self.surrogate.blind_size)
+        new = self.fractions > known[:, None]
         likely = self.surrogate.chance(X).view(shape) > 0.5
         return seconds.where(new & likely & (seconds <= self.seconds_left), math.inf)
 

@@ -22,6 +22,7 @@ from fabolas_botorch.tuning._warp import Warp
 LEAPFROGS = 5
 COLD_TRANSITIONS = 30
 TRUSTED = 3  # trials per dimension, the best for their size, that are never treated leniently
+TIES = 6  # equal losses at one size, after which it is taken to tell nothing
 Z = NormalDist().inv_cdf(0.95)  # of a 90% interval
 
 
@@ -83,6 +84,7 @@ class Surrogate:
     success: Process | None  # of +1 for a result and −1 for a failure, once there is a failure
     ranking: Tensor  # trial ids
     best: Marginals  # of the first of them, at s = 1
+    blind_size: Tensor  # subsets up to this tell no configurations apart
 
     @property
     def best_loss(self) -> float:
@@ -133,22 +135,35 @@ class Fitter:
         warp = self.model.warp(history.loss[done])
         warped = warp(history.loss)
         important = done[_by_importance(warped[done], history.fraction[done])]
-        loss = fit(self.loss, important, warped, len(done))
+        blind_size = _blind_size(history.loss[done], history.fraction[done])
+        telling = important[history.fraction[important] > blind_size]
+        telling = telling if len(telling) else important
+        loss = fit(self.loss, telling, warped, len(done))
         per_row = log_seconds(history.cost.nan_to_num()) - history.fraction.log()
         cost = fit(self.cost, important, per_row, len(done))
         success = None
         if len(failed):
             mixed = _in_turn(failed.flip(0), important)
             success = fit(self.success, mixed, 2.0 * history.done - 1, len(mixed))
-        ids = important[: self.loss.capacity]
+        ids = telling[: self.loss.capacity]
         ranking, best = _rank(history, ids, loss, warped, self.model.caution)
-        return Surrogate(warp, loss, cost, success, ranking, best)
+        return Surrogate(warp, loss, cost, success, ranking, best, blind_size)
 
 
 def _excess(y: Tensor, fraction: Tensor, trusted: int) -> Tensor:
-    """How far each loss is above the lowest up to its size, beyond the `trusted` nearest ones."""
+    """How far each loss is above the lowest up to its size, beyond the `trusted` nearest ones.
+
+    The largest size has the last word, or a poor configuration would be tried again and again.
+    """
     gap = y - y.where(fraction <= fraction[:, None], math.inf).amin(1)
-    return (gap - gap.sort().values[:trusted][-1]).clamp_min(0)
+    return (gap - gap.sort().values[:trusted][-1]).clamp_min(0) * (fraction < fraction.max())
+
+
+def _blind_size(loss: Tensor, fraction: Tensor) -> Tensor:
+    """The largest well-tried size up to which all losses are equal, or 0."""
+    telling = fraction.where(loss != loss[fraction.argmin()], 1).min()
+    sizes, counts = fraction.unique(return_counts=True)
+    return sizes.where((sizes < telling) & (counts >= TIES), 0).max()
 
 
 def _band(process: Process, X: Tensor) -> Tensor:

@@ -39,7 +39,8 @@ class Auto:
         work = sum(seconds.values())
         # Were a step free, the cheapest trial would always win, however little it told.
         overhead = max(progress.overhead, self.overhead_share * work, 1e-9)
-        spare = search.seconds_left - self._reserve(search, progress)
+        reserve = self._reserve(search, progress)
+        spare = search.seconds_left - reserve
         last_trials = progress.max_trials - progress.trials <= min(2, 1 + progress.max_trials / 12)
         if last_trials or spare <= progress.overhead:
             if proposal := _conclude(search, overhead):
@@ -49,6 +50,7 @@ class Auto:
         proposal = (
             self._retry(early, work)
             or self._confirm(early, self.confirm_share * work - seconds["confirm"])
+            or self._rehearse(early, reserve, progress)
             or self._climb(early, work, progress.budget)
         )
         if not proposal and seconds["explore"] >= self.explore_share * work:
@@ -67,6 +69,11 @@ class Auto:
         if any(r.purpose == "confirm" and r.status == "pending" for r in history.records):
             return None
         return confirm(search, credit, STRIDE * float(history.largest_tried(search.best_row)))
+
+    def _rehearse(self, search: Search, reserve: float, progress: Progress) -> Proposal | None:
+        """See the full data once while there is time to recover from a surprise."""
+        due = progress.used >= 1 / 3 and not (search.history.fraction == 1).any()
+        return confirm(search, reserve / 2, 1.0) if due else None
 
     def _climb(self, search: Search, work: float, budget: float) -> Proposal | None:
         """The longer no larger size has been tried, the more that one may cost."""
