@@ -5,12 +5,11 @@ import multiprocessing
 import resource
 import subprocess
 from pathlib import Path
-
-import torch
+from statistics import mean, median
 
 from benchmarks import synthetic
 from benchmarks.recount import recount
-from benchmarks.timing import median_seconds, seconds
+from benchmarks.timing import seconds, timings
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner, fit_mcmc
 
 
@@ -23,7 +22,7 @@ def our_step(trials, dims, device, repeats):
         tuner.tell(trial, *synthetic.objective(trial.config, trial.fraction))
         return tuner.best_config
 
-    return median_seconds(step, device, repeats)
+    return timings(step, device, repeats)
 
 
 def optuna_step(trials, dims, repeats):
@@ -41,15 +40,16 @@ def optuna_step(trials, dims, repeats):
         study.tell(trial, synthetic.objective(trial.params, 1.0)[0])
         return study.best_params
 
-    return median_seconds(step, "cpu", repeats)
+    return timings(step, "cpu", repeats)
 
 
 def steps(device, sizes, *, optuna=False, emukit=None):
     for trials, dims in sizes:
-        ours = our_step(trials, dims, device, repeats=11)
-        text = f"{1000 * ours:.0f} ms"
+        taken = our_step(trials, dims, device, repeats=16)
+        ours = median(taken)
+        text = f"{1000 * ours:.0f} ms (mean {1000 * mean(taken):.0f})"
         if optuna:
-            theirs = optuna_step(trials, dims, repeats=11 if trials < 1000 else 2)
+            theirs = median(optuna_step(trials, dims, repeats=16 if trials < 1000 else 2))
             text += f"; Optuna's GP {1000 * theirs:,.0f} ms ({theirs / ours:.1f}×)"
         if emukit and (trials, dims) == sizes[0]:
             script = Path(__file__).with_name("emukit_step.py")
@@ -60,10 +60,10 @@ def steps(device, sizes, *, optuna=False, emukit=None):
         yield f"a step at {trials:,} trials, {dims} parameters", text
 
 
-def acquisition_function(device, dtype, members, representers, draws, fantasies):
+def acquisition_function(device, members, representers, draws, fantasies):
     return EntropySearchPerCost(
-        *synthetic.ensembles(50, 2, members, device, dtype),
-        synthetic.bounds(2).to(device, dtype),
+        *synthetic.ensembles(50, 2, members, device),
+        synthetic.bounds(2).to(device),
         num_representers=representers,
         num_samples=draws,
         num_fantasies=fantasies,
@@ -72,33 +72,27 @@ def acquisition_function(device, dtype, members, representers, draws, fantasies)
 
 
 def acquisition(device, candidates):
-    for dtype in (torch.float64, torch.float32):
-        acqf = acquisition_function(device, dtype, 8, 50, 512, 12)
-        X = synthetic.points(candidates, 2, seed=1).to(device, dtype)
-        with torch.no_grad():
-            ours = len(X) / median_seconds(lambda a=acqf, X=X: a(X[:, None]), device, 5)
-        if dtype == torch.float64:  # the recount's factorisations need it
-            few, chunk = X[: min(candidates // 16, 1024)], 256 if X.is_cuda else 1
-            theirs = len(few) / median_seconds(
-                lambda a=acqf, X=few, c=chunk: recount(a.model, a.representers, X, 512, 12, c),
-                device,
-                3,
-            )
-        text = f"{ours:,.0f}; recount {theirs:,.0f} ({ours / theirs:.0f}×)"
-        yield f"acquisition values a second, {str(dtype).removeprefix('torch.')}", text
+    acqf = acquisition_function(device, 8, 50, 512, 12)
+    X = synthetic.points(candidates, 2, seed=1).to(device)
+    few, chunk = X[: min(candidates // 16, 1024)], 256 if X.is_cuda else 1
+
+    def textbook():
+        return recount(acqf.model, acqf.representers, few, 512, 12, chunk)
+
+    ours = len(X) / median(timings(lambda: acqf(X[:, None]), device, 5))
+    theirs = len(few) / median(timings(textbook, device, 3))
+    yield (
+        "acquisition values a second",
+        f"{ours:,.0f}; recount {theirs:,.0f} ({ours / theirs:.0f}×)",
+    )
 
 
-def large_acquisition(device, candidates, members, representers, draws, fantasies):
-    shape = " × ".join(f"{n:,}" for n in (candidates, members, representers, draws, fantasies))
-    for dtype in (torch.float64, torch.float32):
-        acqf = acquisition_function(device, dtype, members, representers, draws, fantasies)
-        X = synthetic.points(candidates, 2, seed=1).to(device, dtype)[:, None]
-        with torch.no_grad():
-            taken = median_seconds(lambda a=acqf, X=X: a(X), device, 7)
-        yield (
-            f"acquisition at {shape}, {str(dtype).removeprefix('torch.')}",
-            f"{1000 * taken:.1f} ms",
-        )
+def large_acquisition(device, candidates, *sizes):
+    acqf = acquisition_function(device, *sizes)
+    X = synthetic.points(candidates, 2, seed=1).to(device)[:, None]
+    taken = median(timings(lambda: acqf(X), device, 7))
+    shape = " × ".join(f"{n:,}" for n in (candidates, *sizes))
+    yield f"acquisition at {shape}", f"{1000 * taken:.1f} ms"
 
 
 def samples_per_second(device, **options):
@@ -121,8 +115,12 @@ def mcmc(device, chains, draws, *, nuts=False):
     yield f"smallest effective sample size a second, {chains} chains, warm-up included", text
 
 
+def _step(device, trials, dims):
+    return mean(our_step(trials, dims, device, repeats=8))
+
+
 def _many_candidates(device, count):
-    acqf = acquisition_function(device, torch.float64, 8, 50, 512, 12)
+    acqf = acquisition_function(device, 8, 50, 512, 12)
     X = synthetic.points(count, 2, seed=1).to(device)[:, None]
     return seconds(lambda: acqf(X), device)
 
@@ -133,9 +131,7 @@ def _with_peak(function, *arguments):
 
 def memory(device, sizes, candidates):
     """Each in a new process, whose peak includes Python and torch."""
-    jobs = {
-        f"a step at {n:,} trials, {d} parameters": (our_step, n, d, device, 5) for n, d in sizes
-    }
+    jobs = {f"a step at {n:,} trials, {d} parameters": (_step, device, n, d) for n, d in sizes}
     jobs |= {f"{n:,} candidates in one call": (_many_candidates, device, n) for n in candidates}
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         results = itertools.starmap(pool.apply, ((_with_peak, job) for job in jobs.values()))

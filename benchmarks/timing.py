@@ -1,6 +1,5 @@
 """Timing on any device."""
 
-import statistics
 import time
 
 import torch
@@ -18,10 +17,10 @@ def seconds(function, device):
     return clock() - start
 
 
-def median_seconds(function, device, repeats):
+def timings(function, device, repeats):
     """After one call that is not timed."""
     function()
-    return statistics.median(seconds(function, device) for _ in range(repeats))
+    return [seconds(function, device) for _ in range(repeats)]
 
 
 def table(rows, header=("What", "Measured")):
