@@ -39,6 +39,7 @@ class InformationGain:
         self.waiting = waiting = len(anchors) - len(representers)
         with torch.no_grad():
             mean, covariance, noise, self.relate = belief.joint(anchors)
+            covariance = self._contrasts(self._contrasts(covariance).mT)
             variance = covariance.diagonal(dim1=-2, dim2=-1)
             # Where the data leave little doubt, rounding makes some eigenvalues negative.
             rounding = torch.linalg.eigvalsh(covariance)[:, :1].clamp_max(0)
@@ -63,9 +64,16 @@ class InformationGain:
         """`C x (d + 1)` to `C`."""
         return map_chunks(self._gain, X, 4 * self.belief_width)
 
+    def _contrasts(self, covariance: Tensor) -> Tensor:
+        """Take out the representers' common level: it picks no winner, but collapses weights."""
+        pending, representers = covariance.tensor_split([self.waiting], dim=1)
+        return torch.cat([pending, representers - representers.mean(1, keepdim=True)], dim=1)
+
     def _gain(self, X: Tensor) -> Tensor:
         covariance, variance = self.relate(X)
-        whitened = torch.linalg.solve_triangular(self.cholesky, covariance, upper=False)
+        whitened = torch.linalg.solve_triangular(
+            self.cholesky, self._contrasts(covariance), upper=False
+        )
         by_pending, a = whitened[:, : self.waiting], whitened[:, self.waiting :]
         # The standardised observation, given the draw z, is N(aᵀz, 1 − |a|²).
         explained = a.square().sum(1)

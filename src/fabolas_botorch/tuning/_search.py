@@ -54,7 +54,7 @@ class Search:
     def log_worth(self, rows: Tensor) -> Tensor:
         """The log of the expected improvement at s = 1 that a trial's result would reveal."""
         X = self.grid(rows)
-        mean, variance = self.loss.gap(with_fraction(X[:, :-1], 1.0), self.best_point, X)
+        mean, variance = self.loss.gap(with_fraction(X[:, :-1], 1.0), self.to_beat, X)
         return log_expected_improvement(-mean, variance).view(len(rows), -1)
 
     def within(self, *, fraction: float = 0.0, seconds: float = math.inf) -> "Search":
@@ -82,6 +82,14 @@ class Search:
         waiting = self.history.pending.nonzero()[-MOST_PENDING:, 0]
         X = self.points(self.history.rows[waiting], self.history.fraction[waiting])
         return X if len(X) else None
+
+    @cached_property
+    def to_beat(self) -> Tensor:
+        """The incumbent, or a running trial that looks better: its gain is already claimed."""
+        if self.pending is None:
+            return self.best_point
+        X = torch.cat([self.best_point, with_fraction(self.pending[:, :-1], 1.0)])
+        return X[self.loss.marginals(X).mean.mean(0).argmin(0, keepdim=True)]
 
     @cached_property
     def loss(self) -> Process:
@@ -126,7 +134,7 @@ class Search:
 
     def _log_improvement(self, rows: Tensor) -> Tensor:
         X = self.points(rows, 1.0)
-        mean, variance = self.loss.gap(X, self.best_point)
+        mean, variance = self.loss.gap(X, self.to_beat)
         # Failed regions have no losses, so they always look promising: hence the high power.
         chance = self.surrogate.chance(X).clamp_min(1e-12) ** 4
         return log_expected_improvement(-mean, variance) + chance.log()

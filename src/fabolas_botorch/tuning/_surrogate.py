@@ -80,7 +80,7 @@ class Surrogate:
 
     warp: Warp
     loss: Process  # of the warped loss
-    cost: Process  # of log(seconds / s), so that one size alone predicts a cost in proportion
+    cost: Process  # of log(seconds / s), so that the first guess is a cost in proportion
     success: Process | None  # of +1 for a result and −1 for a failure, once there is a failure
     ranking: Tensor  # trial ids
     best: Marginals  # of the first of them, at s = 1

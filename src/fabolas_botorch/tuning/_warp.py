@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-CEILING = 30  # typical gaps; a loss beyond this has exploded, and its size means nothing more
+CEILING = 30  # typical gaps; a loss beyond this has exploded, and is squeezed by a second log
+SQUEEZE = 0.25
 
 
 class Warp:
@@ -22,10 +23,14 @@ class Warp:
         typical = typical.where(~typical.isnan(), lowest.abs().where(lowest != 0, 1.0))
         self.plain = (lowest >= 0) & (lowest <= 30 * typical)
         self.delta = lowest.maximum(0.01 * typical).where(self.plain, 0.3 * typical)
-        self.ceiling = CEILING * typical
+        self.ceiling = (CEILING * typical / self.delta).log1p()
 
     def __call__(self, loss: Tensor) -> Tensor:
-        return ((loss - self.lowest).minimum(self.ceiling) / self.delta).log1p()
+        warped = ((loss - self.lowest) / self.delta).log1p().clamp_max(700)
+        beyond = (warped - self.ceiling).clamp_min(0)
+        return warped.minimum(self.ceiling) + SQUEEZE * (beyond / SQUEEZE).log1p()
 
     def inverse(self, warped: Tensor) -> Tensor:
+        beyond = (warped - self.ceiling).clamp_min(0)
+        warped = warped.minimum(self.ceiling) + SQUEEZE * (beyond / SQUEEZE).expm1()
         return self.lowest + self.delta * warped.expm1().where(self.plain | (warped > 0), warped)

@@ -24,7 +24,7 @@ class Auto:
     """Each share is of the seconds worked so far, but `reserve_share` is of the budget."""
 
     loss_model: LossModel = POWER_LAW
-    overhead_share: float = 0.1
+    overhead_share: float = 0.25
     explore_share: float = 0.5
     confirm_share: float = 0.1
     reserve_share: float = 0.3
@@ -38,7 +38,11 @@ class Auto:
         seconds = _seconds_by_purpose(search.history, progress.overhead)
         work = sum(seconds.values())
         # Were a step free, the cheapest trial would always win, however little it told.
-        overhead = max(progress.overhead, self.overhead_share * work, 1e-9)
+        overhead = max(
+            progress.overhead,
+            self.overhead_share / len(search.history.space.parameters) * work,
+            1e-9,
+        )
         reserve = self._reserve(search, progress)
         spare = search.seconds_left - reserve
         last_trials = progress.max_trials - progress.trials <= min(2, 1 + progress.max_trials / 12)
