@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The matrices are small, so more threads only get in each other's way.
+export OMP_NUM_THREADS ?= 1
 
 .PHONY: demo test lint notebooks
 

@@ -162,3 +162,24 @@ def test_a_bad_tell_leaves_the_trial_open():
         tuner.tell(Trial(7, trial.config, trial.fraction), 0.5)
     tuner.tell(trial, torch.tensor(0.5, requires_grad=True))
     assert tuner.best_config == trial.config
+
+
+def test_the_tuner_steps_on_one_thread_and_leaves_the_objective_all_of_its_own(monkeypatch):
+    threads = {"tuner": set(), "objective": set()}
+    fit = Fitter.__call__
+
+    def watched_fit(*arguments):
+        threads["tuner"].add(torch.get_num_threads())
+        return fit(*arguments)
+
+    def objective(config, fraction):
+        threads["objective"].add(torch.get_num_threads())
+        return bowl(config, fraction)
+
+    monkeypatch.setattr(Fitter, "__call__", watched_fit)
+    torch.set_num_threads(3)
+    try:
+        run(objective, max_trials=3)
+    finally:
+        torch.set_num_threads(1)
+    assert threads == {"tuner": {1}, "objective": {3}}

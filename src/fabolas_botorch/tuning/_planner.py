@@ -12,6 +12,7 @@ from fabolas_botorch._random import Random
 from fabolas_botorch.tuning._history import History
 from fabolas_botorch.tuning._search import Search, ladder
 from fabolas_botorch.tuning._surrogate import Fitter, Surrogate
+from fabolas_botorch.tuning._threads import one_thread
 from fabolas_botorch.tuning.strategies._base import Progress, Strategy
 from fabolas_botorch.tuning.strategies._moves import Proposal, cheapest
 
@@ -30,6 +31,7 @@ class Planner:
         self._fitter: Fitter | None = None
 
     @torch.no_grad()
+    @one_thread()
     def refit(self) -> None:
         history = self.history
         if not history.done.any():
@@ -48,6 +50,7 @@ class Planner:
             self.incumbent = min(done, key=lambda r: (-r.fraction, r.loss)).id
 
     @torch.no_grad()
+    @one_thread()
     def propose(self, seconds_left: float, progress: Progress) -> Proposal | None:
         """None once nothing new fits in the time that is left."""
         proposal = self._from_design(progress)
@@ -69,6 +72,7 @@ class Planner:
         assert self.surrogate is not None
         return Search(self.history, self.surrogate, self.fractions, self.random(2), seconds_left)
 
+    @one_thread()
     def pending_seconds(self) -> float:
         if self.surrogate is None or (pending := self.search().pending) is None:
             return 0.0

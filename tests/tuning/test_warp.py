@@ -1,0 +1,19 @@
+import pytest
+import torch
+
+from fabolas_botorch.tuning._warp import Warp
+
+
+@pytest.mark.parametrize("shift", [-5.0, 0.0, 0.1, 1e4])
+@pytest.mark.parametrize("largest", [1.0, 1e12])
+def test_the_warp_keeps_the_order_and_can_be_undone(shift, largest):
+    losses = (shift + torch.rand(30, dtype=torch.float64)).sort().values
+    losses[-1] += largest
+    warp = Warp(losses)
+    assert (warp(losses).diff() > 0).all()
+    torch.testing.assert_close(warp.inverse(warp(losses)), losses, rtol=1e-9, atol=1e-9)
+
+
+def test_error_rates_are_modelled_on_the_plain_log_scale():
+    losses = torch.tensor([0.02, 0.05, 0.3, 0.9], dtype=torch.float64)
+    torch.testing.assert_close(Warp(losses)(losses), (losses / 0.02).log())
