@@ -66,6 +66,18 @@ def test_chains_sample_the_same_posterior_as_on_the_cpu(device):
         ).all()
 
 
+def test_a_seed_repeats_nuts_and_leaves_the_global_generator_alone(device):
+    X, loss, _ = (part.to(device) for part in synthetic.observations(6, 1))
+    torch.manual_seed(0)
+    expected = torch.rand(3, device=device)
+    torch.manual_seed(0)
+    options = {"num_samples": 2, "warmup_steps": 2, "num_draws": 4, "seed": 1}
+    first = fit_mcmc(FabolasModel(X, loss), "nuts", **options)
+    assert torch.equal(torch.rand(3, device=device), expected)
+    second = fit_mcmc(FabolasModel(X, loss), "nuts", **options)
+    torch.testing.assert_close(first.samples, second.samples)
+
+
 def test_a_whole_run_finds_the_optimum_and_repeats(device):
     space = ConfigurationSpace(
         {"x0": (0.0, 1.0), "x1": (0.0, 1.0), "kind": list("abc"), "n": (1, 9)}

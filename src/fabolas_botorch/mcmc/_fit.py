@@ -134,7 +134,10 @@ def _run_nuts(
     samples, divergences = [], 0
     devices = [starts.device] if starts.is_cuda else []
     with torch.random.fork_rng(devices), torch.enable_grad():  # Pyro uses the global generators
-        torch.manual_seed(seed)
+        # `torch.manual_seed` would also reseed the GPUs that were not forked.
+        on_gpu = [torch.cuda.default_generators[device.index] for device in devices]
+        for generator in (torch.default_generator, *on_gpu):
+            generator.manual_seed(seed)
         for start in starts:
             mcmc = MCMC(NUTS(pyro_model), draws, warmup, {"theta": start}, disable_progbar=True)
             mcmc.run(evidence)
