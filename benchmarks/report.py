@@ -7,7 +7,7 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from benchmarks.ours import ABLATIONS
 from benchmarks.peers import PEERS
 from benchmarks.problems import BUDGETS, DEVELOPMENT, HELD_OUT
-from benchmarks.scoring import Curve, geometric_mean, load_runs, losses_at
+from benchmarks.scoring import Curve, excess_loss, geometric_mean, load_runs, losses_at
 from benchmarks.timing import table
 
 DRAWN = ["auto", "dehb", "optuna-halving-wait", "optuna-gp", "smac", "random", "paper"]
@@ -66,8 +66,14 @@ def ablations(races):
     for tuner in ["auto", *ABLATIONS, "paper", "paper-short"]:
         if races and all(tuner in race.curves for race in races.values()):
             speed_ups = [race.speed_up(tuner)[0] for race in races.values()]
-            rows.append((tuner, *(f"{s:.2f}" for s in [*speed_ups, geometric_mean(speed_ups)])))
-    return table(rows, ("Variant", *(name.removeprefix("xgboost-") for name in races), "Mean"))
+            shown = (f"{s:.2f}" for s in [*speed_ups, geometric_mean(speed_ups)])
+            excess = np.concatenate(
+                [excess_loss(r.runs[tuner], r.runs["auto"], r.budget) for r in races.values()]
+            )
+            loss = f"{np.expm1(excess.mean()):+.1%} ± {excess.std() / len(excess) ** 0.5:.1%}"
+            rows.append((tuner, *shown, "" if tuner == "auto" else loss))
+    names = (name.removeprefix("xgboost-") for name in races)
+    return table(rows, ("Variant", *names, "Mean", "Loss"))
 
 
 def draw(races, path):

@@ -11,7 +11,8 @@ NEVER = 3  # budgets
 
 
 def load_runs(folder):
-    return [json.loads(file.read_text()) for file in sorted(folder.glob("*.json"))]
+    files = sorted(folder.glob("*.json"), key=lambda file: int(file.stem))
+    return [json.loads(file.read_text()) for file in files]
 
 
 def losses_at(runs, times):
@@ -45,6 +46,13 @@ class Curve:
     def speed_up_over(self, peer):
         targets = [TOLERANCE * peer.worst_from(share * self.budget) for share in MOMENTS]
         return geometric_mean([peer.time_to(t) / self.time_to(t) for t in targets])
+
+
+def excess_loss(runs, baseline, budget):
+    """For each seed, the log of the ratio of the losses, averaged over log time."""
+    times = budget * np.geomspace(0.01, 1, 200)
+    ours, theirs = (np.log(losses_at(some, times)).mean(1) for some in (runs, baseline))
+    return [a - b for a, b in zip(ours, theirs, strict=False)]
 
 
 def geometric_mean(values):
