@@ -42,5 +42,7 @@ def test_the_landscape_is_lowest_at_the_optimum(results):
     loss = plots.plot_landscape(results[0], ax=Figure().subplots()).collections[0].get_array()
     y, x = divmod(loss.argmin(), loss.shape[1])
     assert distance({"x": x / (loss.shape[1] - 1), "y": y / (loss.shape[0] - 1)}) < 0.1
+    (curve,) = plots.plot_landscape(results[0], "y", ax=Figure().subplots()).lines
+    assert curve.get_xdata()[curve.get_ydata().argmin()] == pytest.approx(0.7, abs=0.1)
     with pytest.raises(ValueError, match="x must be one of"):
         plots.plot_landscape(results[0], x="z", ax=Figure().subplots())

@@ -29,6 +29,11 @@ def test_subsets_are_nested_stratified_and_hold_every_class(seed):
         smaller = set(rows)
 
 
+def test_stratifying_by_a_regression_target_warns():
+    with pytest.warns(UserWarning, match="regression"):
+        subsample(1000, 1 / 64, stratify=np.linspace(0, 1, 1000))
+
+
 def test_bad_input_is_named():
     with pytest.raises(ValueError, match="fraction"):
         subsample(10, 2)

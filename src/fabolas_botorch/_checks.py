@@ -15,6 +15,11 @@ def as_number(name: str, value: Any) -> float:
     return float(value.item() if hasattr(value, "item") else value)
 
 
+def check_tensor(name: str, value: Any) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a torch tensor, not {type(value)}.")
+
+
 def check_finite(name: str, values: Tensor) -> None:
     if not values.isfinite().all():
         raise ValueError(f"{name} contains NaN or infinity.")

@@ -1,5 +1,7 @@
 """Which rows a trial trains on."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -34,4 +36,10 @@ def subsample(
     place = classes.cumcount().to_numpy()
     turn = np.where(place == 0, 0, (place + 0.5) / classes.transform("size").to_numpy())
     count = max(round(fraction * rows), classes.ngroups)
+    if classes.ngroups > max(2 * fraction * rows, rows**0.5):
+        warnings.warn(
+            f"stratify has {classes.ngroups:,} classes in {rows:,} rows, so no subset can be "
+            "smaller than that. Leave it out for a regression target.",
+            stacklevel=2,
+        )
     return np.sort(shuffled[turn.argsort(kind="stable")[:count]])

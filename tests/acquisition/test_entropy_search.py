@@ -165,6 +165,15 @@ def test_bad_input_is_named(options, message, ensembles, bounds):
         )
 
 
+def test_arguments_of_the_wrong_kind_are_named(ensembles, bounds):
+    with pytest.raises(TypeError, match="comes second"):
+        EntropySearchPerCost(*reversed(ensembles), bounds)
+    with pytest.raises(TypeError, match="bounds must be a torch tensor"):
+        EntropySearchPerCost(*ensembles, bounds.tolist())
+    with pytest.raises(TypeError, match="train_X must be a torch tensor"):
+        FabolasModel(X.numpy(), LOSS)
+
+
 def test_a_joint_batch_points_to_sequential(ensembles, bounds):
     with pytest.raises(ValueError, match="sequential=True"):
         EntropySearchPerCost(*ensembles, bounds)(X[None])

@@ -47,6 +47,11 @@ def test_if_the_full_data_fail_too_the_users_error_is_raised():
     assert len(fractions) <= 12
 
 
+def test_the_summary_gives_the_last_reason():
+    result = run(lambda c, s: c["typo"] if c["x"] > 0.5 else bowl(c, s), max_trials=8)
+    assert "last failure:   KeyError: 'typo'" in repr(result)
+
+
 def test_an_objective_that_returns_nothing_is_told_so():
     with pytest.raises(TypeError, match="loss must be one number, not None"):
         run(lambda config, fraction: None, max_trials=3)

@@ -53,6 +53,15 @@ def test_without_a_budget_it_leaves_sizes_that_are_nearly_free():
     assert tuner.trials.fraction.max() >= 1 / 4
 
 
+def test_a_fixed_cost_is_not_mistaken_for_a_cost_per_row():
+    result = run(lambda c, s: (bowl(c, s)[0], 1 + s), min_fraction=1 / 512, budget=25)
+    assert result.measured_loss is not None
+
+
+def test_with_few_trials_and_no_budget_the_last_ones_climb_to_the_full_data():
+    assert (run(max_trials=10).trials.fraction[-4:] >= [1 / 8, 1 / 4, 1 / 2, 1]).all()
+
+
 def test_when_subsets_save_nothing_it_moves_to_the_full_data():
     result = run(lambda config, fraction: (bowl(config, fraction)[0], 1.0), budget=45)
     assert result.trials.fraction[20:].median() == 1

@@ -1,6 +1,7 @@
 import ConfigSpace as CS
 import pytest
 import torch
+from scipy.stats import loguniform
 
 from fabolas_botorch import Tuner
 from fabolas_botorch._random import Random
@@ -70,6 +71,9 @@ def test_a_small_discrete_space_is_exhausted_without_repeats():
         ({"x": (0, 1.0)}, "mixed type"),
         ({"x": (1.0, 0.0)}, "reversed"),
         ({"x": ("a", "b")}, "choices in a list"),
+        ({"x": range(1, 9)}, "one constant"),
+        ({"x": loguniform(0.1, 1)}, "one constant"),
+        ({"x": CS.Float("z", (0, 1))}, "another name"),
         ({}, "no parameters"),
         ({f"x{i}": (0.0, 1.0) for i in range(201)}, "at most 200"),
     ],

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import math
 import multiprocessing
 import os
@@ -58,6 +59,22 @@ def test_a_notebook_cell_run_again_takes_the_file_over(path):
         assert len(new.trials) == 2
         with pytest.raises(StorageError, match="taken it over"):
             old.ask()
+
+
+def test_a_tuner_that_is_dropped_frees_its_file_at_once(path):
+    run(max_trials=2, storage=path)
+    gc.disable()
+    try:
+        assert [len(Tuner(SQUARE, storage=path).trials) for _ in range(2)] == [2, 2]
+    finally:
+        gc.enable()
+
+
+def test_resuming_a_run_that_only_failed_warns(path):
+    with pytest.raises(KeyError):
+        run(lambda config, fraction: config["typo"], max_trials=3, storage=path)
+    with pytest.warns(UserWarning, match="Every trial in storage failed"):
+        assert list(run(max_trials=4, storage=path).trials.status) == ["failed"] * 3 + ["done"]
 
 
 def test_a_version_1_file_opens_whole(path):

@@ -12,6 +12,7 @@ from fabolas_botorch._checks import (
     check_finite,
     check_fractions,
     check_seconds,
+    check_tensor,
 )
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._beliefs import belief_of, seconds_of
@@ -21,6 +22,7 @@ from fabolas_botorch.acquisition._representers import (
     perturb,
     with_fraction,
 )
+from fabolas_botorch.models._cost import FabolasCostModel
 
 POOL = 1024  # configurations from which the representers are drawn: as many uniform as local
 
@@ -137,10 +139,13 @@ class EntropySearchPerCost(AcquisitionFunction):
 
 
 def _check_model_and_bounds(model: Model, bounds: Tensor, fraction_dim: int) -> None:
+    if isinstance(model, FabolasCostModel):
+        raise TypeError("model must be the model of the loss: the cost model comes second.")
     if model.num_outputs != 1:
         raise ValueError(f"model must have one output, but has {model.num_outputs}.")
     if len(model.batch_shape) > is_ensemble(model):
         raise ValueError(f"model must not be batched, but has batch shape {model.batch_shape}.")
+    check_tensor("bounds", bounds)
     if bounds.ndim != 2 or len(bounds) != 2 or bounds.shape[1] < 2:
         raise ValueError(f"bounds must be 2 x (d + 1), but has shape {tuple(bounds.shape)}.")
     if hasattr(model, "_architecture"):

@@ -15,7 +15,7 @@ from gpytorch.kernels import Kernel, MaternKernel
 from gpytorch.priors import LogNormalPrior, NormalPrior
 from torch import Tensor
 
-from fabolas_botorch._checks import check_count, check_finite, check_fractions
+from fabolas_botorch._checks import check_count, check_finite, check_fractions, check_tensor
 from fabolas_botorch.kernels import Basis, ResidualKernel, SubsetKernel
 from fabolas_botorch.models._evidence import Evidence
 from fabolas_botorch.models._modules import BasisMean, KeepFraction, SubsetLikelihood, SubsetNoise
@@ -24,6 +24,7 @@ from fabolas_botorch.models._process import Process
 
 
 def check_training_data(train_X: Tensor, **targets: Tensor | None) -> None:
+    check_tensor("train_X", train_X)
     if train_X.ndim < 2 or train_X.shape[-1] < 2 or train_X.shape[-2] < 1:
         raise ValueError(
             "train_X must be n x (d + 1), a configuration and a fraction in each row, "
@@ -33,6 +34,7 @@ def check_training_data(train_X: Tensor, **targets: Tensor | None) -> None:
     for name, values in targets.items():
         if values is None:
             continue
+        check_tensor(name, values)
         if values.shape[:-1] != train_X.shape[:-1]:
             raise ValueError(
                 f"{name} must be n x 1 (or n x m), with a row for each of train_X "

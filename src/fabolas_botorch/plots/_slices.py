@@ -37,10 +37,11 @@ def plot_landscape(
 ) -> Axes:
     """The predicted full-data loss over the parameters `x` and `y`, with p_min as circles.
 
-    By default they are the incumbent's first two. With only one, the loss is drawn as a curve.
+    By default they are the incumbent's first two. With `x` alone, the loss is drawn as a curve.
     """
     result, ax = start(run, ax)
-    axes, search = _choose(result, {"x": x, "y": y}), result._planner.search()
+    axes = _choose(result, {"x": x} if x is not None and y is None else {"x": x, "y": y})
+    search = result._planner.search()
     rows, forbidden = _slice(result, axes)
     band = search.surrogate.loss_band(search.points(rows, 1.0)).cpu().numpy()
     band[:, forbidden] = np.nan

@@ -9,7 +9,7 @@ from ConfigSpace import Categorical, ConfigurationSpace, Constant, EqualsConditi
 
 TAIL = 1e-3  # of an unbounded distribution, left out at each open end
 DRAWS = 256  # values that stand in for a distribution that cannot be searched as a range
-BRANCH = "branch"  # which of a list of dicts; no other name lacks a "branch:" prefix
+BRANCH = "branch"  # which of a list of dicts; every other name says in brackets what it holds
 
 Decoder = Callable[[Any], Any]
 
@@ -31,14 +31,15 @@ class Distributions:
             )
         if not any(branches):
             raise ValueError("param_distributions has no parameters.")
-        self.space = ConfigurationSpace({BRANCH: list(range(len(branches)))})
+        several = len(branches) > 1
+        self.space = ConfigurationSpace({BRANCH: list(range(len(branches)))} if several else {})
         for branch, distributions in enumerate(branches):
             for name, values in distributions.items():
-                key = f"{branch}:{name}"
+                key = f"{branch}:{name}" if several else name
                 parameter, decode = _encode(key, name, values, random)
-                self._decoders[key] = name, decode
+                self._decoders[parameter.name] = name, decode
                 self.space.add(parameter)
-                if len(branches) > 1:
+                if several:
                     self.space.add(EqualsCondition(parameter, self.space[BRANCH], branch))
 
     def params(self, config: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,7 +52,7 @@ def _encode(key: str, name: str, values: Any, random: np.random.RandomState) -> 
         low, high = np.where(np.isfinite(values.support()), (0.0, 1.0), (TAIL, 1 - TAIL))
         # A support that is open at 0, as for `expon` or `uniform`, is rarely meant to include it.
         low = TAIL if values.ppf(low) == 0 else low
-        return Float(key, (low, high)), lambda quantile: float(values.ppf(quantile))
+        return Float(f"{key} (quantile)", (low, high)), lambda q: float(values.ppf(q))
     if hasattr(values, "ppf"):
         values = np.unique(values.ppf(np.linspace(TAIL, 1 - TAIL, 16 * DRAWS))).astype(int).tolist()
     elif hasattr(values, "rvs"):
@@ -61,6 +62,7 @@ def _encode(key: str, name: str, values: Any, random: np.random.RandomState) -> 
             f"param_distributions[{name!r}] must be a distribution or a non-empty list, "
             f"not {values!r}."
         )
+    key += " (position)"
     ordered = all(isinstance(value, Real) for value in values)
     choices = sorted(values) if ordered else list(values)
     if len(choices) == 1:

@@ -112,6 +112,8 @@ def _index(p: Parameter, value: Any) -> int:
     choices = list(enumerate(p.choices or ()))
     same = [i for i, c in choices if c is value or (type(c) is type(value) and c == value)]
     alike = same[:1] or [i for i, c in choices if _as_read(c) == _as_read(value)]
+    if not alike and pd.isna(value) is True:
+        raise ValueError(f"{p.name} is active, but has no value.")
     if len(alike) != 1:
         raise ValueError(f"{p.name} must be one of {list(p.choices or ())}, not {value!r}.")
     return alike[0]

@@ -3,6 +3,7 @@
 import copy
 import html
 import math
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -101,6 +102,8 @@ class Result:
         counts["on the full data"] = int((history.done & (history.fraction == 1)).sum())
         detail = "".join(f", {count} {what}" for what, count in counts.items() if count)
         lines = {"trials": f"{len(history)} in {self.elapsed:,.1f} s{detail}"}
+        if reasons := [r.reason or "" for r in history.records if r.status == "failed"]:
+            lines["last failure"] = textwrap.shorten(reasons[-1], 160)
         if config is None:
             return lines | {"best config": "none yet"}
         shown = {k: f"{v:.4g}" if isinstance(v, float) else repr(v) for k, v in config.items()}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from ConfigSpace import ConfigurationSpace
+from ConfigSpace.hyperparameters import Hyperparameter
 from torch import Tensor
 
 from fabolas_botorch._random import Random
@@ -127,19 +128,22 @@ def _configuration_space(space: SpaceLike) -> ConfigurationSpace:
         raise ValueError("space has no parameters.")
     if isinstance(space, ConfigurationSpace):
         return copy.copy(space)
-    for name, bounds in space.items():
-        if not isinstance(bounds, tuple):
-            continue
-        if len(bounds) != 2 or not all(isinstance(b, Real) and math.isfinite(b) for b in bounds):
-            raise ValueError(
-                f"space[{name!r}] is a tuple, so it must be two finite bounds, not {bounds}. "
-                "Put choices in a list."
-            )
-        if isinstance(bounds[0], Integral) != isinstance(bounds[1], Integral):
-            raise ValueError(
-                f"space[{name!r}] has bounds of mixed type, {bounds}: "
-                "write both as floats, or both as integers."
-            )
-        if bounds[0] >= bounds[1]:
-            raise ValueError(f"space[{name!r}] has reversed or equal bounds, {bounds}.")
+    for name, entry in space.items():
+        if mistake := _mistake(name, entry):
+            raise ValueError(f"space[{name!r}] {mistake}.")
     return ConfigurationSpace(space=dict(space))
+
+
+def _mistake(name: str, entry: Any) -> str | None:
+    """Entries of a dict that ConfigSpace would silently read as something else."""
+    if isinstance(entry, Hyperparameter) and entry.name != name:
+        return f"is a parameter with another name, {entry.name!r}"
+    if isinstance(entry, range | set | np.ndarray) or hasattr(entry, "rvs"):
+        return "would be one constant: give two bounds, a list, or a ConfigSpace parameter"
+    if not isinstance(entry, tuple):
+        return None
+    if len(entry) != 2 or not all(isinstance(b, Real) and math.isfinite(b) for b in entry):
+        return f"is a tuple, so it must be two finite bounds, not {entry}. Put choices in a list"
+    if isinstance(entry[0], Integral) != isinstance(entry[1], Integral):
+        return f"has bounds of mixed type, {entry}: write both as floats, or both as integers"
+    return f"has reversed or equal bounds, {entry}" if entry[0] >= entry[1] else None

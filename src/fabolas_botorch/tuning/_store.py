@@ -59,6 +59,8 @@ class Store:
                 self._connection.close()
                 raise
         _open_here[self._identity()] = self
+        # A connection is part of a cycle, so it would keep the lock until the next collection.
+        weakref.finalize(self, self._connection.close)
 
     def save(self, records: Sequence[Record]) -> None:
         """All of them are on the disk when this returns, or none is."""

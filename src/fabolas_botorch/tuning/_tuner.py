@@ -6,6 +6,7 @@ import os
 import secrets
 import threading
 import time
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -230,6 +231,12 @@ class Tuner:
             if record.status == "pending" and record.attempts >= MAX_ATTEMPTS:
                 failed = replace(record, status="failed", cost=0.0, reason=reason)
                 self._commit([replace(failed, elapsed=self._clock.spent)])
+        if self._history.failed.any() and not self._history.done.any():
+            warnings.warn(
+                "Every trial in storage failed, and the search will avoid their like. If the "
+                "objective has been mended since, delete the file or name a new one.",
+                stacklevel=3,
+            )
         self._planner.refit()
 
     def _open_record(self, trial: Trial) -> Record:

@@ -45,15 +45,19 @@ class Auto:
         )
         reserve = self._reserve(search, progress)
         spare = search.seconds_left - reserve
-        last_trials = progress.max_trials - progress.trials <= min(2, 1 + progress.max_trials / 12)
+        trials_left = progress.max_trials - progress.trials
+        last_trials = trials_left <= min(2, 1 + progress.max_trials / 12)
         if last_trials or spare <= progress.overhead:
             if proposal := _conclude(search, overhead):
                 return proposal
             spare = search.seconds_left
-        early = search.within(seconds=spare)
+        # Where only trials are scarce, the last ones double in size: together, two full runs.
+        least = 0.5 ** (trials_left - 1) if math.isinf(progress.budget) else 0.0
+        early = search.within(fraction=least, seconds=spare)
         proposal = (
             self._retry(early, work)
             or self._confirm(early, self.confirm_share * work - seconds["confirm"])
+            or self._probe(early, progress)
             or self._rehearse(early, reserve, progress)
             or self._climb(early, work, progress.budget)
         )
@@ -73,6 +77,12 @@ class Auto:
         if any(r.purpose == "confirm" and r.status == "pending" for r in history.records):
             return None
         return confirm(search, credit, STRIDE * float(history.largest_tried(search.best_row)))
+
+    def _probe(self, search: Search, progress: Progress) -> Proposal | None:
+        """From one size alone, a fixed cost looks like a cost per row, and rules out the others."""
+        smallest, largest = map(float, search.history.fraction.aminmax())
+        due = progress.used >= 1 / 5 and smallest == largest
+        return confirm(search, math.inf, STRIDE * largest, 2 * STRIDE * largest) if due else None
 
     def _rehearse(self, search: Search, reserve: float, progress: Progress) -> Proposal | None:
         """See the full data once while there is time to recover from a surprise."""
