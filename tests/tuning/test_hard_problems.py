@@ -54,7 +54,7 @@ def test_without_a_budget_it_leaves_sizes_that_are_nearly_free():
 
 
 def test_a_fixed_cost_is_not_mistaken_for_a_cost_per_row():
-    result = run(lambda c, s: (bowl(c, s)[0], 1 + s), min_fraction=1 / 512, budget=25)
+    result = run(lambda c, s: (bowl(c, 1)[0], 1 + s), min_fraction=1 / 512, budget=16)
     assert result.measured_loss is not None
 
 

@@ -136,8 +136,8 @@ def _configuration_space(space: SpaceLike) -> ConfigurationSpace:
 
 def _mistake(name: str, entry: Any) -> str | None:
     """Entries of a dict that ConfigSpace would silently read as something else."""
-    if isinstance(entry, Hyperparameter) and entry.name != name:
-        return f"is a parameter with another name, {entry.name!r}"
+    if isinstance(entry, Hyperparameter):
+        return None if entry.name == name else f"is a parameter with another name, {entry.name!r}"
     if isinstance(entry, range | set | np.ndarray) or hasattr(entry, "rvs"):
         return "would be one constant: give two bounds, a list, or a ConfigSpace parameter"
     if not isinstance(entry, tuple):
