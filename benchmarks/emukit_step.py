@@ -19,7 +19,7 @@ data = np.loadtxt(sys.stdin, delimiter=",")
 X, loss, cost = data[:, :-2], data[:, -2:-1], data[:, -1:]
 X[:, -1] *= ROWS
 space = ParameterSpace([ContinuousParameter(f"x{i}", 0, 1) for i in range(X.shape[1] - 1)])
-loop = FabolasLoop(space, X[:-4], loss[:-4], cost[:-4], FEWEST, ROWS, marginalize_hypers=False)
+loop = FabolasLoop(space, X[:-4], loss[:-4], cost[:-4, 0], FEWEST, ROWS, marginalize_hypers=False)
 times = []
 for i in range(-4, 0):
     start = time.process_time()
