@@ -29,7 +29,6 @@ ABLATIONS = {
     "no-exploring": Auto(explore_share=0),
     "no-exploiting": Auto(explore_share=math.inf),
     "no-thrift": Auto(thrift=0),
-    "no-climbing": Auto(patience=math.inf),
     "no-confirming": Auto(confirm_share=0, reserve_share=0),
 }
 

@@ -29,7 +29,6 @@ class Auto:
     confirm_share: float = 0.1
     reserve_share: float = 0.3
     thrift: float = 0.5
-    patience: float = 12  # trials
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
         return [(i, 0.0) for i in range(math.ceil(min(DESIGN, progress.max_trials / 3)))]
@@ -59,7 +58,6 @@ class Auto:
             or self._confirm(early, self.confirm_share * work - seconds["confirm"])
             or self._probe(early, progress)
             or self._rehearse(early, reserve, progress)
-            or self._climb(early, work, progress.budget)
         )
         if not proposal and seconds["explore"] >= self.explore_share * work:
             proposal = exploit(early, overhead, self.thrift * (1 - progress.used) ** 2)
@@ -88,16 +86,6 @@ class Auto:
         """See the full data once while there is time to recover from a surprise."""
         due = progress.used >= 1 / 3 and not (search.history.fraction == 1).any()
         return confirm(search, reserve / 2, 1.0) if due else None
-
-    def _climb(self, search: Search, work: float, budget: float) -> Proposal | None:
-        """The longer no larger size has been tried, the more that one may cost."""
-        fractions = search.history.fraction
-        largest, since = float(fractions.max()), len(fractions) - int(fractions.argmax())
-        if largest == 1 or since < self.patience:
-            return None
-        share = 0.15 * 2 ** min((since - self.patience) / 8, 99)
-        allowance = min(share * work, 0.01 * budget)
-        return confirm(search, allowance, STRIDE * largest, 2 * STRIDE * largest)
 
     def _retry(self, search: Search, work: float) -> Proposal | None:
         """Until more rows have been seen not to help."""
