@@ -2,7 +2,7 @@
 
 import itertools
 import multiprocessing
-import resource
+import re
 import subprocess
 from pathlib import Path
 from statistics import mean, median
@@ -126,7 +126,10 @@ def _many_candidates(device, count):
 
 
 def _with_peak(function, *arguments):
-    return function(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    """`getrusage` would count the parent's peak as well."""
+    taken = function(*arguments)
+    kibibytes = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return taken, int(kibibytes) / 2**20
 
 
 def memory(device, sizes, candidates):

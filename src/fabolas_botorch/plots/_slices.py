@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from torch import Tensor
 
+from fabolas_botorch.acquisition._gain import per_second
 from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, start
 from fabolas_botorch.tuning._result import Result
 
@@ -73,7 +74,9 @@ def plot_gain(run: Run, x: str | None = None, ax: Axes | None = None) -> Axes:
     result, ax = start(run, ax)
     (along,), search = _choose(result, {"x": x}), result._planner.search()
     rows, forbidden = _slice(result, [along])
-    rate = search.alpha(rows, result._overhead).cpu().numpy()
+    X = search.grid(rows)
+    alpha = per_second(search.gain(X), search.surrogate.seconds(X), result._overhead)
+    rate = alpha.view(len(rows), -1).cpu().numpy()
     rate[forbidden] = np.nan
     # Cells that are even on the log scale.
     sizes = np.log2(search.fractions.cpu().numpy())

@@ -1,7 +1,8 @@
 """One step's view of a run: the candidates, and what each would cost, tell and be worth."""
 
+import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -14,8 +15,9 @@ from fabolas_botorch.models._process import Process
 from fabolas_botorch.tuning._history import History
 from fabolas_botorch.tuning._surrogate import Surrogate
 
-POOL = 128  # configurations in each round of the search for expected improvement
-REPRESENTERS = 24
+# By the number of parameters: 1, 2, 3, and more.
+POOL = 32, 64, 96, 128  # configurations in each round of the search for expected improvement
+REPRESENTERS = 12, 16, 20, 24
 DRAWS = 256
 FANTASIES = 6
 MOST_PENDING = 64  # the latest of them are accounted for
@@ -47,9 +49,10 @@ class Search:
         return seconds.where(new & likely & (seconds <= self.seconds_left), math.inf)
 
     def alpha(self, rows: Tensor, overhead: float) -> Tensor:
-        """The paper's α: information about the optimum, per second."""
-        X = self.grid(rows)
-        return per_second(self.gain(X), self.surrogate.seconds(X), overhead).view(len(rows), -1)
+        """The paper's α: information about the optimum, per second. −∞ where no trial may run."""
+        seconds = self.seconds(rows)
+        alpha = per_second(self.gain(self.grid(rows)).view_as(seconds), seconds, overhead)
+        return alpha.where(seconds.isfinite(), -math.inf)
 
     def log_worth(self, rows: Tensor) -> Tensor:
         """The log of the expected improvement at s = 1 that a trial's result would reveal."""
@@ -57,10 +60,12 @@ class Search:
         mean, variance = self.loss.gap(with_fraction(X[:, :-1], 1.0), self.to_beat, X)
         return log_expected_improvement(-mean, variance).view(len(rows), -1)
 
-    def within(self, *, fraction: float = 0.0, seconds: float = math.inf) -> "Search":
-        """The same, for trials of at least that fraction and at most those seconds."""
-        fractions = self.fractions[self.fractions >= fraction]
-        return replace(self, fractions=fractions, seconds_left=min(seconds, self.seconds_left))
+    def within(self, least: float, most: float = 1.0, seconds: float = math.inf) -> "Search":
+        """The same, for trials between those fractions and of at most those seconds."""
+        search = copy.copy(self)  # what is cached holds for any sizes
+        search.fractions = self.fractions[(self.fractions >= least) & (self.fractions <= most)]
+        search.seconds_left = min(seconds, self.seconds_left)
+        return search
 
     def points(self, rows: Tensor, fractions: Tensor | float) -> Tensor:
         return with_fraction(self.history.space.features(rows), fractions)
@@ -101,12 +106,13 @@ class Search:
     def pool(self) -> tuple[Tensor, Tensor]:
         """Distinct rows and their log expected improvement at s = 1, the highest first."""
         space, random = self.history.space, self.random
+        count = POOL[: len(space.parameters)][-1]
         leaders = self.history.rows[self.surrogate.ranking[:8]]
-        nearby = space.neighbours(leaders, POOL, random)
-        rows = torch.cat([leaders, space.sample(POOL, random), nearby])
+        nearby = space.neighbours(leaders, count, random)
+        rows = torch.cat([leaders, space.sample(count, random), nearby])
         scores = self._log_improvement(rows)
         for _ in range(2):
-            nearby = space.neighbours(rows[scores.topk(min(6, len(rows))).indices], POOL, random)
+            nearby = space.neighbours(rows[scores.topk(min(6, len(rows))).indices], count, random)
             rows = torch.cat([rows, nearby])
             scores = torch.cat([scores, self._log_improvement(nearby)])
         keys, order = space.keys(rows).sort(stable=True)
@@ -119,7 +125,8 @@ class Search:
         """The incumbent, and rows drawn in proportion to their expected improvement."""
         (rows, scores), keys = self.pool, self.history.space.keys
         scores = scores.where(keys(rows) != keys(self.best_row), math.inf)
-        return rows[self.random.choose(scores, REPRESENTERS)]
+        count = REPRESENTERS[: len(self.history.space.parameters)][-1]
+        return rows[self.random.choose(scores, count)]
 
     @cached_property
     def gain(self) -> InformationGain:

@@ -49,6 +49,7 @@ class Tracker:
     members: int
     capacity: int
     sampled: int
+    pace: int = 64  # the number of trials at which each new one earns one transition
     least_scale: float = 0.0
     leniency: float = 0.0
     chains: Chains | None = None
@@ -61,7 +62,8 @@ class Tracker:
         y = (y - shift) / scale
         slack = (self.leniency * _excess(y, X[:, -1], TRUSTED * self.architecture.dims)).square()
         # The more there is, the less one more trial moves the posterior.
-        transitions = min(COLD_TRANSITIONS, (seen - self.seen) * 64 // max(32, min(seen, 256)))
+        earned = (seen - self.seen) * self.pace // max(self.pace // 2, min(seen, 256))
+        transitions = min(COLD_TRANSITIONS, earned)
         if self.chains is None or transitions > 0:
             evidence = Evidence(
                 self.architecture, X[: self.sampled], y[: self.sampled], slack=slack[: self.sampled]
@@ -119,7 +121,7 @@ class Fitter:
         loss = Architecture(dims, model.basis(epsilon=epsilon), model.residual)
         self.loss = Tracker(loss, members=8, capacity=256, sampled=128, leniency=model.leniency)
         self.cost = Tracker(
-            Architecture(dims, linear), members=4, capacity=96, sampled=64, least_scale=1
+            Architecture(dims, linear), members=4, capacity=96, sampled=64, pace=16, least_scale=1
         )
         self.success = Tracker(
             Architecture(dims, linear, True), members=4, capacity=192, sampled=64

@@ -52,7 +52,7 @@ class Auto:
             spare = search.seconds_left
         # Where only trials are scarce, the last ones double in size: together, two full runs.
         least = 0.5 ** (trials_left - 1) if math.isinf(progress.budget) else 0.0
-        early = search.within(fraction=least, seconds=spare)
+        early = search.within(least, seconds=spare)
         proposal = (
             self._retry(early, work)
             or self._confirm(early, self.confirm_share * work - seconds["confirm"])
@@ -97,7 +97,7 @@ class Auto:
 
 def _conclude(search: Search, overhead: float) -> Proposal | None:
     """Measure the incumbent on the full data, or once that is done, its likeliest rival."""
-    return confirm(search, math.inf, 1.0) or exploit(search.within(fraction=1), overhead, 0)
+    return confirm(search, math.inf, 1.0) or exploit(search.within(1.0), overhead, 0)
 
 
 def _seconds_by_purpose(history: History, overhead: float) -> dict[str, float]:

@@ -17,18 +17,16 @@ class Proposal(NamedTuple):
 
 
 def explore(search: Search, overhead: float) -> Proposal | None:
-    """Maximise α: among the representers and a few others, then around the best of those."""
-
-    def alpha(rows: Tensor) -> Tensor:
-        return search.alpha(rows, overhead).where(search.seconds(rows).isfinite(), -math.inf)
-
+    """Maximise α: among the representers and a few others, then nearby at the best size."""
     space = search.history.space
     rows = torch.cat([search.representers, space.sample(8, search.random)])
-    scores = alpha(rows)
+    scores = search.alpha(rows, overhead)
+    if not (best := _best(search, rows, scores, "explore")):
+        return None
     leaders = rows[scores.amax(1).topk(min(3, len(rows))).indices]
-    if len(nearby := space.neighbours(leaders, 16, search.random)):
-        rows, scores = torch.cat([rows, nearby]), torch.cat([scores, alpha(nearby)])
-    return _best(search, rows, scores, "explore")
+    rows = torch.cat([best.row[None], space.neighbours(leaders, 16, search.random)])
+    search = search.within(best.fraction, best.fraction)
+    return _best(search, rows, search.alpha(rows, overhead), "explore")
 
 
 def exploit(search: Search, overhead: float, thrift: float) -> Proposal | None:
