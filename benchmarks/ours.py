@@ -24,11 +24,9 @@ ABLATIONS = {
     "no-residual": Auto(replace(POWER_LAW, residual=False)),
     "paper-basis": Auto(replace(POWER_LAW, basis=LossBasis)),
     "no-leniency": Auto(replace(POWER_LAW, leniency=0)),
-    "no-caution": Auto(replace(POWER_LAW, caution=0)),
     "no-overhead-floor": Auto(overhead_share=0),
     "no-exploring": Auto(explore_share=0),
     "no-exploiting": Auto(explore_share=math.inf),
-    "no-thrift": Auto(thrift=0),
     "no-confirming": Auto(confirm_share=0, reserve_share=0),
 }
 

@@ -34,7 +34,6 @@ class LossModel:
     residual: bool
     warp: type[Warp] = Warp
     leniency: float = 0.0  # a poor result's extra noise, as a share of how poor it is
-    caution: float = 0.0  # standard deviations added to a predicted loss when trials are ranked
 
 
 @dataclass
@@ -148,7 +147,7 @@ class Fitter:
             mixed = _in_turn(failed.flip(0), important)
             success = fit(self.success, mixed, 2.0 * history.done - 1, len(mixed))
         ids = telling[: self.loss.capacity]
-        ranking, best = _rank(history, ids, loss, warped, self.model.caution)
+        ranking, best = _rank(history, ids, loss, warped)
         return Surrogate(warp, loss, cost, success, ranking, best, blind_size)
 
 
@@ -174,9 +173,7 @@ def _band(process: Process, X: Tensor) -> Tensor:
     return torch.stack([mean, mean - Z * sd, mean + Z * sd])
 
 
-def _rank(
-    history: History, ids: Tensor, loss: Process, warped: Tensor, caution: float
-) -> tuple[Tensor, Marginals]:
+def _rank(history: History, ids: Tensor, loss: Process, warped: Tensor) -> tuple[Tensor, Marginals]:
     """Order trials by their configuration's loss on the full data: measured, or else predicted."""
     rows, fraction = history.rows[ids], history.fraction[ids]
     at = loss.marginals(with_fraction(history.space.features(rows), 1.0))
@@ -185,7 +182,7 @@ def _rank(
         raise FloatingPointError("The predicted losses are not finite.")
     same = (history.keys[ids, None] == history.keys[ids]) & (fraction == 1)
     measured = (same * warped[ids]).sum(1) / same.sum(1)
-    score = measured.where(same.any(1), mean + caution * sd)
+    score = measured.where(same.any(1), mean)
     # A configuration that failed on more data than it ever worked on cannot be recommended.
     worked = history.largest_tried(rows, history.done)
     broke = history.largest_tried(rows, history.failed) > worked

@@ -12,7 +12,7 @@ from fabolas_botorch.tuning.strategies._base import Progress
 from fabolas_botorch.tuning.strategies._moves import Proposal, confirm, exploit, explore, retry
 
 # With the cost's basis, the log of the loss is linear in log s.
-POWER_LAW = LossModel(CostBasis, residual=True, leniency=0.7, caution=1.0)
+POWER_LAW = LossModel(CostBasis, residual=True, leniency=0.7)
 DESIGN = 8  # trials
 STRIDE = 3  # a confirmation takes at least this many times the rows, or it would tell little
 MARGIN = 1.25  # on a predicted cost, when time is kept for it
@@ -28,7 +28,6 @@ class Auto:
     explore_share: float = 0.5
     confirm_share: float = 0.1
     reserve_share: float = 0.3
-    thrift: float = 0.5
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
         return [(i, 0.0) for i in range(math.ceil(min(DESIGN, progress.max_trials / 3)))]
@@ -60,7 +59,7 @@ class Auto:
             or self._rehearse(early, reserve, progress)
         )
         if not proposal and seconds["explore"] >= self.explore_share * work:
-            proposal = exploit(early, overhead, self.thrift * (1 - progress.used) ** 2)
+            proposal = exploit(early, overhead)
         return proposal or explore(early, overhead) or _conclude(search, overhead)
 
     def _reserve(self, search: Search, progress: Progress) -> float:
@@ -97,7 +96,7 @@ class Auto:
 
 def _conclude(search: Search, overhead: float) -> Proposal | None:
     """Measure the incumbent on the full data, or once that is done, its likeliest rival."""
-    return confirm(search, math.inf, 1.0) or exploit(search.within(1.0), overhead, 0)
+    return confirm(search, math.inf, 1.0) or exploit(search.within(1.0), overhead)
 
 
 def _seconds_by_purpose(history: History, overhead: float) -> dict[str, float]:

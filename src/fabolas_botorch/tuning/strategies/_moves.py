@@ -29,16 +29,16 @@ def explore(search: Search, overhead: float) -> Proposal | None:
     return _best(search, rows, search.alpha(rows, overhead), "explore")
 
 
-def exploit(search: Search, overhead: float, thrift: float) -> Proposal | None:
+def exploit(search: Search, overhead: float) -> Proposal | None:
     """Give each candidate the size that is worth most per second, and take the worthiest.
 
-    Between candidates, seconds only count to the power `thrift`: good ones are often the dear ones.
+    Between candidates, seconds do not count: good ones are often the dear ones.
     """
     rows = torch.cat([search.pool[0][:8], search.representers])
     worth, seconds = search.log_worth(rows), (search.seconds(rows) + overhead).log()
     rate = worth - seconds
     chosen = (rate == rate.amax(1, keepdim=True)) & seconds.isfinite()
-    return _best(search, rows, (worth - thrift * seconds).where(chosen, -math.inf), "exploit")
+    return _best(search, rows, worth.where(chosen, -math.inf), "exploit")
 
 
 def confirm(search: Search, seconds: float, least: float, most: float = 1.0) -> Proposal | None:
