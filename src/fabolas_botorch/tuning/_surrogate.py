@@ -182,7 +182,8 @@ def _rank(history: History, ids: Tensor, loss: Process, warped: Tensor) -> tuple
         raise FloatingPointError("The predicted losses are not finite.")
     same = (history.keys[ids, None] == history.keys[ids]) & (fraction == 1)
     measured = (same * warped[ids]).sum(1) / same.sum(1)
-    score = measured.where(same.any(1), mean)
+    # The best of many predictions is too hopeful, so it must beat a measurement clearly.
+    score = measured.where(same.any(1), mean + sd * same.any())
     # A configuration that failed on more data than it ever worked on cannot be recommended.
     worked = history.largest_tried(rows, history.done)
     broke = history.largest_tried(rows, history.failed) > worked
