@@ -31,9 +31,10 @@ class Winners:
 
             return weigh(predicted, observed, self.starts).view(shape)
         distance = predicted.unsqueeze(2) - observed.unsqueeze(1)
+        out = None if distance.requires_grad else distance  # a second tensor this large is slow
         # Powers of 2 are the quicker, and the floor spares the slow path for underflow.
-        zero, spare = distance.new_zeros(()), None if distance.requires_grad else distance
-        weights = torch.addcmul(zero, distance, distance, value=-math.log2(math.e), out=spare)
+        zero = distance.new_zeros(())
+        weights = torch.addcmul(zero, distance, distance, value=-math.log2(math.e), out=out)
         weights = weights.clamp_min_(-100).exp2_().flatten(2).flatten(0, 1)
         sums = weights.new_zeros(self.counts.numel(), weights.shape[1])
         return sums.index_add_(0, self.segments, weights).view(shape)

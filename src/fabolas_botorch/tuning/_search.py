@@ -106,7 +106,7 @@ class Search:
     def pool(self) -> tuple[Tensor, Tensor]:
         """Distinct rows and their log expected improvement at s = 1, the highest first."""
         space, random = self.history.space, self.random
-        count = POOL[: len(space.parameters)][-1]
+        count = self._for_this_space(POOL)
         leaders = self.history.rows[self.surrogate.ranking[:8]]
         nearby = space.neighbours(leaders, count, random)
         rows = torch.cat([leaders, space.sample(count, random), nearby])
@@ -125,8 +125,7 @@ class Search:
         """The incumbent, and rows drawn in proportion to their expected improvement."""
         (rows, scores), keys = self.pool, self.history.space.keys
         scores = scores.where(keys(rows) != keys(self.best_row), math.inf)
-        count = REPRESENTERS[: len(self.history.space.parameters)][-1]
-        return rows[self.random.choose(scores, count)]
+        return rows[self.random.choose(scores, self._for_this_space(REPRESENTERS))]
 
     @cached_property
     def gain(self) -> InformationGain:
@@ -138,6 +137,9 @@ class Search:
             num_fantasies=FANTASIES,
             seed=0,
         )
+
+    def _for_this_space(self, counts: tuple[int, ...]) -> int:
+        return counts[min(len(self.history.space.parameters), len(counts)) - 1]
 
     def _log_improvement(self, rows: Tensor) -> Tensor:
         X = self.points(rows, 1.0)
