@@ -2,43 +2,48 @@
 
 import functools
 import math
-from dataclasses import replace
 
-from fabolas_botorch import Tuner
-from fabolas_botorch.kernels import LossBasis
-from fabolas_botorch.tuning._warp import Warp
+from fabolas_botorch import FabolasModel, Tuner
+from fabolas_botorch.kernels._bases import CostBasis, LossBasis, epsilon_for
+from fabolas_botorch.models._loss import loss_transform, make_lenient
 from fabolas_botorch.tuning.strategies import STRATEGIES
-from fabolas_botorch.tuning.strategies._auto import POWER_LAW, Auto
+from fabolas_botorch.tuning.strategies._auto import Auto
 
 
-class NoWarp(Warp):
-    def __call__(self, loss):
-        return loss
+def without(*, warp=True, basis=CostBasis, residual=True, lenient=True):
+    """`FabolasModel.for_losses`, with a part of it changed."""
 
-    def inverse(self, warped):
-        return warped
+    def make_model(X, loss):
+        transform = {"outcome_transform": loss_transform()} if warp else {}
+        in_s = {"basis": basis(epsilon=epsilon_for(X[:, -1])), "residual": residual}
+        model = FabolasModel(X, loss, **transform, **in_s)
+        if lenient:
+            make_lenient(model)
+        return model
+
+    return {"model": make_model}
 
 
 ABLATIONS = {
-    "no-warp": Auto(replace(POWER_LAW, warp=NoWarp)),
-    "no-residual": Auto(replace(POWER_LAW, residual=False)),
-    "paper-basis": Auto(replace(POWER_LAW, basis=LossBasis)),
-    "no-leniency": Auto(replace(POWER_LAW, leniency=0)),
-    "no-overhead-floor": Auto(overhead_share=0),
-    "no-exploring": Auto(explore_share=0),
-    "no-exploiting": Auto(explore_share=math.inf),
-    "no-confirming": Auto(confirm_share=0, reserve_share=0),
+    "no-warp": without(warp=False),
+    "no-residual": without(residual=False),
+    "paper-basis": without(basis=LossBasis),
+    "no-leniency": without(lenient=False),
+    "no-overhead-floor": {"strategy": Auto(overhead_grows=False)},
+    "no-exploring": {"strategy": Auto(explore_share=0)},
+    "no-exploiting": {"strategy": Auto(explore_share=math.inf)},
+    "no-confirming": {"strategy": Auto(confirm_share=0, reserve_share=0)},
 }
 
 
-def tune(problem, seed, evaluate, recommend, checks=None, *, strategy):
+def tune(problem, seed, evaluate, recommend, checks=None, **options):
     """`checks` is given a check of the incumbent's interval after every tenth trial."""
     tuner = Tuner(
         problem.space,
         min_fraction=problem.min_fraction,
         budget=problem.budget,
         seed=seed,
-        strategy=strategy,
+        **options,
     )
     while not tuner.finished:
         trial = tuner.ask()
@@ -50,7 +55,5 @@ def tune(problem, seed, evaluate, recommend, checks=None, *, strategy):
             checks.append({"held": held, "measured": tuner.result.measured_loss is not None})
 
 
-OURS = {
-    name: functools.partial(tune, strategy=strategy)
-    for name, strategy in (STRATEGIES | ABLATIONS).items()
-}
+OPTIONS = {name: {"strategy": name} for name in STRATEGIES} | ABLATIONS
+OURS = {name: functools.partial(tune, **options) for name, options in OPTIONS.items()}

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.problems import DEVELOPMENT, load_problem
 from benchmarks.scoring import Curve, load_runs
 from fabolas_botorch import Tuner
+from fabolas_botorch.tuning._tuner import clock_of
 
 WORKERS = 8
 
@@ -21,7 +22,7 @@ def run(problem, seed, workers, budget):
     def now():
         return training + time.process_time() - start
 
-    tuner._clock.follow_the_wall(now)
+    clock_of(tuner).follow_the_wall(now)
     running, curve = [], []
     while True:
         while len(running) < workers and not tuner.finished:

@@ -7,12 +7,12 @@ import pytest
 import torch
 from botorch.optim import optimize_acqf
 from ConfigSpace import ConfigurationSpace, EqualsCondition
+from fabolas_botorch.mcmc._model import potential
 
 from benchmarks import synthetic
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner, fit_mcmc, minimize
 from fabolas_botorch._random import Random
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
-from fabolas_botorch.mcmc._model import potential
 
 PRECISIONS = [(torch.float64, 1e-4), (torch.float32, 1e-2)]
 

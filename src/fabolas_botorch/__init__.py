@@ -2,14 +2,16 @@
 
 from fabolas_botorch._subsample import subsample
 from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
-from fabolas_botorch.mcmc._fit import MCMCReport, fit_mcmc
+from fabolas_botorch.acquisition._recommend import recommend
+from fabolas_botorch.mcmc._fit import fit_mcmc
+from fabolas_botorch.mcmc._report import MCMCReport
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._loss import FabolasModel
-from fabolas_botorch.tuning._history import Trial
 from fabolas_botorch.tuning._minimize import minimize
 from fabolas_botorch.tuning._result import Prediction, Result
-from fabolas_botorch.tuning._store import StorageError
 from fabolas_botorch.tuning._tuner import Tuner, TuningFinished
+from fabolas_botorch.tuning.records._history import Trial
+from fabolas_botorch.tuning.records._store import StorageError
 
 __all__ = [
     "EntropySearchPerCost",
@@ -24,5 +26,6 @@ __all__ = [
     "TuningFinished",
     "fit_mcmc",
     "minimize",
+    "recommend",
     "subsample",
 ]

@@ -3,6 +3,7 @@ import pytest
 import torch
 from botorch.models import AffineFidelityCostModel, SingleTaskGP
 from botorch.optim import optimize_acqf
+from fabolas_botorch.acquisition._beliefs import PosteriorBelief
 from scipy.integrate import quad
 from scipy.special import entr, ndtr
 from scipy.stats import norm, spearmanr
@@ -12,7 +13,6 @@ from benchmarks import synthetic
 from benchmarks.recount import recount
 from fabolas_botorch import EntropySearchPerCost, FabolasCostModel, FabolasModel, _chunks
 from fabolas_botorch.acquisition import _entropy_search
-from fabolas_botorch.acquisition._beliefs import PosteriorBelief
 from fabolas_botorch.acquisition._representers import log_expected_improvement
 
 X, LOSS, COST = synthetic.observations(20, 2)

@@ -1,13 +1,13 @@
 import pyro.poutine
 import pytest
 import torch
+from fabolas_botorch.mcmc._model import potential, pyro_model
 from torch.testing import assert_close
 
 from benchmarks import synthetic
 from fabolas_botorch import FabolasModel, fit_mcmc
 from fabolas_botorch._random import Random
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
-from fabolas_botorch.mcmc._model import potential, pyro_model
 
 X, LOSS, _ = synthetic.observations(20, 2)
 

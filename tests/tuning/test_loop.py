@@ -6,9 +6,9 @@ import time
 import numpy as np
 import pytest
 import torch
+from fabolas_botorch.tuning._surrogate import Fitter
 
 from fabolas_botorch import Trial, Tuner, TuningFinished, minimize
-from fabolas_botorch.tuning._surrogate import Fitter
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, bowl, distance, run
 
 

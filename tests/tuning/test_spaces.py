@@ -5,7 +5,7 @@ from scipy.stats import loguniform
 
 from fabolas_botorch import Tuner
 from fabolas_botorch._random import Random
-from fabolas_botorch.tuning._space import Space
+from fabolas_botorch.tuning.space._space import Space
 from tests.tuning.toys import REPEATABLE, advance, awkward, awkward_space, run
 
 CPU = torch.device("cpu")

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from fabolas_botorch.tuning._planner import Planner
 
 from fabolas_botorch import StorageError, Tuner
-from fabolas_botorch.tuning._planner import Planner
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, awkward, awkward_space, bowl, run
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -1,6 +1,5 @@
 import pytest
 import torch
-
 from fabolas_botorch.tuning._warp import Warp
 
 

@@ -1,7 +1,12 @@
 """FABOLAS's acquisition function, for BoTorch's optimisers."""
 
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Literal
+
 import torch
 from botorch.acquisition import AcquisitionFunction
+from botorch.acquisition.objective import PosteriorTransform, ScalarizedPosteriorTransform
 from botorch.models.model import Model
 from botorch.utils.transforms import is_ensemble
 from torch import Tensor
@@ -14,76 +19,101 @@ from fabolas_botorch._checks import (
     check_seconds,
     check_tensor,
 )
+from fabolas_botorch._engine.belief import Belief
+from fabolas_botorch._fidelities import FractionDim
 from fabolas_botorch._random import Random
-from fabolas_botorch.acquisition._beliefs import belief_of, seconds_of
-from fabolas_botorch.acquisition._gain import InformationGain, per_second
-from fabolas_botorch.acquisition._representers import (
-    log_expected_improvement,
-    perturb,
-    with_fraction,
+from fabolas_botorch.acquisition._cost import (
+    CostModel,
+    growing_overhead,
+    per_second,
+    seconds_of,
+    seconds_seen,
 )
+from fabolas_botorch.acquisition._domain import Box, Constraint, Listed
+from fabolas_botorch.acquisition._gain import InformationGain
+from fabolas_botorch.acquisition._improvement import Improvement
+from fabolas_botorch.acquisition._pending import awaiting
+from fabolas_botorch.acquisition._recommend import columns_of
+from fabolas_botorch.acquisition._representers import search_pool
+from fabolas_botorch.models._beliefs import PosteriorBelief, belief_of
 from fabolas_botorch.models._cost import FabolasCostModel
+from fabolas_botorch.models._members import training_inputs
 
-POOL = 1024  # configurations from which the representers are drawn: as many uniform as local
+POOL = 256  # configurations in each round of the search for representers
 
 
 class EntropySearchPerCost(AcquisitionFunction):
     """α(x, s) = E_y[KL(p_min after y at (x, s) ‖ p_min now)] / (c(x, s) + c_overhead).
 
-    It reads both models when it is built, so build a new one after each fit.
+    It reads both models when it is built, so build a new one after each fit or edit.
 
     Args:
         model: Any single-output BoTorch GP over (x, s); a point estimate or an ensemble.
-        cost_model: Any BoTorch model whose posterior mean is in seconds.
+        cost_model: A BoTorch model whose posterior mean is in seconds, a function from
+            `... x (d + 1)` to seconds `...`, or None for one second everywhere.
         bounds: `2 x (d + 1)`, including the range of s.
-        overhead: c_overhead, the optimiser's own seconds per step.
+        overhead: c_overhead, the optimiser's own seconds per step. "auto" grows with the seconds
+            that have been spent, so that the trials grow too.
         maximize: Whether larger values of the model are better.
         representers: `R x d` configurations, without s. By default `num_representers` are drawn,
-            in proportion to their expected improvement at s = 1.
+            in proportion to their expected improvement at s = 1, and rounded as the model's input
+            transform rounds.
+        candidate_set: `N x d`: the valid configurations, from which to draw the representers.
+        inequality_constraints: As for `optimize_acqf`. The representers meet them at s = 1.
+        posterior_transform: Turns the model's outputs into the one that is optimised.
         num_samples: Posterior draws for each member of the ensemble.
         num_fantasies: Quadrature nodes for the expectation over y.
         X_pending: `m x (d + 1)` points whose results are awaited.
-        fraction_dim: The column of s. By default a `FabolasModel`'s own, or else the last.
+        fraction_dim: The column of s, or several. By default a `FabolasModel`'s own, or the last.
         seed: Repeats the draws. By default it comes from torch's global generator.
     """
 
     def __init__(
         self,
         model: Model,
-        cost_model: Model,
+        cost_model: CostModel,
         bounds: Tensor,
-        overhead: float = 0.0,
+        overhead: float | Literal["auto"] = 0.0,
         maximize: bool = True,
         *,
         representers: Tensor | None = None,
+        candidate_set: Tensor | None = None,
+        inequality_constraints: Sequence[Constraint] | None = None,
+        posterior_transform: PosteriorTransform | None = None,
         num_representers: int = 50,
         num_samples: int = 1024,
         num_fantasies: int = 12,
         X_pending: Tensor | None = None,
-        fraction_dim: int | None = None,
+        fraction_dim: FractionDim | None = None,
         seed: int | None = None,
     ) -> None:
         super().__init__(model)
-        if fraction_dim is None:
-            fraction_dim = getattr(model, "fraction_dim", -1)
-        _check_model_and_bounds(model, bounds, fraction_dim)
-        check_seconds("overhead", overhead)
+        _check_model(model, posterior_transform)
+        _check_bounds(bounds, model, cost_model)
+        self._columns = columns = columns_of(model, fraction_dim, bounds.shape[-1])
+        columns_of(cost_model, list(columns.fidelities), len(columns))
+        check_fractions("The fraction's column of bounds", columns.fidelities_of(bounds))
         check_count("num_representers", num_representers, least=2)
         check_count("num_samples", num_samples, least=2)
         check_count("num_fantasies", num_fantasies, least=2)
-        self.cost_model, self.overhead, self.maximize = cost_model, overhead, maximize
-        self._columns = bounds.shape[-1]
-        self._column = fraction_dim % self._columns
-        self._belief, self._seconds = belief_of(model), seconds_of(cost_model)
+        self.cost_model, self.maximize, self._seconds = cost_model, maximize, seconds_of(cost_model)
+        self._belief, self._upwards = _objective(model, posterior_transform, maximize)
         self._random = Random(seed, bounds.device)
         self._num_samples, self._num_fantasies = num_samples, num_fantasies
+        if overhead == "auto":
+            spent = seconds_seen(cost_model, _tried(model, bounds))
+            overhead = growing_overhead(spent, len(columns.config))
+        check_seconds('overhead, unless it is "auto",', overhead)
+        self.overhead = overhead
         if representers is None:
-            representers = self._draw_representers(bounds, num_representers)
-        elif representers.ndim != 2 or len(representers) == 0:
-            raise ValueError(f"representers must be R x d, not {tuple(representers.shape)}.")
-        check_columns("representers (which leave out s)", representers, self._columns - 1)
-        check_finite("representers", representers)
-        self.representers = representers.detach().to(bounds)
+            domain = self._domain(bounds, candidate_set, inequality_constraints or [])
+            representers = self._draw_representers(domain, _tried(model, bounds), num_representers)
+        elif candidate_set is not None or inequality_constraints:
+            raise ValueError(
+                "candidate_set and inequality_constraints say where to draw representers, so they "
+                "cannot be given together with representers."
+            )
+        self.representers = self._configurations("representers", representers).to(bounds)
         self.set_X_pending(X_pending)
 
     @property
@@ -91,67 +121,137 @@ class EntropySearchPerCost(AcquisitionFunction):
         """The probability that each of the `representers` is the best on the full data."""
         return self._gain.p_min.mean(0).to(self.representers)
 
+    @property
+    def X_pending(self) -> Tensor | None:
+        return self._pending
+
+    @X_pending.setter
+    def X_pending(self, X: Tensor | None) -> None:
+        """BoTorch's wrappers assign to this, and do not call `set_X_pending`."""
+        if X is not None:
+            check_columns("X_pending", X, len(self._columns))
+            check_finite("X_pending", X)
+        self._pending = None if X is None else X.detach()
+        self._gain = self._gain_given(self._pending)
+
     def forward(self, X: Tensor) -> Tensor:
         """Nats per second: `batch_shape x 1 x (d + 1)` to `batch_shape`."""
         gain = self.information_gain(X)
-        seconds = self._seconds(X.reshape(-1, self._columns))
-        return per_second(gain, seconds.view_as(gain), self.overhead).to(X)
+        seconds = self._seconds(X.reshape(-1, X.shape[-1])).view(*gain.shape, -1).sum(-1)
+        return per_second(gain, seconds, X.shape[-2] * self.overhead).to(X)
 
     def information_gain(self, X: Tensor) -> Tensor:
-        """The numerator alone, in nats."""
-        check_columns("X", X, self._columns)
+        """The numerator alone, in nats.
+
+        It also takes one finished batch, `q x (d + 1)`, and adds up what each point would tell
+        with those before it pending.
+        """
+        check_columns("X", X, len(self._columns))
+        if X.ndim == 2 and len(X) > 1 and not X.requires_grad:
+            waiting = X[:0] if self._pending is None else self._pending.view(-1, X.shape[-1])
+            gains = (
+                self._gain_given(torch.cat([waiting, X[:i]]))(x[None]) for i, x in enumerate(X)
+            )
+            return torch.stack(list(gains)).sum(0).to(X)
         if X.ndim < 2 or X.shape[-2] != 1:
             raise ValueError(
                 f"X must be batch_shape x 1 x (d + 1), but has shape {tuple(X.shape)}. "
                 "For q > 1, call optimize_acqf with sequential=True."
             )
-        return self._gain(X.reshape(-1, self._columns)).reshape(X.shape[:-2] or (1,)).to(X)
+        return self._gain(X.reshape(-1, X.shape[-1])).reshape(X.shape[:-2] or (1,)).to(X)
 
-    def set_X_pending(self, X_pending: Tensor | None = None) -> None:
-        if X_pending is not None:
-            check_columns("X_pending", X_pending, self._columns)
-            check_finite("X_pending", X_pending)
-        super().set_X_pending(X_pending)
-        self._gain = InformationGain(
-            self._belief,
-            with_fraction(self.representers, 1.0, self._column),
-            None if X_pending is None else self.X_pending.reshape(-1, self._columns),
-            maximize=self.maximize,
+    def _gain_given(self, pending: Tensor | None) -> InformationGain:
+        pending = None if pending is None else pending.reshape(-1, len(self._columns))
+        return InformationGain(
+            awaiting(self._belief, pending),
+            self._columns.at_target(self.representers),
+            maximize=self._upwards,
             num_samples=self._num_samples,
             num_fantasies=self._num_fantasies,
             seed=self._random.seed,
         )
 
+    def _domain(
+        self, bounds: Tensor, candidate_set: Tensor | None, constraints: Sequence[Constraint]
+    ) -> Box | Listed:
+        transform = getattr(_first_gp(self.model), "input_transform", None)
+        box = Box(bounds, self._columns, transform, constraints)
+        if candidate_set is None:
+            return box
+        return Listed(box.feasible(self._configurations("candidate_set", candidate_set).to(bounds)))
+
     @torch.no_grad()
-    def _draw_representers(self, bounds: Tensor, count: int) -> Tensor:
-        low, high = bounds[:, torch.arange(self._columns, device=bounds.device) != self._column]
+    def _draw_representers(self, domain: Box | Listed, tried: Tensor, count: int) -> Tensor:
+        at_target, size = self._columns.at_target, max(POOL, count)
+        known = domain.valid(self._columns.config_of(tried))
+        known = known if len(known) else domain.sample(size, self._random)
+        if len(known) == 0:
+            raise ValueError("No valid configuration meets the inequality_constraints at s = 1.")
+        mean = self._belief.marginals(at_target(known)).mean.mean(0)
+        ranked = known[mean.argsort(descending=self._upwards, stable=True)]
+        improvement = Improvement(self._belief, at_target(ranked[:1]), self._upwards)
+        pool = search_pool(
+            domain, ranked, lambda x: improvement.expected(at_target(x)), size, self._random
+        )
+        return pool.representers(count, self._random)
 
-        def score(unit: Tensor) -> Tensor:
-            x = low.lerp(high, unit.to(low))
-            at = self._belief.marginals(with_fraction(x, 1.0, self._column))
-            mean = at.mean if self.maximize else -at.mean
-            return log_expected_improvement(mean - mean.amax(1, keepdim=True), at.variance)
-
-        pool = self._random.uniform(max(POOL // 2, count), len(low))
-        nearby = perturb(pool[score(pool).topk(16).indices], POOL // 2, self._random)
-        pool = torch.cat([pool, nearby]).unique(dim=0)
-        return low.lerp(high, pool[self._random.choose(score(pool), count)].to(low))
+    def _configurations(self, name: str, x: Tensor) -> Tensor:
+        check_tensor(name, x)
+        if x.ndim != 2 or len(x) == 0:
+            raise ValueError(f"{name} must have a configuration in each row, not {tuple(x.shape)}.")
+        check_columns(f"{name} (which leave out s)", x, len(self._columns.config))
+        check_finite(name, x)
+        return x.detach()
 
 
-def _check_model_and_bounds(model: Model, bounds: Tensor, fraction_dim: int) -> None:
+def _objective(
+    model: Model, transform: PosteriorTransform | None, maximize: bool
+) -> tuple[Belief, bool]:
+    """The belief about what is optimised, and whether more of it is better."""
+    if transform is None:
+        return belief_of(model), maximize
+    if type(transform) is ScalarizedPosteriorTransform and transform.weights.numel() == 1:
+        return belief_of(model), maximize == bool(transform.weights > 0)  # only its sign matters
+    return PosteriorBelief(partial(model.posterior, posterior_transform=transform)), maximize
+
+
+def _first_gp(model: Any) -> Any:
+    return model.models[0] if hasattr(model, "models") else model
+
+
+def _tried(model: Model, bounds: Tensor) -> Tensor:
+    gp = _first_gp(model)
+    return training_inputs(gp).to(bounds) if hasattr(gp, "train_inputs") else bounds[:0]
+
+
+def _check_model(model: Model, transform: PosteriorTransform | None) -> None:
     if isinstance(model, FabolasCostModel):
         raise TypeError("model must be the model of the loss: the cost model comes second.")
-    if model.num_outputs != 1:
-        raise ValueError(f"model must have one output, but has {model.num_outputs}.")
+    if model.num_outputs != 1 and transform is None:
+        raise ValueError(
+            f"model must have one output, or a posterior_transform, but has {model.num_outputs}."
+        )
+    weights = getattr(transform, "weights", None)
+    if weights is not None and (weights.numel() != model.num_outputs or not weights.any()):
+        raise ValueError(
+            f"posterior_transform must have {model.num_outputs} weights, one for each output and "
+            f"not all zero, but has {weights.tolist()}."
+        )
     if len(model.batch_shape) > is_ensemble(model):
         raise ValueError(f"model must not be batched, but has batch shape {model.batch_shape}.")
+
+
+def _check_bounds(bounds: Tensor, *models: Any) -> None:
     check_tensor("bounds", bounds)
     if bounds.ndim != 2 or len(bounds) != 2 or bounds.shape[1] < 2:
         raise ValueError(f"bounds must be 2 x (d + 1), but has shape {tuple(bounds.shape)}.")
-    if hasattr(model, "_architecture"):
-        check_columns("bounds", bounds, model._architecture.dims + 1)
+    for name, model in zip(("model", "cost_model"), models, strict=True):
+        if hasattr(model, "fraction_dim"):
+            columns = training_inputs(model).shape[-1]
+            if bounds.shape[1] != columns:
+                raise ValueError(
+                    f"bounds must have {columns} columns, as {name} does, not {bounds.shape[1]}."
+                )
     check_finite("bounds", bounds)
     if (bounds[0] > bounds[1]).any():
         raise ValueError("bounds are reversed: the first row must hold the lower ones.")
-    check_count("fraction_dim", fraction_dim, -bounds.shape[1], bounds.shape[1] - 1)
-    check_fractions("The fraction's column of bounds", bounds[:, fraction_dim])

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -38,7 +39,7 @@ class Basis(ABC):
     @abstractmethod
     def __call__(self, s: Tensor) -> Tensor: ...
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The number of features, k."""
         return self(torch.ones(1, device="cpu")).shape[-1]
@@ -77,5 +78,44 @@ class UserBasis(Basis):
         return features
 
 
-def as_basis(basis: BasisFunction, log_scale: bool = True) -> Basis:
-    return basis if isinstance(basis, Basis) else UserBasis(basis, log_scale=log_scale)
+class LearnedBasis(torch.nn.Module):
+    """A user's module as a basis. Being a module too, it shows GPyTorch the parameters inside.
+
+    In an ensemble each of them has the members in front, which the user's module need not expect.
+    """
+
+    def __init__(self, function: torch.nn.Module, log_scale: bool) -> None:
+        super().__init__()
+        self.function, self.log_scale, self.batch_shape = function, log_scale, torch.Size()
+        like = next(function.parameters())
+        self.size = UserBasis(function)(like.new_ones(1)).shape[-1]
+
+    def scale(self, s: Tensor) -> Tensor:
+        return UserBasis(self.function, log_scale=self.log_scale).scale(s)
+
+    def forward(self, s: Tensor) -> Tensor:
+        if not self.batch_shape:
+            return UserBasis(self.function)(s)
+
+        def for_one_member(parameters: dict[str, Tensor], s: Tensor) -> Tensor:
+            return UserBasis(partial(torch.func.functional_call, self.function, parameters))(s)
+
+        learned = {name: p for name, p in self.function.named_parameters() if p.requires_grad}
+        s = s.expand(*s.shape[:-2], *self.batch_shape, -1)
+        return torch.vmap(for_one_member, in_dims=(0, -2), out_dims=-3)(learned, s)
+
+
+AnyBasis = Basis | LearnedBasis
+
+
+def as_basis(basis: BasisFunction, log_scale: bool = True) -> AnyBasis:
+    if isinstance(basis, AnyBasis):
+        return basis
+    if isinstance(basis, torch.nn.Module) and list(basis.parameters()):
+        return LearnedBasis(basis, log_scale)
+    return UserBasis(basis, log_scale=log_scale)
+
+
+def epsilon_for(fractions: Tensor) -> float:
+    """An ε that makes the scale logarithmic over all of these fractions."""
+    return max(float(fractions.where(fractions > 0, 1.0).min()), SMALLEST_FRACTION) / 4

@@ -1,6 +1,7 @@
 """What the GPyTorch modules in s have in common."""
 
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from gpytorch import Module
@@ -12,11 +13,16 @@ def add_parameter(module: Module, name: str, shape: tuple[int, ...], prior: Prio
     """Register an unconstrained parameter at zero. Unlike GPyTorch's closures, these pickle."""
     module.register_parameter(name, torch.nn.Parameter(torch.zeros(shape)))
     if prior is not None and shape[-1] > 0:
-        module.register_prior(f"{name}_prior", prior, partial(_read, name), partial(_assign, name))
+        module.register_prior(f"{name}_prior", prior, Getter(name), partial(_assign, name))
 
 
-def _read(name: str, module: Module) -> Tensor:
-    return getattr(module, name)
+class Getter(NamedTuple):
+    """The closure of a prior that is on a parameter itself."""
+
+    name: str
+
+    def __call__(self, module: Module) -> Tensor:
+        return getattr(module, self.name)
 
 
 def _assign(name: str, module: Module, value: Tensor) -> None:

@@ -6,8 +6,8 @@ from gpytorch.kernels import Kernel
 from gpytorch.priors import Prior
 from torch import Tensor
 
-from fabolas_botorch.kernels._bases import Basis, LossBasis
-from fabolas_botorch.kernels._formulas import brownian
+from fabolas_botorch._engine.formulas import brownian
+from fabolas_botorch.kernels._bases import AnyBasis, LossBasis
 from fabolas_botorch.kernels._parameters import add_parameter, fractions
 
 
@@ -24,7 +24,7 @@ class ResidualKernel(Kernel):
     """
 
     def __init__(
-        self, basis: Basis | None = None, log_variance_prior: Prior | None = None, **kwargs: Any
+        self, basis: AnyBasis | None = None, log_variance_prior: Prior | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.basis = basis or LossBasis()

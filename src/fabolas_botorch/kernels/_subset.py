@@ -7,8 +7,8 @@ from gpytorch.kernels import Kernel
 from gpytorch.priors import Prior
 from torch import Tensor
 
+from fabolas_botorch._engine.formulas import below_diagonal, cholesky_factor, subset_covariance
 from fabolas_botorch.kernels._bases import BasisFunction, LossBasis, as_basis
-from fabolas_botorch.kernels._formulas import below_diagonal, cholesky_factor, subset_covariance
 from fabolas_botorch.kernels._parameters import add_parameter, fractions
 
 
@@ -19,7 +19,7 @@ class SubsetKernel(Kernel):
 
     Args:
         basis: `LossBasis()` (the default), `CostBasis()`, or a function from fractions `...` to
-            features `... x k`.
+            features `... x k`. The parameters of a `torch.nn.Module` are learned with the kernel's.
         covariance_prior: A prior over Σ, such as `LKJCovariancePrior`.
         log_diagonal_prior: A prior over the log of F's diagonal.
         off_diagonal_prior: A prior over F's entries below the diagonal.
@@ -35,7 +35,7 @@ class SubsetKernel(Kernel):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.basis = as_basis(basis or LossBasis())
+        self.basis = as_basis(LossBasis() if basis is None else basis)
         k = self.basis.size
         add_parameter(self, "log_diagonal", (*self.batch_shape, k), log_diagonal_prior)
         add_parameter(

@@ -1,1 +1,1 @@
-"""Integrating out the hyperparameters θ: one Pyro model, and two samplers of it."""
+"""Integrating out the hyperparameters θ: their density as a Pyro model, and two samplers of it."""

@@ -1,146 +1,211 @@
 """`fit_mcmc`: from a model to an ensemble."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+import warnings
+from copy import deepcopy
+from typing import Any, Literal, NamedTuple
 
 import torch
+from gpytorch.models import ExactGP
 from pyro.infer import MCMC, NUTS
-from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 from torch import Tensor
 
 from fabolas_botorch._checks import check_count
 from fabolas_botorch._random import Random
+from fabolas_botorch.mcmc._adaptation import TARGET_ACCEPTANCE, Adaptation
+from fabolas_botorch.mcmc._autograd import AutogradDensity
+from fabolas_botorch.mcmc._density import ClosedFormDensity, Density
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
-from fabolas_botorch.mcmc._model import potential, pyro_model
-from fabolas_botorch.models._base import SubsetGP
-from fabolas_botorch.models._evidence import Evidence
+from fabolas_botorch.mcmc._report import MCMCReport, block_sizes, make_report
+from fabolas_botorch.models._accelerate import normal_priors, translate
+from fabolas_botorch.models._ensemble import make_ensemble_capable
+from fabolas_botorch.models._members import Slot, assign, has_one_data_set, slots_of
 
+
+class Effort(NamedTuple):
+    chains: int
+    warmup_steps: int
+    draws: int
+
+
+COLD, WARM, FOR_NUTS = Effort(16, 60, 40), Effort(16, 2, 4), Effort(1, 200, 200)
 LEAPFROGS = 10
 
 
-@dataclass(frozen=True)
-class MCMCReport:
-    """How well the chains mixed. Each dict is keyed by block of hyperparameters.
+class LastFit(NamedTuple):
+    """Kept on a model, for the next fit to carry on from."""
 
-    Attributes:
-        samples: All draws after warm-up, unconstrained, `chains x draws x block size`.
-        r_hat: Split R-hat of each hyperparameter. Near 1 is good.
-        effective_sample_size: Of each hyperparameter, over all chains.
-        divergences: The number of divergent transitions after warm-up.
-    """
-
-    samples: dict[str, Tensor] = field(repr=False)
-    r_hat: dict[str, Tensor]
-    effective_sample_size: dict[str, Tensor]
-    divergences: int
-
-    @property
-    def max_r_hat(self) -> float:
-        return float(torch.cat(list(self.r_hat.values())).max())
-
-    @property
-    def min_effective_sample_size(self) -> float:
-        return float(torch.cat(list(self.effective_sample_size.values())).min())
-
-    def __repr__(self) -> str:
-        return (
-            f"MCMCReport(max_r_hat={self.max_r_hat:.2f}, min_effective_sample_size="
-            f"{self.min_effective_sample_size:.0f}, divergences={self.divergences})"
-        )
+    blocks: dict[str, int]
+    chains: Chains
 
 
 def fit_mcmc(
-    model: SubsetGP,
+    model: ExactGP,
     method: Literal["hmc", "nuts"] = "hmc",
     *,
     num_samples: int = 16,
     num_chains: int | None = None,
     warmup_steps: int | None = None,
     num_draws: int | None = None,
-    warm_start: SubsetGP | None = None,
+    leapfrog_steps: int | None = None,
+    max_observations: int | None = None,
+    warm_start: ExactGP | None = None,
     seed: int | None = None,
 ) -> MCMCReport:
     """Sample a model's hyperparameters, and make it an ensemble of them, in place.
 
+    It samples every parameter that requires a gradient, under the priors and constraints that are
+    registered on the model. One without a prior gets N(0, 3²) on an unconstrained scale: its value,
+    the log of its distance from a bound, or the logit of its place between two.
+
     Args:
-        model: A `FabolasModel` or `FabolasCostModel` with one output and no batch.
+        model: Any exact GP with one output and no batch.
         method: "hmc" runs all chains as one batch. "nuts" is Pyro's NUTS, the slow reference.
         num_samples: The size of the ensemble.
         num_chains: By default 16 for "hmc" (or as many as are carried on), and 1 for "nuts".
-        warmup_steps: Adapting transitions. By default 60, or 5 when warm, or 200 for "nuts".
-        num_draws: Kept transitions per chain. By default 40, or 10 when warm, or 200 for "nuts".
+        warmup_steps: Adapting transitions. By default 60, or 2 when warm, or 200 for "nuts".
+        num_draws: Kept transitions per chain. By default 40, or 4 when warm, or 200 for "nuts".
+            With 0, the ensemble is where the "hmc" chains stand after warm-up.
+        leapfrog_steps: The gradients in one "hmc" transition; 10 by default.
+        max_observations: Sample on only this many of the first observations, which bounds the
+            time. The ensemble is still conditioned on all.
         warm_start: A model whose "hmc" chains to carry on, such as the last step's. A model that
             was fitted before, or conditioned from one that was, carries on its own.
         seed: Repeats the fit. By default it is drawn from torch's global generator.
     """
-    if not isinstance(model, SubsetGP):
-        raise TypeError(f"model must be a FabolasModel or FabolasCostModel, not {type(model)}.")
-    if not model._has_one_data_set():
+    _check_model(model)
+    if method not in ("hmc", "nuts"):
+        raise ValueError(f'method must be "hmc" or "nuts", not {method!r}.')
+    if method == "nuts" and leapfrog_steps is not None:
+        raise ValueError('leapfrog_steps is for "hmc": "nuts" chooses its own.')
+    leapfrogs = LEAPFROGS if leapfrog_steps is None else leapfrog_steps
+    check_count("leapfrog_steps", leapfrogs)
+    if max_observations is not None:
+        check_count("max_observations", max_observations)
+    slots = slots_of(model)
+    sampled = _sampled(slots)
+    blocks, device = block_sizes(sampled), model.train_targets.device
+    chains = _carried_chains(model, blocks, warm_start, num_chains) if method == "hmc" else None
+    effort = _effort(method, chains, num_samples, num_chains, warmup_steps, num_draws)
+
+    density, random = density_of(model, sampled, max_observations), Random(seed, device)
+    chains = chains or Chains.start(*density.prior_region(), effort.chains, random)
+    if method == "nuts":
+        draws, divergences = _run_nuts(density, chains.theta, effort, random)
+    else:
+        kernel = BatchedHMC(density.potential, chains, random, leapfrogs)
+        draws, divergences = _run_hmc(kernel, effort)
+        chains = Chains(kernel.theta, kernel.adaptation)
+        model._last_fit = LastFit(blocks, chains)
+
+    pooled = draws.flatten(0, 1) if effort.draws else chains.theta
+    spread_out = torch.linspace(len(pooled) - 1, 0, num_samples, device=device).round().long()
+    values = dict(zip(sampled.values(), density.raw_values(pooled[spread_out]), strict=True))
+    values |= {s: s.rows()[0] for s in slots.values() if s.is_stacked and s not in values}
+    assign(model, values)
+    make_ensemble_capable(model)
+    return make_report(draws, blocks, divergences)
+
+
+def density_of(model: Any, sampled: dict[str, Slot], rows: int | None = None) -> Density:
+    """In closed form if the engine equals the model, priors and all."""
+    if hasattr(model, "input_transform"):  # as any fit would, let it learn its bounds
+        model.train().transform_inputs(model.train_inputs[0])
+    translation, slots = translate(model), list(sampled.values())
+    if translation is not None and list(translation.recipe.parameters()) == slots:
+        moments = normal_priors(model, slots)
+        if moments is not None:
+            return ClosedFormDensity(translation, *moments, rows)
+    return AutogradDensity(model, list(sampled), rows)
+
+
+def can_carry_on(model: ExactGP, source: ExactGP, num_chains: int) -> bool:
+    """Whether `source` has that many chains, over the same parameters as `model`."""
+    last: LastFit | None = getattr(source, "_last_fit", None)
+    if last is None or len(last.chains.theta) != num_chains:
+        return False
+    return last.blocks == block_sizes(_sampled(slots_of(model)))
+
+
+def _check_model(model: Any) -> None:
+    if not isinstance(model, ExactGP):
+        raise TypeError(f"model must be an exact GP, such as a FabolasModel, not {type(model)}.")
+    if getattr(model, "num_outputs", 1) != 1 or not has_one_data_set(model):
         raise ValueError(
             "model must have one output and no batch or fantasies: fit one model for each output, "
             "and join them in a ModelListGP."
         )
-    if method not in ("hmc", "nuts"):
-        raise ValueError(f'method must be "hmc" or "nuts", not {method!r}.')
-    chains = _carried_chains(model, warm_start, num_chains) if method == "hmc" else None
-    if method == "nuts":
-        defaults = 1, 200, 200
-    else:
-        defaults = (16, 60, 40) if chains is None else (len(chains.theta), 5, 10)
-    count, warmup, draws = (
-        default if given is None else given
-        for given, default in zip((num_chains, warmup_steps, num_draws), defaults, strict=True)
-    )
-    check_count("num_chains", count, least=2 if method == "hmc" else 1)
-    check_count("warmup_steps", warmup, least=0)
-    check_count("num_draws", draws, least=4)
-    check_count("num_samples", num_samples, most=count * draws)
-
-    evidence = model._evidence()
-    random = Random(seed, evidence.y.device)
-    if chains is None:
-        chains = Chains.start(evidence, count, random)
-    if method == "nuts":
-        theta, divergences = _run_nuts(evidence, chains.theta, warmup, draws, random.seed)
-    else:
-        kernel = BatchedHMC(potential(evidence), chains, random, LEAPFROGS)
-        mcmc = MCMC(kernel, draws, warmup, disable_progbar=True)
-        mcmc.run()
-        theta = mcmc.get_samples()["theta"].transpose(0, 1)
-        model._chains, divergences = kernel.chains, int(kernel.divergences.sum())
-
-    spread_out = torch.linspace(count * draws - 1, 0, num_samples, device=theta.device).long()
-    model._set_samples(theta.flatten(0, 1)[spread_out])
-
-    def by_block(values: Tensor) -> dict[str, Tensor]:
-        return {k: v for k, v in evidence.architecture.split(values).items() if v.numel()}
-
-    r_hat, size = split_gelman_rubin(theta), effective_sample_size(theta)
-    return MCMCReport(by_block(theta), by_block(r_hat), by_block(size), divergences)
+    for path, owner, prior, *_ in model.named_priors():
+        if getattr(owner, path.rpartition(".")[2]) is not prior:
+            message = f"model has {path} assigned, which GPyTorch ignores: call register_prior."
+            warnings.warn(message, stacklevel=3)
 
 
-def _carried_chains(model: SubsetGP, source: SubsetGP | None, count: int | None) -> Chains | None:
-    if source is not None and getattr(source, "_architecture", None) != model._architecture:
-        raise ValueError("warm_start must be a model with the same dimensions, basis and noise.")
-    chains = (model if source is None else source)._chains
-    if chains is None or count not in (None, len(chains.theta)):
+def _sampled(slots: dict[str, Slot]) -> dict[str, Slot]:
+    sampled = {path: slot for path, slot in slots.items() if slot.parameter.requires_grad}
+    if not sampled:
+        raise ValueError("model has nothing to sample: none of its parameters requires a gradient.")
+    for path, slot in slots.items():
+        if path not in sampled and (slot.rows() != slot.rows()[0]).any():
+            raise ValueError(f"model has {path} fixed, but its members disagree: set one value.")
+    return sampled
+
+
+def _carried_chains(
+    model: Any, blocks: dict[str, int], source: Any, count: int | None
+) -> Chains | None:
+    last: LastFit | None = getattr(model if source is None else source, "_last_fit", None)
+    if source is not None:
+        if not isinstance(source, ExactGP):
+            raise TypeError(f"warm_start must be a model, not {type(source)}.")
+        if blocks != (last.blocks if last else block_sizes(_sampled(slots_of(source)))):
+            raise ValueError("warm_start must be a model with the same parameters to sample.")
+    if last is None or last.blocks != blocks or count not in (None, len(last.chains.theta)):
         return None
-    return Chains(*(part.to(model.train_targets.device) for part in chains))
+    (theta, adaptation), device = last.chains, model.train_targets.device
+    if theta.device != device:
+        return Chains(theta.to(device), Adaptation(adaptation.scale.to(device)))
+    return Chains(theta, deepcopy(adaptation))
+
+
+def _effort(method: str, chains: Chains | None, num_samples: int, *given: int | None) -> Effort:
+    if method == "nuts":
+        default = FOR_NUTS
+    elif chains is None:
+        default = COLD
+    else:
+        default = WARM._replace(chains=len(chains.theta))
+    effort = Effort(*(usual if n is None else n for n, usual in zip(given, default, strict=True)))
+    check_count("num_chains", effort.chains, least=2 if method == "hmc" else 1)
+    check_count("warmup_steps", effort.warmup_steps, least=0)
+    check_count("num_draws", effort.draws, least=0 if method == "hmc" else 4)
+    check_count("num_samples", num_samples)
+    if given[-1] is None:  # draw on until there are enough
+        effort = effort._replace(draws=max(effort.draws, -(-num_samples // effort.chains)))
+    check_count("num_samples", num_samples, most=effort.chains * max(effort.draws, 1))
+    return effort
+
+
+def _run_hmc(kernel: BatchedHMC, effort: Effort) -> tuple[Tensor, int]:
+    if effort.draws == 0:
+        if effort.warmup_steps:
+            kernel.warm_up(effort.warmup_steps)
+        return kernel.theta[:, None][:, :0], 0
+    mcmc = MCMC(kernel, effort.draws, effort.warmup_steps, disable_progbar=True)
+    mcmc.run()
+    return mcmc.get_samples()["theta"].transpose(0, 1), int(kernel.divergences.sum())
 
 
 def _run_nuts(
-    evidence: Evidence, starts: Tensor, warmup: int, draws: int, seed: int
+    density: Density, starts: Tensor, effort: Effort, random: Random
 ) -> tuple[Tensor, int]:
     samples, divergences = [], 0
-    devices = [starts.device] if starts.is_cuda else []
-    with torch.random.fork_rng(devices), torch.enable_grad():  # Pyro uses the global generators
-        # `torch.manual_seed` would also reseed the GPUs that were not forked.
-        on_gpu = [torch.cuda.default_generators[device.index] for device in devices]
-        for generator in (torch.default_generator, *on_gpu):
-            generator.manual_seed(seed)
+    with random.as_global(), torch.enable_grad():
         for start in starts:
-            mcmc = MCMC(NUTS(pyro_model), draws, warmup, {"theta": start}, disable_progbar=True)
-            mcmc.run(evidence)
+            kernel = NUTS(density.pyro_model, target_accept_prob=TARGET_ACCEPTANCE)
+            mcmc = MCMC(
+                kernel, effort.draws, effort.warmup_steps, {"theta": start}, disable_progbar=True
+            )
+            mcmc.run()
             samples.append(mcmc.get_samples()["theta"])
             divergences += len(mcmc.diagnostics()["divergences"]["chain 0"])
     return torch.stack(samples), divergences

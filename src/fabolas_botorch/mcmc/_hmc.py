@@ -1,6 +1,7 @@
 """Hamiltonian Monte Carlo with all chains in one tensor, and no wait for the host."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import torch
@@ -8,86 +9,83 @@ from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
 from torch import Tensor
 
 from fabolas_botorch._random import Random
-from fabolas_botorch.mcmc._model import Potential
-from fabolas_botorch.models._evidence import Evidence
+from fabolas_botorch.mcmc._adaptation import Adaptation
 
-TARGET_ACCEPTANCE = 0.8
+Potential = Callable[[Tensor], tuple[Tensor, Tensor]]  # θ → −log density, and its gradient
+
 DIVERGENCE = 1000.0  # the energy error that Pyro's NUTS also calls a divergence
-MEMORY = 0.9  # of the running variances, per transition
+START_SPREAD = 0.3  # of the prior's
+FIRST_SCALE = 0.5  # likewise
+# A step is this many times the shared size. That keeps a trajectory from matching a period of the
+# target, and lets a chain out of a place that is too narrow for the others' step.
+JITTER = 0.4, 1.4
+LOST = 10.0  # nats above the best chain's energy, beyond one for each dimension
 
 
 class Chains(NamedTuple):
     """All that one fit hands to the next. One new observation barely moves any of it."""
 
     theta: Tensor  # H x D
-    step_size: Tensor  # H x 1
-    theta_variance: Tensor  # D
-    gradient_variance: Tensor  # D
+    adaptation: Adaptation
 
     @classmethod
-    def start(cls, evidence: Evidence, count: int, random: Random) -> Self:
-        mean, sd = evidence.architecture.prior_moments(evidence.y)
-        theta = mean + 0.3 * sd * random.normal(count, len(mean))
-        return cls(theta, mean.new_full((count, 1), 0.1), 0.25 * sd**2, 4 / sd**2)
-
-    @property
-    def scale(self) -> Tensor:
-        """The root of the inverse mass. For a Gaussian either variance gives it; both, sooner."""
-        return (self.theta_variance / self.gradient_variance) ** 0.25
+    def start(cls, centre: Tensor, spread: Tensor, count: int, random: Random) -> Self:
+        theta = centre + START_SPREAD * spread * random.normal(count, len(centre))
+        return cls(theta, Adaptation(FIRST_SCALE * spread))
 
 
 class BatchedHMC(MCMCKernel):
     """A Pyro kernel whose one site, "theta", holds a chain in each row.
 
-    It adapts step sizes and a diagonal mass during warm-up. A proposal whose covariance does not
-    factorise has infinite energy, and so is rejected.
+    A proposal whose covariance does not factorise has infinite energy, and so is rejected.
     """
 
     def __init__(
         self, potential: Potential, chains: Chains, random: Random, leapfrogs: int
     ) -> None:
-        self.potential, self.chains, self.random = potential, chains, random
-        self.leapfrogs = leapfrogs
+        self.potential, self.random, self.leapfrogs = potential, random, leapfrogs
+        self.theta, self.adaptation = chains
         self.transforms: dict = {}  # tells Pyro that θ is unconstrained
 
     def setup(self, warmup_steps: int) -> None:
         self.warmup_left = warmup_steps
-        self.energy, self.gradient = self.potential(self.chains.theta)
+        self.energy, self.gradient = self.potential(self.theta)
         self.divergences = torch.zeros_like(self.energy)
 
     @property
     def initial_params(self) -> dict[str, Tensor]:
-        return {"theta": self.chains.theta}
+        return {"theta": self.theta}
 
     def diagnostics(self) -> dict[str, Tensor]:
         return {"divergences": self.divergences}
 
     def sample(self, params: dict[str, Tensor]) -> dict[str, Tensor]:
-        start = params["theta"]
+        start, adaptation = params["theta"], self.adaptation
         momentum = self.random.normal(*start.shape)
-        # Jitter keeps a trajectory from matching a period of the target.
-        step = self.chains.step_size * (0.6 + 0.8 * self.random.uniform(len(start), 1))
-        theta, energy, gradient, final = self._leapfrog(start, momentum, step * self.chains.scale)
+        size = adaptation.trial_step if self.warmup_left else adaptation.settled_step
+        jitter = JITTER[0] + (JITTER[1] - JITTER[0]) * self.random.uniform(len(start), 1)
+        step = size * jitter * adaptation.scale
+        theta, energy, gradient, final = self._leapfrog(start, momentum, step)
         error = energy - self.energy + 0.5 * (final.square() - momentum.square()).sum(-1)
         error = error.nan_to_num(math.inf)
         acceptance = error.neg().exp().clamp_max(1)
         accepted = self.random.uniform(len(start)) < acceptance
+        self.theta = theta.where(accepted[:, None], start)
         self.energy = energy.where(accepted, self.energy)
         self.gradient = gradient.where(accepted[:, None], self.gradient)
-        self.chains = self.chains._replace(theta=theta.where(accepted[:, None], start))
-        if self.warmup_left > 0:
+        if self.warmup_left:
             self.warmup_left -= 1
-            self._adapt(acceptance)
+            self._restart_lost_chains()
+            adaptation.update(acceptance, self.theta, self.gradient)
         else:
             self.divergences += error > DIVERGENCE
-        return {"theta": self.chains.theta}
+        return {"theta": self.theta}
 
-    def warm_up(self, transitions: int) -> Chains:
+    def warm_up(self, transitions: int) -> None:
         """Adapt and move, without the cost of a `pyro.infer.MCMC` that would keep no sample."""
         self.setup(transitions)
         for _ in range(transitions):
             self.sample(self.initial_params)
-        return self.chains
 
     def _leapfrog(
         self, theta: Tensor, momentum: Tensor, step: Tensor
@@ -99,23 +97,10 @@ class BatchedHMC(MCMCKernel):
             energy, gradient = self.potential(theta)
         return theta, energy, gradient, momentum.addcmul(step, gradient, value=-0.5)
 
-    def _adapt(self, acceptance: Tensor) -> None:
-        theta, step_size, theta_variance, gradient_variance = self.chains
-        step_size = (step_size * (0.5 * (acceptance[:, None] - TARGET_ACCEPTANCE)).exp()).clamp_max(
-            1
-        )
-        # Energies spread by about √(D/2), so a chain this far above the best is lost: restart it.
+    def _restart_lost_chains(self) -> None:
+        """Energies spread by about √(D/2), so a chain far above that is in a mode with no mass."""
         lowest, best = self.energy.min(0)
-        lost = self.energy > lowest + 10 + theta.shape[-1]
-        source = best.where(lost, torch.arange(len(theta), device=theta.device))
-        theta, self.energy, self.gradient = (
-            theta[source],
-            self.energy[source],
-            self.gradient[source],
-        )
-        self.chains = Chains(
-            theta,
-            step_size[source],
-            theta_variance.lerp(theta.var(0), 1 - MEMORY),
-            gradient_variance.lerp(self.gradient.nan_to_num(0, 0, 0).var(0), 1 - MEMORY),
-        )
+        lost = self.energy > lowest + LOST + self.theta.shape[-1]
+        source = best.where(lost, torch.arange(len(lost), device=lost.device))
+        self.theta, self.energy = self.theta[source], self.energy[source]
+        self.gradient = self.gradient[source]

@@ -1,12 +1,5 @@
-"""The two Gaussian processes over (x, s).
+"""The two Gaussian processes over (x, s), as BoTorch models. `_engine` has the notation.
 
-Notation, here and in the layers above:
-    X       points: a configuration x in the unit cube, then the plain fraction s
-    u       s on the basis's scale
-    θ       all hyperparameters, unconstrained, as one vector
-    H       samples of θ; always the first dimension
-    n, d    observations, and columns of x
-
-`_prior`, `_evidence` and `_process` are the mathematics, on plain tensors. `_base` and its two
-subclasses present the same processes to BoTorch.
+A model means what its modules say. `_beliefs` reads any model for the layers above: through the
+engine if `_accelerate` can translate it, and through `posterior` if not.
 """

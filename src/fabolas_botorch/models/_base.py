@@ -1,29 +1,34 @@
-"""What the loss and cost models share: their GPyTorch modules, and turning into an ensemble."""
+"""What the loss and cost models share: the kernel, the mean and the noise."""
 
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, Self
 
 import torch
+from botorch.acquisition.objective import PosteriorTransform
 from botorch.models import SingleTaskGP
-from botorch.models.transforms import Standardize
 from botorch.models.transforms.input import InputTransform
+from botorch.posteriors import Posterior
 from botorch.utils.datasets import SupervisedDataset
-from gpytorch import Module
 from gpytorch.constraints import Positive
-from gpytorch.kernels import Kernel, MaternKernel
-from gpytorch.priors import LogNormalPrior, NormalPrior
+from gpytorch.kernels import Kernel, MaternKernel, ProductKernel
+from gpytorch.likelihoods import FixedNoiseGaussianLikelihood, Likelihood
+from gpytorch.means import Mean
 from torch import Tensor
 
-from fabolas_botorch._checks import check_count, check_finite, check_fractions, check_tensor
-from fabolas_botorch.kernels import Basis, ResidualKernel, SubsetKernel
-from fabolas_botorch.models._evidence import Evidence
-from fabolas_botorch.models._modules import BasisMean, KeepFraction, SubsetLikelihood, SubsetNoise
-from fabolas_botorch.models._prior import Architecture
-from fabolas_botorch.models._process import Process
+from fabolas_botorch._checks import check_finite, check_fractions, check_tensor
+from fabolas_botorch._fidelities import Columns, FractionDim
+from fabolas_botorch.kernels import ResidualKernel, SubsetKernel
+from fabolas_botorch.kernels._bases import AnyBasis
+from fabolas_botorch.models._ensemble import EnsembleMixin
+from fabolas_botorch.models._keep_fraction import KeepFraction
+from fabolas_botorch.models._modules import BasisMean, ConfigKernel, SubsetLikelihood, SubsetNoise
+from fabolas_botorch.models._priors import DefaultPriors
 
 
-def check_training_data(train_X: Tensor, **targets: Tensor | None) -> None:
+def check_training_data(
+    train_X: Tensor, fraction_dim: FractionDim, **targets: Tensor | None
+) -> Columns:
     check_tensor("train_X", train_X)
     if train_X.ndim < 2 or train_X.shape[-1] < 2 or train_X.shape[-2] < 1:
         raise ValueError(
@@ -41,14 +46,17 @@ def check_training_data(train_X: Tensor, **targets: Tensor | None) -> None:
                 f"{tuple(train_X.shape)}, but has shape {tuple(values.shape)}."
             )
         check_finite(name, values)
+    columns = Columns.of(fraction_dim, train_X.shape[-1])
+    for column in columns.fidelities:
+        check_fractions(f"Column {column} of train_X", train_X[..., column])
+    return columns
 
 
-class SubsetGP(SingleTaskGP):
-    """Matérn 5/2 in x times `SubsetKernel` in s, with a mean and a noise that depend on s."""
+class SubsetGP(EnsembleMixin, SingleTaskGP):
+    """A kernel in x times a `SubsetKernel` in each fidelity, with a mean and a noise in those."""
 
     _supports_batched_models = False  # BoTorch's converters between lists and batches
     _original_train_inputs: Tensor | None
-    _chains: Any = None  # where `fit_mcmc` left off
 
     def __init__(
         self,
@@ -57,52 +65,34 @@ class SubsetGP(SingleTaskGP):
         train_Yvar: Tensor | None,
         outcome_transform: Any,
         input_transform: InputTransform | None,
-        fraction_dim: int,
-        basis: Basis,
-        residual: bool,
+        *,
+        columns: Columns,
+        basis: AnyBasis,
+        residual: bool = False,
+        covar_module: Kernel | None = None,
+        mean_module: Mean | None = None,
+        likelihood: Likelihood | None = None,
     ) -> None:
-        columns = train_X.shape[-1]
-        check_count("fraction_dim", fraction_dim, -columns, columns - 1)
-        column = fraction_dim % columns
-        check_fractions(f"Column {column} of train_X", train_X[..., column])
-        architecture = Architecture(columns - 1, basis, residual, learn_noise=train_Yvar is None)
-        _, batch_shape = self.get_batch_dimensions(train_X, train_Y)
-        others = [i for i in range(columns) if i != column]
-
-        def prior(name: str, family: type = NormalPrior) -> Any:
-            means, sd = architecture.priors[name]
-            return family(train_X.new_tensor(means), train_X.new_full((len(means),), sd))
-
-        in_x = MaternKernel(
-            nu=2.5,
-            ard_num_dims=columns - 1,
-            active_dims=others,
-            batch_shape=batch_shape,
-            lengthscale_prior=prior("log_lengthscale", LogNormalPrior),
-            lengthscale_constraint=Positive(transform=torch.exp, inv_transform=torch.log),
-        )
-        placement = {"active_dims": [column], "batch_shape": batch_shape}
-        in_s = SubsetKernel(basis, None, prior("log_diagonal"), prior("off_diagonal"), **placement)
-        if residual:
-            in_s = in_s + ResidualKernel(basis, prior("log_residual"), **placement)
-        likelihood = None
-        if architecture.learn_noise:
-            noise = SubsetNoise(basis, column, prior("noise_weights"), batch_shape)
-            likelihood = SubsetLikelihood(noise)
         if input_transform is not None and not isinstance(input_transform, KeepFraction):
-            input_transform = KeepFraction(input_transform, column)
+            input_transform = KeepFraction(input_transform, columns, train_X)
+        seen = columns if input_transform is None else input_transform.after
+        parts = _Parts(train_X, self.get_batch_dimensions(train_X, train_Y)[1], seen, basis)
+        in_x = parts.matern() if covar_module is None else ConfigKernel(covar_module, seen.config)
+        in_s = [parts.kernel_in(column, residual) for column in seen.fidelities]
+        if likelihood is None and train_Yvar is None:
+            likelihood = parts.likelihood()
         super().__init__(
             train_X,
             train_Y,
             train_Yvar,
             likelihood=likelihood,
-            covar_module=in_x * in_s,
-            mean_module=BasisMean(basis, column, prior("mean_weights"), batch_shape),
+            covar_module=ProductKernel(in_x, *in_s),
+            mean_module=parts.mean() if mean_module is None else mean_module,
             outcome_transform=outcome_transform,
             input_transform=input_transform,
         )
-        self.fraction_dim, self._architecture = column, architecture
-        self._set_theta(architecture.prior_moments(train_X)[0].expand(*batch_shape, -1))
+        first, *others = columns.fidelities
+        self.fraction_dim = [first, *others] if others else first
 
     @classmethod
     def construct_inputs(
@@ -112,126 +102,124 @@ class SubsetGP(SingleTaskGP):
         **options: Any,
     ) -> dict[str, Any]:
         """The constructor's arguments, from what Ax passes."""
-        if not fidelity_features or len(fidelity_features) != 1:
+        if not fidelity_features:
             raise ValueError(
-                "fidelity_features must name exactly one column, the fraction: in Ax, mark that "
-                f"parameter with is_fidelity=True. Got {fidelity_features}."
+                "fidelity_features must name the fraction's column: in Ax, mark that parameter "
+                "with is_fidelity=True."
             )
         inputs = super().construct_inputs(training_data)
-        return inputs | {"fraction_dim": fidelity_features[0]} | options
+        return inputs | {"fraction_dim": fidelity_features} | options
 
-    @property
-    def batch_shape(self) -> torch.Size:
-        if self._is_ensemble:
-            return torch.broadcast_shapes(self._input_batch_shape, self.covar_module.batch_shape)
-        return self._input_batch_shape
+    def posterior(
+        self,
+        X: Tensor,
+        output_indices: list[int] | None = None,
+        observation_noise: bool | Tensor = False,
+        posterior_transform: PosteriorTransform | None = None,
+    ) -> Posterior:
+        noise = self._noise_with_slack()
+        if observation_noise is True and noise is not None:  # new observations have no slack
+            points = X.unsqueeze(-3) if self._is_ensemble else X
+            observation_noise = noise.at(self.eval().transform_inputs(points)).unsqueeze(-1)
+        return super().posterior(X, output_indices, observation_noise, posterior_transform)
 
     def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: Any) -> Self:
-        if self.prediction_strategy is None:  # GPyTorch updates caches that only predicting makes
-            self.posterior(X)
-        if self._is_ensemble:
-            if Y.ndim == X.ndim:  # one value for all members, not one each as in a fantasy
-                Y = Y.unsqueeze(-3).expand(*Y.shape[:-2], self.batch_shape[-1], -1, -1)
-            X = X.unsqueeze(-3).expand(*X.shape[:-2], self.batch_shape[-1], -1, -1)
-        return super().condition_on_observations(X, Y, **kwargs)
+        model = super().condition_on_observations(X, Y, **kwargs)
+        noise = model._noise_with_slack()
+        if noise is not None:
+            noise.slack = torch.nn.functional.pad(noise.slack, (0, X.shape[-2]))
+            model.prediction_strategy = None  # whose update took the new points for the old ones
+        return model
 
     def subset_output(self, idcs: list[int]) -> Self:
         """BoTorch's own would mistake the priors for batched parameters."""
         model = deepcopy(self)
         if idcs == list(range(self.num_outputs)):
             return model
-        kept = idcs if len(idcs) > 1 else idcs[0]
-        X, y = self.train_inputs[0][..., kept, :, :], self.train_targets[..., kept, :]
+        kept, batch = idcs if len(idcs) > 1 else idcs[0], self._aug_batch_shape
+        outputs = (*[slice(None)] * (len(batch) - 1), kept)
+        X, y = self.train_inputs[0][outputs], self.train_targets[outputs]
         model._num_outputs, model._aug_batch_shape = len(idcs), y.shape[:-1]
         model.set_train_data(X, y, strict=False)
-        model._set_theta(self._theta()[..., kept, :])
+        for part in (model.covar_module, model.mean_module, model.likelihood):
+            _keep_outputs(part, batch, outputs, y.shape[:-1])
         if self._original_train_inputs is not None:
-            model._original_train_inputs = self._original_train_inputs[..., kept, :, :]
+            model._original_train_inputs = self._original_train_inputs[outputs]
         if hasattr(self, "outcome_transform"):
             model.outcome_transform = self.outcome_transform.subset_output(idcs)
-        if not self._architecture.learn_noise:
-            model.likelihood.noise = self.likelihood.noise[..., kept, :]
+        if isinstance(self.likelihood, FixedNoiseGaussianLikelihood):
+            model.likelihood.noise = self.likelihood.noise_covar.noise[outputs]
         return model
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:
-        """Load a point estimate, or an ensemble of any size."""
-        saved, own = state_dict.get("mean_module.weights"), self.mean_module.weights
-        single = self.num_outputs == 1 and (self._is_ensemble or own.ndim == 1)
-        if saved is not None and single and saved.shape[:-1] != own.shape[:-1]:
-            self._set_samples(own.new_zeros(*saved.shape[:-1], self._theta().shape[-1]))
-        super().load_state_dict(state_dict, *args, **kwargs)
+        """Where the state holds nothing of a learnable basis, the basis stays as it is."""
+        of_basis = {key: value for key, value in self.state_dict().items() if ".basis." in key}
+        super().load_state_dict({**of_basis, **state_dict}, *args, **kwargs)
 
-    def _slots(self) -> dict[str, tuple[Module, str]]:
-        """The module and the parameter that hold each block of θ."""
-        kernels = {type(module): module for module in self.covar_module.modules()}
-        slots = {
-            "log_lengthscale": (kernels[MaternKernel], "raw_lengthscale"),
-            "log_diagonal": (kernels[SubsetKernel], "log_diagonal"),
-            "off_diagonal": (kernels[SubsetKernel], "off_diagonal"),
-            "mean_weights": (self.mean_module, "weights"),
-        }
-        if self._architecture.residual:
-            slots["log_residual"] = (kernels[ResidualKernel], "log_variance")
-        if self._architecture.learn_noise:
-            slots["noise_weights"] = (self.likelihood.noise_covar, "weights")
-        return slots
+    def _noise_with_slack(self) -> Any:
+        noise = getattr(self.likelihood, "noise_covar", None)
+        return noise if isinstance(noise, SubsetNoise) and noise.slack is not None else None
 
-    def _theta(self) -> Tensor:
-        blocks = {name: getattr(*slot).detach() for name, slot in self._slots().items()}
-        blocks["log_lengthscale"] = blocks["log_lengthscale"].squeeze(-2)
-        return self._architecture.join(blocks)
 
-    def _set_theta(self, theta: Tensor) -> None:
-        blocks = self._architecture.split(theta.to(self.train_targets))
-        blocks["log_lengthscale"] = blocks["log_lengthscale"].unsqueeze(-2)
-        for name, (module, attribute) in self._slots().items():
-            setattr(module, attribute, torch.nn.Parameter(blocks[name].contiguous().clone()))
-        for module in self.covar_module.modules():
-            if isinstance(module, Kernel):
-                module.batch_shape = theta.shape[:-1]
-        self._clear_cache()
+class _Parts:
+    """Makes the default modules, with each parameter at the centre of its prior."""
 
-    def _set_samples(self, theta: Tensor) -> None:
-        """Become an ensemble of θ's rows, or a point estimate if θ is one vector."""
-        X, y, noise = self._observations()
-        self._set_theta(theta)
-        self._is_ensemble = self._is_fully_bayesian = theta.ndim > 1
-        # Conditioning gave each old member a copy of the data.
-        self._input_batch_shape = self._aug_batch_shape = torch.Size()
-        self.set_train_data(X, y, strict=False)
-        if noise is not None:
-            self.likelihood.noise = noise
-        if self._original_train_inputs is not None:
-            self._original_train_inputs = self._original_train_inputs.reshape(-1, *X.shape)[0]
+    def __init__(
+        self, like: Tensor, batch_shape: torch.Size, columns: Columns, basis: AnyBasis
+    ) -> None:
+        self.priors, self.batch_shape = DefaultPriors(like), batch_shape
+        self.columns, self.basis = columns, basis
 
-    def _observations(self) -> tuple[Tensor, Tensor, Tensor | None]:
-        """X, y and the known noise, without an ensemble's dimension."""
-        X, y = self.train_inputs[0], self.train_targets
-        n = y.shape[-1]
-        noise = None if self._architecture.learn_noise else self.likelihood.noise.reshape(-1, n)[0]
-        return X.reshape(-1, *X.shape[-2:])[0], y.reshape(-1, n)[0], noise
+    def matern(self) -> Kernel:
+        dims = len(self.columns.config)
+        prior = self.priors.lengthscale(dims)
+        kernel = MaternKernel(
+            nu=2.5,
+            ard_num_dims=dims,
+            active_dims=self.columns.config,
+            batch_shape=self.batch_shape,
+            lengthscale_prior=prior,
+            lengthscale_constraint=Positive(transform=torch.exp, inv_transform=torch.log),
+        )
+        return _centred(kernel, raw_lengthscale=prior)
 
-    def _has_one_data_set(self) -> bool:
-        """False for several outputs, batches of data and fantasies."""
-        y = self.train_targets
-        return y.ndim == 1 or (self._is_ensemble and y.ndim == 2 and bool((y == y[0]).all()))
+    def kernel_in(self, column: int, residual: bool) -> Kernel:
+        placement = {"active_dims": [column], "batch_shape": self.batch_shape}
+        diagonal = self.priors.log_diagonal(self.basis.size)
+        below = self.priors.off_diagonal(self.basis.size)
+        subset = SubsetKernel(self.basis, None, diagonal, below, **placement)
+        subset = _centred(subset, log_diagonal=diagonal, off_diagonal=below)
+        if not residual:
+            return subset
+        prior = self.priors.log_residual()
+        return subset + _centred(ResidualKernel(self.basis, prior, **placement), log_variance=prior)
 
-    def _fraction_last(self, X: Tensor) -> Tensor:
-        before, s, after = X.tensor_split([self.fraction_dim, self.fraction_dim + 1], dim=-1)
-        return torch.cat([before, after, s], dim=-1)
+    def mean(self) -> Mean:
+        fidelities = self.columns.fidelities
+        prior = self.priors.mean_weights(self.basis.size * len(fidelities))
+        return _centred(BasisMean(self.basis, fidelities, prior, self.batch_shape), weights=prior)
 
-    def _evidence(self) -> Evidence:
-        self.eval()  # in which `train_inputs` is transformed
-        X, y, noise = self._observations()
-        return Evidence(self._architecture, self._fraction_last(X), y, noise)
+    def likelihood(self) -> Likelihood:
+        fidelities = self.columns.fidelities
+        prior = self.priors.noise_weights(len(fidelities))
+        noise = SubsetNoise(self.basis, fidelities, prior, self.batch_shape)
+        return SubsetLikelihood(_centred(noise, weights=prior))
 
-    def _process(self) -> Process:
-        """The posterior on plain tensors, as it stands now. It undoes a `Standardize` only."""
-        evidence, shift, scale = self._evidence(), 0.0, 1.0
-        if isinstance(standardize := getattr(self, "outcome_transform", None), Standardize):
-            shift, scale = standardize.means.squeeze(), standardize.stdvs.squeeze()
 
-        def transform(X: Tensor) -> Tensor:
-            return self._fraction_last(self.transform_inputs(X))
+def _centred(module: Any, **priors: Any) -> Any:
+    for name, prior in priors.items():
+        parameter = getattr(module, name)
+        parameter.data = prior.loc.expand_as(parameter).clone()
+    return module
 
-        return Process(evidence, torch.atleast_2d(self._theta()), shift, scale, transform)
+
+def _keep_outputs(module: Any, batch: torch.Size, outputs: tuple, kept: torch.Size) -> None:
+    for name, parameter in list(module.named_parameters(recurse=False)):
+        if parameter.shape[: len(batch)] == batch:
+            values = parameter.detach()[outputs].clone()
+            setattr(module, name, torch.nn.Parameter(values, parameter.requires_grad))
+    if getattr(module, "batch_shape", None) == batch:
+        module.batch_shape = kept
+    for name, child in module.named_children():
+        if name != "basis":  # all outputs share it
+            _keep_outputs(child, batch, outputs, kept)

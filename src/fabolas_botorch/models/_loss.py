@@ -1,23 +1,36 @@
 """The model of the loss, or of any score, over (x, s)."""
 
-from typing import Any
+import math
+from typing import Any, Self
 
-from botorch.acquisition.objective import PosteriorTransform
+from botorch.models.transforms import ChainedOutcomeTransform, Standardize
 from botorch.models.transforms.input import InputTransform
-from botorch.posteriors import GPyTorchPosterior, Posterior
-from botorch.posteriors.fully_bayesian import GaussianMixturePosterior
 from botorch.utils.types import DEFAULT
+from gpytorch.kernels import Kernel
+from gpytorch.likelihoods import Likelihood
+from gpytorch.means import Mean
 from torch import Tensor
 
-from fabolas_botorch.kernels._bases import BasisFunction, LossBasis, as_basis
+from fabolas_botorch._fidelities import Columns, FractionDim
+from fabolas_botorch.kernels._bases import (
+    BasisFunction,
+    CostBasis,
+    LossBasis,
+    as_basis,
+    epsilon_for,
+)
 from fabolas_botorch.models._base import SubsetGP, check_training_data
+from fabolas_botorch.models._warp import LossWarp
+
+LENIENCY = 0.7  # the extra noise of a poor result, as a share of how poor it is
+TRUSTED = 3  # results for each dimension, the best for their size, that get no extra noise
 
 
 class FabolasModel(SubsetGP):
     """A `SingleTaskGP` with the kernel Matérn52(x, x') · φ(s)ᵀ Σ φ(s').
 
     `fit_gpytorch_mll` gives it a point estimate. `fit_mcmc` makes it an ensemble, whose posterior
-    has the members in dimension −3.
+    has the members in dimension −3. The defaults are the paper's; `for_losses` is the tuner's model.
 
     Args:
         train_X: `batch_shape x n x (d + 1)`: a configuration in the unit cube, and the plain
@@ -27,11 +40,15 @@ class FabolasModel(SubsetGP):
             noise that depends on s.
         outcome_transform: `Standardize` by default, which the priors assume.
         input_transform: Applied to every column but s.
-        fraction_dim: The column of s.
+        fraction_dim: The column of s, or the columns of several fidelities. Each is in [0, 1], with
+            its target at 1, and has a factor φᵀΣφ of its own.
         basis: φ; `LossBasis` by default. A function of your own maps plain fractions `...` to
-            features `... x k`.
+            features `... x k`. The parameters of a `torch.nn.Module` are learned.
         log_scale: Whether s enters on a log scale. A `Basis` object carries its own choice.
         residual: Whether to add a `ResidualKernel` to the kernel in s.
+        covar_module: The kernel in x, in place of Matérn 5/2. It sees the configuration's columns.
+        mean_module: In place of φ(s)ᵀw. It sees all columns.
+        likelihood: In place of the noise that depends on s.
     """
 
     def __init__(
@@ -42,40 +59,87 @@ class FabolasModel(SubsetGP):
         outcome_transform: Any = DEFAULT,
         input_transform: InputTransform | None = None,
         *,
-        fraction_dim: int = -1,
+        fraction_dim: FractionDim = -1,
         basis: BasisFunction | None = None,
         log_scale: bool = True,
         residual: bool = False,
+        covar_module: Kernel | None = None,
+        mean_module: Mean | None = None,
+        likelihood: Likelihood | None = None,
     ) -> None:
-        check_training_data(train_X, train_Y=train_Y, train_Yvar=train_Yvar)
+        columns = check_training_data(train_X, fraction_dim, train_Y=train_Y, train_Yvar=train_Yvar)
         if train_Yvar is not None and (train_Yvar < 0).any():
             raise ValueError("train_Yvar holds variances, which cannot be negative.")
-        basis = as_basis(basis or LossBasis(log_scale=log_scale), log_scale)
+        if train_Yvar is not None and likelihood is not None:
+            raise ValueError("train_Yvar and likelihood each set the noise: give one of them.")
         super().__init__(
             train_X,
             train_Y,
             train_Yvar,
             outcome_transform,
             input_transform,
-            fraction_dim,
-            basis,
-            residual,
+            columns=columns,
+            basis=as_basis(LossBasis(log_scale=log_scale) if basis is None else basis, log_scale),
+            residual=residual,
+            covar_module=covar_module,
+            mean_module=mean_module,
+            likelihood=likelihood,
         )
 
-    def posterior(
-        self,
-        X: Tensor,
-        output_indices: list[int] | None = None,
-        observation_noise: bool | Tensor = False,
-        posterior_transform: PosteriorTransform | None = None,
-    ) -> Posterior:
-        if not self._is_ensemble:
-            return super().posterior(X, output_indices, observation_noise, posterior_transform)
-        if isinstance(observation_noise, Tensor) and observation_noise.ndim == X.ndim:
-            observation_noise = observation_noise.unsqueeze(-3)
-        members = super().posterior(
-            X.unsqueeze(-3), output_indices, observation_noise, posterior_transform
+    @classmethod
+    def for_losses(
+        cls,
+        train_X: Tensor,
+        train_loss: Tensor,
+        *,
+        input_transform: InputTransform | None = None,
+        fraction_dim: FractionDim = -1,
+        covar_module: Kernel | None = None,
+    ) -> Self:
+        """The tuner's model of validation losses, where lower is better.
+
+        It is Gaussian on a log-like scale, on which a loss follows a power law in s, give or take
+        a `ResidualKernel`. Its `posterior` is in the units of `train_loss`, and so is skewed.
+
+        Args:
+            train_X, input_transform, fraction_dim, covar_module: As for the constructor.
+            train_loss: `n x 1`, of any sign and size.
+        """
+        columns = check_training_data(train_X, fraction_dim, train_loss=train_loss)
+        if train_loss.shape[1:] != (1,):
+            raise ValueError(f"train_loss must be n x 1, but has shape {tuple(train_loss.shape)}.")
+        model = cls(
+            train_X,
+            train_loss,
+            outcome_transform=loss_transform(),
+            input_transform=input_transform,
+            fraction_dim=fraction_dim,
+            basis=CostBasis(epsilon=epsilon_for(columns.fidelities_of(train_X))),
+            residual=True,
+            covar_module=covar_module,
         )
-        if isinstance(members, GPyTorchPosterior):
-            return GaussianMixturePosterior(members.distribution)
-        return members  # no longer Gaussian, after a transform such as `Log`
+        make_lenient(model)
+        return model
+
+
+def loss_transform() -> ChainedOutcomeTransform:
+    return ChainedOutcomeTransform(warp=LossWarp(), standardize=Standardize(1))
+
+
+def make_lenient(model: FabolasModel) -> None:
+    """Give poor results more noise, or a cliff beside the optimum would drag the prediction there."""
+    X = model.train_inputs[0]
+    columns = Columns.of(model.fraction_dim, X.shape[-1])
+    excess = _excess(model.train_targets, columns.size_of(X), TRUSTED * len(columns.config))
+    model.likelihood.noise_covar.slack = (LENIENCY * excess).square()
+
+
+def _excess(y: Tensor, size: Tensor, trusted: int) -> Tensor:
+    """How far each loss is above the lowest up to its size, beyond the `trusted` nearest ones.
+
+    It is 0 at the largest size: if no size were believed, a poor configuration would be tried again
+    and again.
+    """
+    gap = y - y.where(size <= size[:, None], math.inf).amin(1)
+    excess = (gap - gap.sort().values[:trusted][-1]).clamp_min(0)
+    return excess.where(size < size.max(), 0.0)

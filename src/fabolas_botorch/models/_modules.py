@@ -1,10 +1,11 @@
-"""The mean, noise and input transform of the BoTorch models."""
+"""The mean and the noise of the models, and the wrapper around a user's kernel."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from botorch.models.transforms.input import InputTransform
 from gpytorch.distributions import MultivariateNormal
+from gpytorch.kernels import Kernel
 from gpytorch.lazy import LazyEvaluatedKernelTensor
 from gpytorch.likelihoods import _GaussianLikelihoodBase
 from gpytorch.likelihoods.noise_models import Noise
@@ -13,26 +14,66 @@ from gpytorch.priors import Prior
 from linear_operator.operators import DiagLinearOperator
 from torch import Tensor
 
-from fabolas_botorch.kernels import Basis
+from fabolas_botorch._engine.formulas import linear, log_linear_noise
+from fabolas_botorch.kernels._bases import AnyBasis
 from fabolas_botorch.kernels._parameters import add_parameter
-from fabolas_botorch.models._prior import basis_mean, subset_noise
+
+
+class ConfigKernel(Kernel):
+    """Shows `base_kernel` the configuration's columns alone, without changing that kernel."""
+
+    def __init__(self, base_kernel: Kernel, columns: Sequence[int]) -> None:
+        super().__init__(active_dims=columns)
+        self.base_kernel = base_kernel
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Any:
+        return self.base_kernel(x1, x2, diag=diag, **params)
 
 
 class BasisMean(Mean):
-    def __init__(self, basis: Basis, column: int, prior: Prior, batch_shape: torch.Size) -> None:
+    """φ(s)ᵀw, summed over the fidelities. Unlike a constant, it keeps the trend in s everywhere."""
+
+    def __init__(
+        self, basis: AnyBasis, columns: Sequence[int], prior: Prior, batch_shape: torch.Size
+    ) -> None:
         super().__init__()
-        self.basis, self.column = basis, column
-        add_parameter(self, "weights", (*batch_shape, basis.size), prior)
+        self.basis, self.columns, self.batch_shape = basis, columns, batch_shape
+        add_parameter(self, "weights", (*batch_shape, basis.size * len(columns)), prior)
+
+    def features(self, X: Tensor) -> Tensor:
+        return torch.cat([self.basis(X[..., column]) for column in self.columns], dim=-1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return basis_mean(self.basis(x[..., self.column]), self.weights)
+        return linear(self.features(x), self.weights)
 
 
 class SubsetNoise(Noise):
-    def __init__(self, basis: Basis, column: int, prior: Prior, batch_shape: torch.Size) -> None:
+    """The variance exp(w₀ + w₁(1 − u)), with a w₁ for each fidelity: w₁ > 0 makes subsets noisier.
+
+    `slack` is a further variance for each training point. As with GPyTorch's fixed noise, a call
+    is taken to be about the training points if it has as many.
+    """
+
+    slack: Tensor | None
+
+    def __init__(
+        self, basis: AnyBasis, columns: Sequence[int], prior: Prior, batch_shape: torch.Size
+    ) -> None:
         super().__init__()
-        self.basis, self.column = basis, column
-        add_parameter(self, "weights", (*batch_shape, 2), prior)
+        self.basis, self.columns = basis, columns
+        add_parameter(self, "weights", (*batch_shape, 1 + len(columns)), prior)
+        self.register_buffer("slack", None, persistent=False)  # it belongs to the data
+
+    def features(self, X: Tensor) -> Tensor:
+        shortfalls = [1 - self.basis.scale(X[..., column]) for column in self.columns]
+        return torch.stack([torch.ones_like(shortfalls[0]), *shortfalls], dim=-1)
+
+    def at(self, X: Tensor) -> Tensor:
+        """The variance of new observations."""
+        return log_linear_noise(self.features(X), self.weights)
+
+    def at_target(self) -> Tensor:
+        return self.at(self.weights.new_ones(1, max(self.columns) + 1))
 
     def forward(
         self, *inputs: Any, shape: torch.Size, noise: Tensor | None = None
@@ -40,10 +81,12 @@ class SubsetNoise(Noise):
         if noise is not None:
             return DiagLinearOperator(noise)
         if inputs:  # GPyTorch passes X, or a list that holds it
-            s = (inputs[0] if isinstance(inputs[0], Tensor) else inputs[0][0])[..., self.column]
+            noise = self.at(inputs[0] if isinstance(inputs[0], Tensor) else inputs[0][0])
         else:
-            s = self.weights.new_ones(shape)
-        return DiagLinearOperator(subset_noise(self.basis.scale(s), self.weights))
+            noise = self.at_target() * self.weights.new_ones(shape)
+        if self.slack is not None and len(self.slack) == shape[-1]:
+            noise = noise + self.slack
+        return DiagLinearOperator(noise)
 
 
 class SubsetLikelihood(_GaussianLikelihoodBase):
@@ -51,8 +94,7 @@ class SubsetLikelihood(_GaussianLikelihoodBase):
 
     @property
     def noise(self) -> Tensor:
-        weights = self.noise_covar.weights
-        return subset_noise(weights.new_ones(1), weights)
+        return self.noise_covar.at_target()
 
     def marginal(
         self, function_dist: MultivariateNormal, *inputs: Any, **kwargs: Any
@@ -62,33 +104,3 @@ class SubsetLikelihood(_GaussianLikelihoodBase):
         if not inputs and isinstance(covariance, LazyEvaluatedKernelTensor):
             inputs = (covariance.x1,)
         return super().marginal(function_dist, *inputs, **kwargs)
-
-
-class KeepFraction(InputTransform):
-    """Applies a transform but restores s: normalised, the largest size seen would become 1."""
-
-    transform_on_train = transform_on_eval = transform_on_fantasize = True
-
-    def __init__(self, inner: InputTransform, column: int) -> None:
-        super().__init__()
-        self.inner, self.column = inner, column
-        self.is_one_to_many = inner.is_one_to_many
-
-    def transform(self, X: Tensor) -> Tensor:
-        return self._restore(self.inner(X), X)
-
-    def untransform(self, X: Tensor) -> Tensor:
-        return self._restore(self.inner.untransform(X), X)
-
-    def preprocess_transform(self, X: Tensor) -> Tensor:
-        return self._restore(self.inner.preprocess_transform(X), X)
-
-    def _restore(self, transformed: Tensor, X: Tensor) -> Tensor:
-        if transformed.shape[-1] != X.shape[-1]:
-            raise ValueError(
-                "input_transform must keep the columns of train_X, so that s is found."
-            )
-        if transformed.shape[-2] != X.shape[-2]:  # perturbations repeat each point
-            X = X.repeat_interleave(transformed.shape[-2] // X.shape[-2], dim=-2)
-        is_fraction = torch.arange(X.shape[-1], device=X.device) == self.column
-        return X.where(is_fraction, transformed)

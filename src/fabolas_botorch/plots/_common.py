@@ -6,19 +6,20 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogFormatter
 
-from fabolas_botorch.tuning._result import Result
+from fabolas_botorch.tuning._result import Result, state_of
+from fabolas_botorch.tuning._run import RunState
 from fabolas_botorch.tuning._tuner import Tuner
 
 Run = Result | Tuner
 
 
-def start(run: Run, ax: Axes | None) -> tuple[Result, Axes]:
+def start(run: Run, ax: Axes | None) -> tuple[RunState, Axes]:
     result = run.result if isinstance(run, Tuner) else run
     if not isinstance(result, Result):
         raise TypeError(f"run must be a Result or a Tuner, not {type(run)}.")
-    if result._planner.surrogate is None:
+    if (state := state_of(result)).models is None:
         raise ValueError("run has no result to draw yet.")
-    return result, ax or plt.subplots(layout="constrained")[1]
+    return state, ax or plt.subplots(layout="constrained")[1]
 
 
 def show_fractions(ax: Axes, which: str) -> None:

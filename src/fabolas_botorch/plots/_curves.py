@@ -8,15 +8,16 @@ from matplotlib.axes import Axes
 from torch import Tensor
 
 from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, start
-from fabolas_botorch.tuning._result import Result
+from fabolas_botorch.tuning._run import RunState
+from fabolas_botorch.tuning.records._frames import row_of
 
 
 def plot_loss_curve(
     run: Run, config: Mapping[str, Any] | None = None, ax: Axes | None = None
 ) -> Axes:
     """The predicted loss of `config`, by default the best, out to the full data."""
-    result, ax = start(run, ax)
-    band = _draw(result, config, ax, "loss")
+    state, ax = start(run, ax)
+    band = _draw(state, config, ax, "loss")
     scale_losses(ax, band)
     ax.set_ylabel("loss")
     return ax
@@ -26,21 +27,21 @@ def plot_cost_curve(
     run: Run, config: Mapping[str, Any] | None = None, ax: Axes | None = None
 ) -> Axes:
     """The predicted seconds of `config`, by default the best, out to the full data."""
-    result, ax = start(run, ax)
-    _draw(result, config, ax, "cost")
+    state, ax = start(run, ax)
+    _draw(state, config, ax, "cost")
     ax.set(yscale="log", ylabel="seconds")
     return ax
 
 
-def _draw(result: Result, config: Mapping[str, Any] | None, ax: Axes, what: str) -> Tensor:
-    history, search = result._history, result._planner.search()
-    row = result._row(result.best_config if config is None else config)
+def _draw(state: RunState, config: Mapping[str, Any] | None, ax: Axes, what: str) -> Tensor:
+    history, space = state.history, state.history.space
+    row = row_of(state.best_config if config is None else config, space)
     fractions = np.geomspace(min(float(history.fraction.min()), 0.5), 1, 64)
-    X = search.points(row.expand(len(fractions), -1), history.space.tensor(fractions.tolist()))
-    band = getattr(search.surrogate, f"{what}_band")(X).cpu()
+    X = space.points(row.expand(len(fractions), -1), space.tensor(fractions.tolist()))
+    band = getattr(state.models, f"{what}_band")(X).cpu()
     (line,) = ax.plot(fractions, band[0], label="predicted")
     ax.fill_between(fractions, *band[1:], color=line.get_color(), alpha=0.2, label="90% interval")
-    own = history.done & (history.keys == history.space.keys(row))
+    own = history.done & (history.keys == space.keys(row))
     if own.any():
         measured = history.fraction[own].cpu(), getattr(history, what)[own].cpu()
         ax.scatter(*measured, color="black", s=20, label="measured", zorder=3)

@@ -3,12 +3,17 @@
 from matplotlib.axes import Axes
 
 from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, start
+from fabolas_botorch.tuning.records._frames import to_frame
 
 
 def plot_incumbent(run: Run, ax: Axes | None = None) -> Axes:
     """The incumbent's full-data loss as it was predicted at the time, and the measured ones."""
-    result, ax = start(run, ax)
-    told = result.trials.dropna(subset="elapsed").sort_values("elapsed")
+    state, ax = start(run, ax)
+    told = (
+        to_frame(state.history.records, state.history.space)
+        .dropna(subset="elapsed")
+        .sort_values("elapsed")
+    )
     predicted, full = told.incumbent_predicted_loss, told[told.fraction == 1].dropna(subset="loss")
     ax.step(told.elapsed, predicted, where="post", label="predicted for the incumbent")
     if len(full):
@@ -21,8 +26,8 @@ def plot_incumbent(run: Run, ax: Axes | None = None) -> Axes:
 
 def plot_sizes(run: Run, ax: Axes | None = None) -> Axes:
     """Each trial's size at the time that it ended, and why it was run."""
-    result, ax = start(run, ax)
-    told = result.trials.dropna(subset="elapsed")
+    state, ax = start(run, ax)
+    told = to_frame(state.history.records, state.history.space).dropna(subset="elapsed")
     for purpose, trials in told[told.status == "done"].groupby("purpose", sort=False):
         ax.scatter(trials.elapsed, trials.fraction, s=20, alpha=0.8, label=purpose)
     if len(failed := told[told.status == "failed"]):

@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from torch import Tensor
 
-from fabolas_botorch.acquisition._gain import per_second
 from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, start
-from fabolas_botorch.tuning._result import Result
+from fabolas_botorch.tuning._run import RunState
+from fabolas_botorch.tuning.strategies._candidates import Candidates
 
 STEPS = 48
 
@@ -16,8 +16,8 @@ STEPS = 48
 class _Along:
     """One parameter as an axis."""
 
-    def __init__(self, result: Result, index: int) -> None:
-        self.space, self.index = result._history.space, index
+    def __init__(self, state: RunState, index: int) -> None:
+        self.space, self.index = state.history.space, index
         self.parameter = p = self.space.parameters[index]
         spaced = (np.geomspace if p.log else np.linspace)(p.lower, p.upper, STEPS)
         self.numbers = np.unique(spaced.round()) if p.whole else spaced
@@ -40,13 +40,13 @@ def plot_landscape(
 
     By default they are the incumbent's first two. With `x` alone, the loss is drawn as a curve.
     """
-    result, ax = start(run, ax)
-    axes = _choose(result, {"x": x} if x is not None and y is None else {"x": x, "y": y})
-    search = result._planner.search()
-    rows, forbidden = _slice(result, axes)
-    band = search.surrogate.loss_band(search.points(rows, 1.0)).cpu().numpy()
+    state, ax = start(run, ax)
+    axes = _choose(state, {"x": x} if x is not None and y is None else {"x": x, "y": y})
+    candidates = Candidates.of(state)
+    rows, forbidden = _slice(state, axes)
+    band = candidates.models.loss_band(state.history.space.points(rows, 1.0)).cpu().numpy()
     band[:, forbidden] = np.nan
-    points = torch.cat([search.representers, search.best_row])
+    points = torch.cat([candidates.representers, candidates.best_row])
     if len(axes) == 2:
         loss = band[0].reshape(len(axes[0].numbers), -1).T
         norm = LogNorm() if 0 < 10 * np.nanmin(loss) < np.nanmax(loss) else None
@@ -57,10 +57,15 @@ def plot_landscape(
     else:
         ax.plot(axes[0].numbers, band[0], label="predicted")
         ax.fill_between(axes[0].numbers, *band[1:], alpha=0.2, label="90% interval")
-        heights = search.surrogate.loss_band(search.points(points, 1.0))[0].cpu().numpy()
+        heights = (
+            candidates.models.loss_band(state.history.space.points(points, 1.0))[0].cpu().numpy()
+        )
         scale_losses(ax, band[0, ~forbidden])
         ax.set_ylabel("predicted loss on the full data")
-    places, areas = axes[0].of(points), 1000 * search.gain.p_min.mean(0).cpu().numpy()
+    places, areas = (
+        axes[0].of(points),
+        1000 * candidates.entropy_search(state.overhead).p_min.cpu().numpy(),
+    )
     ax.scatter(places[:-1], heights[:-1], areas, "none", edgecolors="C1", label="p_min, as area")
     ax.scatter(places[-1], heights[-1], marker="*", color="C3", label="incumbent", zorder=3)
     axes[0].label(ax, "x")
@@ -71,15 +76,14 @@ def plot_landscape(
 
 def plot_gain(run: Run, x: str | None = None, ax: Axes | None = None) -> Axes:
     """Information gain per second over the parameter `x` and the size of the subset."""
-    result, ax = start(run, ax)
-    (along,), search = _choose(result, {"x": x}), result._planner.search()
-    rows, forbidden = _slice(result, [along])
-    X = search.grid(rows)
-    alpha = per_second(search.gain(X), search.surrogate.seconds(X), result._overhead)
+    state, ax = start(run, ax)
+    (along,), candidates = _choose(state, {"x": x}), Candidates.of(state)
+    rows, forbidden = _slice(state, [along])
+    alpha = candidates.entropy_search(state.overhead)(candidates.grid(rows)[:, None]).detach()
     rate = alpha.view(len(rows), -1).cpu().numpy()
     rate[forbidden] = np.nan
     # Cells that are even on the log scale.
-    sizes = np.log2(search.fractions.cpu().numpy())
+    sizes = np.log2(candidates.fractions.cpu().numpy())
     edges = 2 ** np.concatenate([sizes[:1] - 0.5, (sizes[1:] + sizes[:-1]) / 2, [0.5]])
     places = along.numbers
     between = np.concatenate([places[:1], (places[1:] + places[:-1]) / 2, places[-1:]])
@@ -90,9 +94,9 @@ def plot_gain(run: Run, x: str | None = None, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _choose(result: Result, given: dict[str, str | None]) -> list[_Along]:
+def _choose(state: RunState, given: dict[str, str | None]) -> list[_Along]:
     """The parameters that were named, and for those that were not, the first that vary."""
-    parameters, config = result._history.space.parameters, result.best_config or {}
+    parameters, config = state.history.space.parameters, state.best_config or {}
     free = {p.name: i for i, p in enumerate(parameters) if p.name in config and p.lower < p.upper}
     for argument, name in given.items():
         if name is not None and name not in free:
@@ -101,13 +105,13 @@ def _choose(result: Result, given: dict[str, str | None]) -> list[_Along]:
         raise ValueError("run has no parameter that varies.")
     others = (name for name in free if name not in given.values())
     names = dict.fromkeys(name or next(others, None) for name in given.values())
-    return [_Along(result, free[name]) for name in names if name is not None]
+    return [_Along(state, free[name]) for name in names if name is not None]
 
 
-def _slice(result: Result, axes: list[_Along]) -> tuple[Tensor, np.ndarray]:
+def _slice(state: RunState, axes: list[_Along]) -> tuple[Tensor, np.ndarray]:
     """The rows of a grid through the incumbent, and which of them the space forbids."""
-    space = result._history.space
-    centre = space.numbers(result._row(result.best_config).nan_to_num(0.5)).cpu().numpy()
+    space = state.history.space
+    centre = space.numbers(state.history.rows[state.ranking[:1]].nan_to_num(0.5)).cpu().numpy()
     grids = np.meshgrid(*(along.numbers for along in axes), indexing="ij")
     numbers = centre.repeat(grids[0].size, axis=0)
     for along, grid in zip(axes, grids, strict=True):

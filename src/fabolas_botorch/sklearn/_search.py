@@ -17,7 +17,7 @@ from fabolas_botorch.sklearn._distributions import Distributions
 from fabolas_botorch.sklearn._folds import Folds
 from fabolas_botorch.sklearn._trials import Abort, Trials
 from fabolas_botorch.tuning._minimize import minimize
-from fabolas_botorch.tuning._result import Result
+from fabolas_botorch.tuning._result import Result, state_of
 from fabolas_botorch.tuning.strategies._auto import Auto
 
 RESERVE = 0.7  # of the budget, at most, is kept for the full data: `best_score_` needs that run
@@ -169,9 +169,10 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
             )
         except ValueError as error:  # with no result, the estimator's own error says more
             raise (trials.errors[-1] if trials.errors else error) from None
-        for config in result._leaders(FALLBACKS):
+        run = state_of(result)
+        for id in run.ranking[:FALLBACKS]:
             if not trials.measured():
-                trials.objective(config, 1.0)
+                trials.objective(run.history.trial(id).config, 1.0)
         if not trials.measured():
             cause = trials.errors[-1] if trials.errors else None
             raise ValueError("The best parameters on subsets fail on the full data.") from cause

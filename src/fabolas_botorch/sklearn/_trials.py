@@ -12,7 +12,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from fabolas_botorch.sklearn._distributions import Distributions
 from fabolas_botorch.sklearn._folds import Folds
-from fabolas_botorch.tuning._space import Config
+from fabolas_botorch.tuning.space._space import Config
 
 
 class Abort(BaseException):

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from fabolas_botorch._checks import as_number, check_seconds
-from fabolas_botorch.tuning._history import Trial
-from fabolas_botorch.tuning._space import Config
+from fabolas_botorch.tuning.records._history import Trial
+from fabolas_botorch.tuning.space._space import Config
 
 Objective = Callable[[Config, float], float | tuple[float, float]]
 

@@ -1,6 +1,7 @@
 """The loop, as ask and tell."""
 
 import contextlib
+import copy
 import math
 import os
 import secrets
@@ -14,17 +15,23 @@ from typing import Any, Self
 
 import pandas as pd
 import torch
+from botorch.models.model import Model
+from torch import Tensor
 
 from fabolas_botorch._checks import as_number, check_count, check_fraction, check_seconds
+from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.tuning._clock import Clock
-from fabolas_botorch.tuning._frames import from_frame
-from fabolas_botorch.tuning._history import MAX_TRIALS, History, Record, Trial
-from fabolas_botorch.tuning._planner import Planner
 from fabolas_botorch.tuning._result import Prediction, Result
-from fabolas_botorch.tuning._space import Config, Space, SpaceLike
-from fabolas_botorch.tuning._store import Store
+from fabolas_botorch.tuning._run import RunState, ladder
+from fabolas_botorch.tuning._steps import pending_seconds, propose, refit
+from fabolas_botorch.tuning.fitting._factory import MakeModel, ModelFactory, checked
+from fabolas_botorch.tuning.records._frames import from_frame
+from fabolas_botorch.tuning.records._history import MAX_TRIALS, History, Record, Trial
+from fabolas_botorch.tuning.records._store import Store
+from fabolas_botorch.tuning.space._space import Config, Space, SpaceLike
 from fabolas_botorch.tuning.strategies import STRATEGIES
 from fabolas_botorch.tuning.strategies._base import Progress, Strategy
+from fabolas_botorch.tuning.strategies._custom import Custom, MakeAcquisition
 from fabolas_botorch.tuning.strategies._moves import Proposal
 
 MAX_ATTEMPTS = 3  # a trial that was running at this many crashes is taken to cause them
@@ -47,6 +54,10 @@ class Tuner:
         storage: A SQLite file that keeps the run. If it exists, the run in it is resumed.
         device: Where the models are fitted and searched, such as "cuda".
         overhead: The tuner's own seconds per step, in place of the measured time.
+        model: `(train_X, train_loss) -> an unfitted BoTorch GP`, called after each result. By
+            default it is the strategy's: `FabolasModel.for_losses` for "auto".
+        acquisition: `(model, cost_model, bounds, X_pending) -> an AcquisitionFunction`, whose
+            maximum is then every trial after the initial design.
     """
 
     def __init__(
@@ -61,6 +72,8 @@ class Tuner:
         storage: str | os.PathLike[str] | None = None,
         device: str | torch.device | None = None,
         overhead: float | None = None,
+        model: MakeModel | None = None,
+        acquisition: MakeAcquisition | None = None,
     ) -> None:
         check_fraction("min_fraction", min_fraction)
         if budget is not None:
@@ -71,12 +84,18 @@ class Tuner:
             check_count("max_trials", max_trials, most=MAX_TRIALS)
         seed = secrets.randbits(63) if seed is None else seed
         check_count("seed", seed, least=0)
+        _check_maker("model", model, "train_X, train_loss")
+        _check_maker("acquisition", acquisition, "model, cost_model, bounds, X_pending")
         chosen = STRATEGIES.get(strategy) if isinstance(strategy, str) else strategy
         if not isinstance(chosen, Strategy):
             raise ValueError(f"strategy must be one of {list(STRATEGIES)}, not {strategy!r}.")
+        self._strategy = chosen if acquisition is None else Custom(chosen, acquisition)
         self._space = Space(space, _usable(device))
         self._history = History(self._space)
-        self._planner = Planner(self._history, chosen, float(min_fraction), int(seed))
+        fractions = self._space.tensor(ladder(float(min_fraction)))
+        self._run = RunState(self._history, fractions, int(seed))
+        make_model = chosen.loss_model(fractions) if model is None else checked(model)
+        self._factory = ModelFactory(make_model, fractions)
         self._max_trials = math.inf if max_trials is None else max_trials
         self._store = None if storage is None else Store(storage, self._space)
         stored = self._store.records if self._store else []
@@ -87,7 +106,11 @@ class Tuner:
         self._next: list[Proposal | None] = []  # holds the next proposal, once it is known
         self._added_before = Counter(_likeness(r) for r in stored if r.purpose == "added")
         self._orphans = [r.id for r in stored if r.status == "pending"]  # to be handed out again
-        self._resume(stored)
+        try:
+            self._resume(stored)
+        except BaseException:  # a user's model can raise here
+            self.close()
+            raise
 
     def ask(self) -> Trial:
         """The next trial to run. Several may be open at once."""
@@ -152,7 +175,7 @@ class Tuner:
             if records:
                 self._commit(records)
                 self._refit(records[-1])
-            self._added_before = +known
+            self._added_before = Counter({row: n for row, n in known.items() if n > 0})
 
     @property
     def finished(self) -> bool:
@@ -163,19 +186,32 @@ class Tuner:
     @property
     def best_config(self) -> Config | None:
         """The evaluated configuration that is best on the full data, or None without a result."""
-        best = self._planner.incumbent
-        return None if best is None else self._history.trial(best).config
+        return self._run.best_config
 
     @property
     def result(self) -> Result:
         """The run as it stands now."""
         with self._lock:
-            return Result(self._planner, self._clock.spent, self._clock.overhead)
+            return Result(replace(self._run, overhead=self._clock.overhead), self._clock.spent)
 
     @property
     def trials(self) -> pd.DataFrame:
         """A row for each trial; docs/tuning.md lists the columns."""
         return self.result.trials
+
+    @property
+    def model(self) -> Model:
+        """The fitted model of the loss. Edits to it hold until the next result replaces it."""
+        return self._lend().model
+
+    @property
+    def cost_model(self) -> FabolasCostModel:
+        """The fitted model of a trial's seconds, likewise."""
+        return self._lend().cost_model
+
+    def encode(self, config: Mapping[str, Any], fraction: float = 1.0) -> Tensor:
+        """A trial as the models see it, `1 x (d + 1)`: in the unit cube, then the fraction."""
+        return self.result.encode(config, fraction)
 
     def predict(self, config: Mapping[str, Any], fraction: float = 1.0) -> Prediction:
         """The loss of any configuration at any size, and the seconds that training would take."""
@@ -197,15 +233,21 @@ class Tuner:
         with self._lock, self._clock.own_time():
             yield
 
+    def _lend(self) -> Result:
+        """The next proposal reads the models again, since the caller may edit them."""
+        with self._lock:
+            self._run.models = copy.copy(self._run.models)
+            return self.result
+
     def _proposal(self) -> Proposal | None:
         history, clock = self._history, self._clock
         trials = sum(r.purpose != "added" for r in history.records)
         if clock.left <= 0 or trials >= self._max_trials or len(history) >= MAX_TRIALS:
             return None
         if not self._next:
-            promised = 0.0 if clock.on_the_wall else self._planner.pending_seconds()
+            promised = 0.0 if clock.on_the_wall else pending_seconds(self._run)
             progress = Progress(clock.overhead, clock.spent, clock.budget, trials, self._max_trials)
-            self._next = [self._planner.propose(clock.left - promised, progress)]
+            self._next = [propose(self._run, self._strategy, clock.left - promised, progress)]
         return self._next[0]
 
     def _commit(self, records: Sequence[Record]) -> None:
@@ -217,12 +259,13 @@ class Tuner:
         self._next = []
 
     def _refit(self, latest: Record) -> None:
-        self._planner.refit()
-        surrogate = self._planner.surrogate
-        predicted = math.nan if surrogate is None else surrogate.best_loss
-        self._commit(
-            [replace(latest, incumbent=self._planner.incumbent, incumbent_predicted_loss=predicted)]
-        )
+        try:
+            refit(self._run, self._factory)
+        except KeyboardInterrupt:
+            refit(self._run, self._factory)  # so that the result still has its models
+            raise
+        best, predicted = self._run.incumbent, self._run.predicted_loss
+        self._commit([replace(latest, incumbent=best, incumbent_predicted_loss=predicted)])
 
     def _resume(self, stored: Sequence[Record]) -> None:
         self._history.put(stored)
@@ -237,7 +280,7 @@ class Tuner:
                 "objective has been mended since, delete the file or name a new one.",
                 stacklevel=3,
             )
-        self._planner.refit()
+        refit(self._run, self._factory)
 
     def _open_record(self, trial: Trial) -> Record:
         if not isinstance(trial, Trial):
@@ -248,6 +291,19 @@ class Tuner:
         if records[trial.id].status != "pending":
             raise ValueError(f"trial {trial.id} was already told.")
         return records[trial.id]
+
+
+def clock_of(tuner: Tuner) -> Clock:
+    """For the package's own front ends."""
+    return tuner._clock
+
+
+def _check_maker(name: str, make: Any, arguments: str) -> None:
+    if make is not None and (not callable(make) or isinstance(make, torch.nn.Module)):
+        raise TypeError(
+            f"{name} must be a function of ({arguments}) that builds a new one at each step, "
+            f"not {type(make)}."
+        )
 
 
 def _likeness(record: Record) -> str:

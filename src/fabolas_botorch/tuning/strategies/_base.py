@@ -2,8 +2,10 @@
 
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from fabolas_botorch.tuning._search import Search
-from fabolas_botorch.tuning._surrogate import LossModel
+from torch import Tensor
+
+from fabolas_botorch.tuning.fitting._factory import MakeModel
+from fabolas_botorch.tuning.strategies._candidates import Candidates
 from fabolas_botorch.tuning.strategies._moves import Proposal
 
 
@@ -24,10 +26,10 @@ class Progress(NamedTuple):
 class Strategy(Protocol):
     """It keeps no state, so that a resumed run goes on as the stored one would have."""
 
-    @property
-    def loss_model(self) -> LossModel: ...
+    def loss_model(self, fractions: Tensor) -> MakeModel:
+        """For a run that uses these sizes."""
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
         """The first trials: the index of a Sobol point, and a fraction (0 for the smallest)."""
 
-    def choose(self, search: Search, progress: Progress) -> Proposal | None: ...
+    def choose(self, candidates: Candidates, progress: Progress) -> Proposal | None: ...

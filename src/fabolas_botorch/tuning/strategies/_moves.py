@@ -6,8 +6,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fabolas_botorch.tuning._history import Purpose
-from fabolas_botorch.tuning._search import Search
+from fabolas_botorch.tuning.records._history import Purpose
+from fabolas_botorch.tuning.strategies._candidates import Candidates
+
+STRANGERS = 8  # random rows that `explore` scores beside the representers
+CLOSER_LOOKS, NEIGHBOURS = 3, 16  # it then scores that many neighbours of its best few rows
+FAVOURITES = 8  # the most promising rows, which `exploit` scores beside the representers
+LATEST_FAILURES = 16  # that `retry` looks at
+RETRY_STRIDE = 8  # a retry takes about this many times the rows
+SAMPLE = 512  # rows among which `cheapest` chooses
 
 
 class Proposal(NamedTuple):
@@ -16,63 +23,70 @@ class Proposal(NamedTuple):
     purpose: Purpose
 
 
-def explore(search: Search, overhead: float) -> Proposal | None:
+def explore(candidates: Candidates, overhead: float) -> Proposal | None:
     """Maximise α: among the representers and a few others, then nearby at the best size."""
-    space = search.history.space
-    rows = torch.cat([search.representers, space.sample(8, search.random)])
-    scores = search.alpha(rows, overhead)
-    if not (best := _best(search, rows, scores, "explore")):
+    space, random = candidates.history.space, candidates.random
+    alpha = candidates.entropy_search(overhead)
+    rows = torch.cat([candidates.representers, space.sample(STRANGERS, random)])
+    scores = candidates.values(alpha, rows)
+    if not (best := highest(candidates, rows, scores, "explore")):
         return None
-    leaders = rows[scores.amax(1).topk(min(3, len(rows))).indices]
-    rows = torch.cat([best.row[None], space.neighbours(leaders, 16, search.random)])
-    search = search.within(best.fraction, best.fraction)
-    return _best(search, rows, search.alpha(rows, overhead), "explore")
+    leaders = rows[scores.amax(1).topk(min(CLOSER_LOOKS, len(rows))).indices]
+    rows = torch.cat([best.row[None], space.neighbours(leaders, NEIGHBOURS, random)])
+    same_size = candidates.within(best.fraction, best.fraction)
+    return highest(same_size, rows, same_size.values(alpha, rows), "explore")
 
 
-def exploit(search: Search, overhead: float) -> Proposal | None:
-    """Give each candidate the size that is worth most per second, and take the worthiest.
+def exploit(candidates: Candidates, overhead: float) -> Proposal | None:
+    """Give each row the size that is worth most per second, and take the worthiest.
 
-    Between candidates, seconds do not count: good ones are often the dear ones.
+    Between rows, seconds do not count: good configurations are often the dear ones.
     """
-    rows = torch.cat([search.pool[0][:8], search.representers])
-    worth, seconds = search.log_worth(rows), (search.seconds(rows) + overhead).log()
-    rate = worth - seconds
-    chosen = (rate == rate.amax(1, keepdim=True)) & seconds.isfinite()
-    return _best(search, rows, worth.where(chosen, -math.inf), "exploit")
+    rows = torch.cat([candidates.promising.rows[:FAVOURITES], candidates.representers])
+    log_worth, log_seconds = candidates.log_worth(rows), (candidates.seconds(rows) + overhead).log()
+    rate = log_worth - log_seconds
+    chosen = (rate == rate.amax(1, keepdim=True)) & log_seconds.isfinite()
+    return highest(candidates, rows, log_worth.where(chosen, -math.inf), "exploit")
 
 
-def confirm(search: Search, seconds: float, least: float, most: float = 1.0) -> Proposal | None:
+def confirm(
+    candidates: Candidates, seconds: float, least: float, most: float = 1.0
+) -> Proposal | None:
     """Run the incumbent at the largest fraction from `least` to `most` that takes `seconds`."""
-    s, cost = search.fractions, search.seconds(search.best_row)
+    row, s = candidates.best_row, candidates.fractions
+    cost = candidates.seconds(row)
     fits = cost.isfinite() & (cost <= seconds) & (s >= min(least, 1)) & (s <= most)
-    return _best(search, search.best_row, s.where(fits, -math.inf), "confirm")
+    return highest(candidates, row, s.where(fits, -math.inf), "confirm")
 
 
-def retry(search: Search, seconds: float) -> Proposal | None:
-    """Run a configuration that has only ever failed on 8 times the rows: it may need more."""
-    history = search.history
-    rows = history.rows[history.failed.nonzero()[-16:, 0]]
+def retry(candidates: Candidates, seconds: float) -> Proposal | None:
+    """Run a configuration that has only ever failed on many more rows: it may need them."""
+    history, fractions = candidates.history, candidates.fractions
+    rows = history.rows[history.failed.nonzero()[-LATEST_FAILURES:, 0]]
     tried = history.largest_tried(rows)
     stuck = (history.largest_tried(rows, ~history.failed) == 0) & (tried < 1)
-    size = torch.searchsorted(search.fractions, (7 * tried).clamp_max(1))
-    cost = search.surrogate.seconds(search.points(rows, search.fractions[size]))
-    fits = stuck & (cost <= min(seconds, search.seconds_left))
+    larger = fractions[(fractions / (RETRY_STRIDE * tried[:, None])).log().abs().argmin(1)]
+    cost = candidates.models.seconds(history.space.points(rows, larger))
+    fits = stuck & (cost <= min(seconds, candidates.seconds_left))
     if not fits.any():
         return None
-    i = (tried * fits).argmax()  # see one through before starting on another
-    return Proposal(rows[i], float(search.fractions[size[i]]), "retry")
+    i = tried.where(fits, 0).argmax()  # see one through before starting on another
+    return Proposal(rows[i], float(larger[i]), "retry")
 
 
-def cheapest(search: Search) -> Proposal | None:
+def cheapest(candidates: Candidates) -> Proposal | None:
     """The cheapest untried trial, whatever it would tell."""
-    rows = search.history.space.sample(512, search.random)
-    return _best(search, rows, -search.seconds(rows), "random") if len(rows) else None
+    rows = candidates.history.space.sample(SAMPLE, candidates.random)
+    return highest(candidates, rows, -candidates.seconds(rows), "random") if len(rows) else None
 
 
-def _best(search: Search, rows: Tensor, scores: Tensor, purpose: Purpose) -> Proposal | None:
+def highest(
+    candidates: Candidates, rows: Tensor, scores: Tensor, purpose: Purpose
+) -> Proposal | None:
+    """The trial with the highest of the `rows x sizes` scores, unless that is −∞."""
     row, size = divmod(int(scores.argmax()), scores.shape[1])
     if math.isnan(score := float(scores[row, size])):
         raise FloatingPointError("The acquisition is not finite.")
-    return (
-        None if score == -math.inf else Proposal(rows[row], float(search.fractions[size]), purpose)
-    )
+    if score == -math.inf:
+        return None
+    return Proposal(rows[row], float(candidates.fractions[size]), purpose)

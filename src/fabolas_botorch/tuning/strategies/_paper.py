@@ -3,10 +3,13 @@
 import itertools
 from dataclasses import dataclass
 
-from fabolas_botorch.kernels import LossBasis
-from fabolas_botorch.tuning._search import Search
-from fabolas_botorch.tuning._surrogate import LossModel
+from torch import Tensor
+
+from fabolas_botorch.kernels._bases import LossBasis, epsilon_for
+from fabolas_botorch.models._loss import FabolasModel, loss_transform
+from fabolas_botorch.tuning.fitting._factory import MakeModel
 from fabolas_botorch.tuning.strategies._base import Progress
+from fabolas_botorch.tuning.strategies._candidates import Candidates
 from fabolas_botorch.tuning.strategies._moves import Proposal, explore
 
 POINTS = 10
@@ -18,12 +21,15 @@ class Paper:
     """Each point of the design runs at all four sizes, or with `rotate`, at one of them."""
 
     rotate: bool = False
-    loss_model = LossModel(LossBasis, residual=False)
+
+    def loss_model(self, fractions: Tensor) -> MakeModel:
+        basis = LossBasis(epsilon=epsilon_for(fractions))
+        return lambda X, loss: FabolasModel(X, loss, None, loss_transform(), basis=basis)
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
         if self.rotate:
             return list(zip(range(POINTS), itertools.cycle(SIZES)))
         return list(itertools.product(range(POINTS), SIZES))
 
-    def choose(self, search: Search, progress: Progress) -> Proposal | None:
-        return explore(search, progress.overhead)
+    def choose(self, candidates: Candidates, progress: Progress) -> Proposal | None:
+        return explore(candidates, progress.overhead)

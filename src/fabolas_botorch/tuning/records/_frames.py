@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from fabolas_botorch._checks import check_fraction, check_seconds
-from fabolas_botorch.tuning._history import Record
-from fabolas_botorch.tuning._parameter import Parameter, plain
-from fabolas_botorch.tuning._space import Space
+from fabolas_botorch.tuning.records._history import Record
+from fabolas_botorch.tuning.space._parameter import Parameter, plain
+from fabolas_botorch.tuning.space._space import Space
 
 PREFIX = "param_"
 COLUMNS = {
@@ -55,6 +56,18 @@ def from_frame(frame: pd.DataFrame, space: Space) -> list[Record]:
         except ValueError as error:
             raise ValueError(f"Row {label!r} of frame: {error} Nothing was added.") from None
     return records
+
+
+def row_of(config: Any, space: Space) -> Tensor:
+    """A configuration that a user asks about, as one row."""
+    if not isinstance(config, Mapping):
+        raise TypeError(f"config must be a dict, not {type(config)}.")
+    if unknown := sorted(set(config) - set(space.source)):
+        raise ValueError(f"config has parameters that the space lacks: {unknown}.")
+    try:
+        return space.rows(space.tensor([read_config(config, space)]))
+    except ValueError as error:
+        raise ValueError(f"config is not in the space: {error}") from None
 
 
 def read_config(config: Mapping[str, Any], space: Space) -> tuple[float, ...]:

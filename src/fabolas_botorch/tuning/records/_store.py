@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fabolas_botorch.tuning._history import Record
-from fabolas_botorch.tuning._parameter import plain
-from fabolas_botorch.tuning._space import Space
+from fabolas_botorch.tuning.records._history import Record
+from fabolas_botorch.tuning.space._parameter import plain
+from fabolas_botorch.tuning.space._space import Space
 
 APPLICATION_ID = 0x46424C53  # "FBLS"
 FORMAT_VERSION = 1

@@ -12,15 +12,17 @@ from ConfigSpace import ConfigurationSpace
 from ConfigSpace.hyperparameters import Hyperparameter
 from torch import Tensor
 
+from fabolas_botorch._fidelities import Columns
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._representers import perturb
-from fabolas_botorch.tuning._parameter import Parameter
+from fabolas_botorch.tuning.space._parameter import Parameter
 
 Config = dict[str, Any]
 SpaceLike = ConfigurationSpace | Mapping[str, Any]
 
 MAX_PARAMETERS = 200
 MAX_FEATURES = 1000
+ONE_HOT = 0.5  # so that two categories are about as far apart as the ends of a range
 
 
 class Space:
@@ -37,7 +39,7 @@ class Space:
                 f"It has {len(parameters):,} and {len(columns):,}."
             )
         columns = columns or [(0, 0.5, False)]  # all constants
-        self.dims = len(columns)
+        self.dims, self.columns = len(columns), Columns.of(-1, len(columns) + 1)
         self.constrained = bool(self.source.conditions or self.source.forbidden_clauses)
         self._low, self._high, self._lower, self._upper = self.tensor(
             [(*p.span, p.lower, p.upper) for p in parameters]
@@ -67,8 +69,12 @@ class Space:
     def features(self, rows: Tensor) -> Tensor:
         """An inactive parameter sits at its centre, so it never tells two configurations apart."""
         own = rows[:, self._owner]
-        chosen = 0.5 * ((own - self._centre).abs() < 1e-9)
+        chosen = ONE_HOT * ((own - self._centre).abs() < 1e-9)
         return chosen.double().where(self._one_hot, own.nan_to_num(0.5))
+
+    def points(self, rows: Tensor, fractions: Tensor | float) -> Tensor:
+        s = torch.as_tensor(fractions, dtype=rows.dtype, device=rows.device).expand(len(rows))
+        return torch.cat([self.features(rows), s[:, None]], dim=-1)
 
     def keys(self, rows: Tensor) -> Tensor:
         """Integers that are equal where the configurations are."""

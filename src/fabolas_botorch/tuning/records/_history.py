@@ -8,7 +8,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from fabolas_botorch.tuning._space import Config, Space
+from fabolas_botorch.tuning.space._space import Config, Space
 
 MAX_TRIALS = 50_000
 
@@ -107,6 +107,10 @@ class History:
         distinct, group = torch.cat([self.keys, self.space.keys(rows)]).unique(return_inverse=True)
         largest = fraction.new_zeros(len(distinct))
         return largest.scatter_reduce_(0, group[: len(self)], fraction, "amax")[group[len(self) :]]
+
+    def points(self, ids: Tensor) -> Tensor:
+        """What the models see of these trials."""
+        return self.space.points(self.rows[ids], self.fraction[ids])
 
     def trial(self, id: int) -> Trial:
         record = self.records[id]

@@ -1,0 +1,131 @@
+"""The configurations that a BoTorch loop can run: bounds, rounding, constraints, or a list."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from botorch.models.transforms.input import (
+    ChainedInputTransform,
+    NumericToCategoricalEncoding,
+    OneHotToNumeric,
+    Round,
+)
+from botorch.utils.sampling import get_polytope_samples
+from torch import Tensor
+
+from fabolas_botorch._fidelities import Columns
+from fabolas_botorch._random import Random
+from fabolas_botorch.acquisition._representers import perturb
+from fabolas_botorch.models._keep_fraction import KeepFraction
+
+Constraint = tuple[Tensor, Tensor, float]  # Σ coefficients · X[indices] ≥ a bound, as in BoTorch
+
+DISCRETE = Round, OneHotToNumeric, NumericToCategoricalEncoding
+TOLERANCE = 1e-6  # on bounds and constraints, which optimisers meet only so well
+BURN_IN, THINNING = 100, 2  # of hit-and-run: representers need cover, not independent draws
+
+
+class Box:
+    """Configurations within bounds, as the model rounds them, that meet the constraints at s = 1."""
+
+    def __init__(
+        self, bounds: Tensor, columns: Columns, transform: Any, constraints: Sequence[Constraint]
+    ) -> None:
+        self.columns, self.steps = columns, list(_steps(transform))
+        self.low, self.high = columns.config_of(bounds)
+        self.A, self.b = _at_target(constraints, columns, bounds)  # Ax ≥ b
+
+    def sample(self, count: int, random: Random) -> Tensor:
+        if len(self.b) == 0:
+            return self._from_unit(random.uniform(count, len(self.low)))
+        # Constraints can leave too thin a slice for uniform points to find.
+        A, b = self.A * (self.high - self.low), self.b - self.A @ self.low
+        every = torch.arange(A.shape[1], device=A.device)
+        in_cube = [
+            (every, row, bound - TOLERANCE / 2) for row, bound in zip(A, b.tolist(), strict=True)
+        ]
+        cube = torch.stack([torch.zeros_like(self.low), torch.ones_like(self.low)])
+        try:
+            unit = get_polytope_samples(count, cube, in_cube, None, random.seed, BURN_IN, THINNING)
+        except ValueError as error:
+            raise ValueError("inequality_constraints leave no configuration at s = 1.") from error
+        return self._from_unit(unit)
+
+    def neighbours(self, rows: Tensor, count: int, random: Random) -> Tensor:
+        unit = ((rows - self.low) / (self.high - self.low)).nan_to_num(0.0, 0.0, 0.0)
+        return self._from_unit(perturb(unit, count, random))
+
+    def keys(self, rows: Tensor) -> Tensor:
+        return rows.unique(dim=0, return_inverse=True)[1]
+
+    def valid(self, rows: Tensor) -> Tensor:
+        """The rows, rounded, less those that are then outside."""
+        rows = self.columns.config_of(_snap(self.steps, self.columns.at_target(rows)))
+        inside = ((rows >= self.low - TOLERANCE) & (rows <= self.high + TOLERANCE)).all(-1)
+        return self.feasible(rows[inside])
+
+    def feasible(self, rows: Tensor) -> Tensor:
+        return rows[(rows @ self.A.T >= self.b - TOLERANCE).all(-1)]
+
+    def _from_unit(self, unit: Tensor) -> Tensor:
+        return self.valid(self.low.lerp(self.high, unit.to(self.low)))
+
+
+class Listed:
+    """A fixed set of configurations, all of which are scored."""
+
+    def __init__(self, rows: Tensor) -> None:
+        self.rows = rows
+
+    def sample(self, count: int, random: Random) -> Tensor:
+        return self.rows
+
+    def neighbours(self, rows: Tensor, count: int, random: Random) -> Tensor:
+        return rows[:0]
+
+    def keys(self, rows: Tensor) -> Tensor:
+        return rows.unique(dim=0, return_inverse=True)[1]
+
+    def valid(self, rows: Tensor) -> Tensor:
+        keys = self.keys(torch.cat([rows, self.rows]))
+        return rows[torch.isin(keys[: len(rows)], keys[len(rows) :])]
+
+
+def _at_target(
+    constraints: Sequence[Constraint], columns: Columns, like: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Dense constraints on the configuration, with every fidelity at 1."""
+    A, b = like.new_zeros(len(constraints), len(columns)), like.new_zeros(len(constraints))
+    for i, (indices, coefficients, bound) in enumerate(constraints):
+        in_range = ((indices >= -len(columns)) & (indices < len(columns))).all()
+        if indices.ndim != 1 or indices.shape != coefficients.shape or not in_range:
+            raise ValueError(
+                f"inequality_constraints[{i}] must have a coefficient for each of its indices, "
+                f"which name some of the {len(columns)} columns of one point."
+            )
+        A[i].index_add_(0, indices.to(A.device) % len(columns), coefficients.to(A))
+        b[i] = bound
+    return columns.config_of(A), b - columns.fidelities_of(A).sum(-1)
+
+
+def _steps(transform: Any) -> Iterator[Any]:
+    if isinstance(transform, KeepFraction):
+        yield from _steps(transform.inner)
+    elif isinstance(transform, ChainedInputTransform):
+        for step in transform.values():
+            yield from _steps(step)
+    elif transform is not None and transform.transform_on_eval:
+        yield transform
+
+
+def _snap(steps: list[Any], X: Tensor) -> Tensor:
+    """The inputs that stand exactly for what the model makes of X."""
+    if not any(isinstance(step, DISCRETE) for step in steps):
+        return X
+    first, *rest = steps
+    if isinstance(first, Round):
+        exact = Round(first.integer_indices, first.categorical_features or None)
+        return _snap(rest, exact.transform(X))
+    if isinstance(first, NumericToCategoricalEncoding):
+        return Round(list(first.categorical_features)).transform(X)
+    return first.untransform(_snap(rest, first.transform(X)))

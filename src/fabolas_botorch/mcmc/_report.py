@@ -1,0 +1,78 @@
+"""What a fit says about itself."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import torch
+from gpytorch.kernels import MaternKernel
+from pyro.ops.stats import effective_sample_size, split_gelman_rubin
+from torch import Tensor
+
+from fabolas_botorch.kernels import ResidualKernel, SubsetKernel
+from fabolas_botorch.models._members import Slot
+from fabolas_botorch.models._modules import BasisMean, SubsetNoise
+
+LEAST_DRAWS = 4  # of each chain, for split R-hat
+SHORT_NAMES = {
+    (MaternKernel, "raw_lengthscale"): "log_lengthscale",
+    (SubsetKernel, "log_diagonal"): "log_diagonal",
+    (SubsetKernel, "off_diagonal"): "off_diagonal",
+    (ResidualKernel, "log_variance"): "log_residual",
+    (BasisMean, "weights"): "mean_weights",
+    (SubsetNoise, "weights"): "noise_weights",
+}
+
+
+@dataclass(frozen=True)
+class MCMCReport:
+    """How well the chains mixed. Each dict has an entry for each sampled parameter.
+
+    The default modules' parameters go by short names, such as "log_lengthscale", and any others by
+    their dotted names in the model. With fewer than 4 draws, the diagnostics are NaN.
+
+    Attributes:
+        samples: All draws after warm-up, unconstrained, `chains x draws x size`.
+        r_hat: Split R-hat of each hyperparameter. Near 1 is good.
+        effective_sample_size: Of each hyperparameter, over all chains.
+        divergences: The number of divergent transitions after warm-up.
+    """
+
+    samples: dict[str, Tensor] = field(repr=False)
+    r_hat: dict[str, Tensor]
+    effective_sample_size: dict[str, Tensor]
+    divergences: int
+
+    @property
+    def max_r_hat(self) -> float:
+        return float(torch.cat(list(self.r_hat.values())).max())
+
+    @property
+    def min_effective_sample_size(self) -> float:
+        return float(torch.cat(list(self.effective_sample_size.values())).min())
+
+    def __repr__(self) -> str:
+        return (
+            f"MCMCReport(max_r_hat={self.max_r_hat:.2f}, min_effective_sample_size="
+            f"{self.min_effective_sample_size:.0f}, divergences={self.divergences})"
+        )
+
+
+def block_sizes(slots: Mapping[str, Slot]) -> dict[str, int]:
+    """The name and the size of each block of θ."""
+    short = {path: SHORT_NAMES.get((type(s.owner), s.name), path) for path, s in slots.items()}
+    uses = Counter(short.values())
+    return {name if uses[name] == 1 else p: slots[p].shape.numel() for p, name in short.items()}
+
+
+def make_report(draws: Tensor, blocks: dict[str, int], divergences: int) -> MCMCReport:
+    def by_block(values: Tensor) -> dict[str, Tensor]:
+        parts = zip(blocks, values.split(list(blocks.values()), dim=-1), strict=True)
+        return {name: part for name, part in parts if blocks[name]}
+
+    if draws.shape[1] < LEAST_DRAWS:
+        r_hat = size = draws.new_full(draws.shape[2:], math.nan)
+    else:
+        r_hat, size = split_gelman_rubin(draws), effective_sample_size(draws)
+    return MCMCReport(by_block(draws), by_block(r_hat), by_block(size), divergences)

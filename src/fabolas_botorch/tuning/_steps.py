@@ -1,0 +1,87 @@
+"""The two halves of a step: learn from the results, and propose the next trial."""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Iterator
+
+import torch
+from linear_operator.utils.errors import NanError, NotPSDError
+
+from fabolas_botorch.tuning._run import RunState, Stream
+from fabolas_botorch.tuning._threads import one_thread
+from fabolas_botorch.tuning.fitting._factory import ModelFactory
+from fabolas_botorch.tuning.fitting._ranking import rank_by_measurement, rank_by_model
+from fabolas_botorch.tuning.strategies._base import Progress, Strategy
+from fabolas_botorch.tuning.strategies._candidates import Candidates
+from fabolas_botorch.tuning.strategies._moves import Proposal, cheapest
+from fabolas_botorch.tuning.strategies._without_model import from_design, untried
+
+# Any other error is a mistake, in the user's model or in ours, and has to be seen.
+NUMERICAL_ERRORS = (
+    ArithmeticError,
+    NanError,
+    NotPSDError,
+    torch.linalg.LinAlgError,
+    torch.OutOfMemoryError,
+)
+
+
+@torch.no_grad()
+@one_thread()
+def refit(run: RunState, factory: ModelFactory) -> None:
+    history = run.history
+    if not history.done.any():
+        return
+    run.models, run.predicted_loss = None, math.nan
+    try:
+        with _falling_back("going by measured losses"):
+            models = factory.fit(history, run.random(Stream.FIT))
+            ranking = rank_by_model(history, models)
+            best = history.space.points(history.rows[ranking[:1]], 1.0)
+            run.predicted_loss = float(models.loss_band(best)[0])
+            run.models, run.ranking = models, ranking.tolist()
+    finally:
+        if run.models is None:
+            factory.forget_chains()  # they may be what failed
+            run.ranking = rank_by_measurement(history).tolist()
+
+
+@torch.no_grad()
+@one_thread()
+def propose(
+    run: RunState, strategy: Strategy, seconds_left: float, progress: Progress
+) -> Proposal | None:
+    """None once nothing new fits in the time that is left."""
+    proposal = from_design(run, strategy.design(progress))
+    if run.models is None:
+        return proposal or untried(run)
+    with _falling_back("trying a random configuration"):
+        candidates = Candidates.of(run, seconds_left)
+        if proposal and candidates.has_time_for(proposal.row, proposal.fraction):
+            return proposal
+        if proposal := strategy.choose(candidates, progress) or cheapest(candidates):
+            return proposal
+        # What is left is rare in the space, expected to fail, or too dear.
+        proposal = untried(run)
+        fits = proposal and candidates.has_time_for(proposal.row, proposal.fraction)
+        return proposal if fits else None
+    return untried(run)
+
+
+@torch.no_grad()
+@one_thread()
+def pending_seconds(run: RunState) -> float:
+    if run.models is None or not run.history.pending.any():
+        return 0.0
+    return float(run.models.seconds(run.history.points(run.history.pending)).sum())
+
+
+@contextlib.contextmanager
+def _falling_back(to: str) -> Iterator[None]:
+    """A numerical failure must never end a run."""
+    try:
+        yield
+    except NUMERICAL_ERRORS as error:
+        message = f"The model failed at this step, so the tuner is {to}: {error!r}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -1,0 +1,1 @@
+"""From the trials to the fitted models, and from those to the incumbent."""

@@ -1,0 +1,80 @@
+"""Building and fitting the models after each result."""
+
+from collections.abc import Callable
+
+from botorch.models.gpytorch import GPyTorchModel
+from botorch.models.model import Model
+from torch import Tensor
+
+from fabolas_botorch._random import Random
+from fabolas_botorch.acquisition._recommend import columns_of
+from fabolas_botorch.kernels._bases import CostBasis, epsilon_for
+from fabolas_botorch.models._cost import FabolasCostModel
+from fabolas_botorch.models._loss import FabolasModel
+from fabolas_botorch.models._members import has_one_data_set, training_outcomes
+from fabolas_botorch.tuning.fitting._fitted import FittedModels
+from fabolas_botorch.tuning.fitting._sampling import Allowance, WarmSampler
+from fabolas_botorch.tuning.fitting._selection import by_importance, in_turn, largest_blind_size
+from fabolas_botorch.tuning.records._history import History
+
+MakeModel = Callable[[Tensor, Tensor], Model]
+
+FOR_LOSS = Allowance(members=8, conditioned_on=256, sampled_on=128, pace=64)
+FOR_COST = Allowance(members=4, conditioned_on=96, sampled_on=64, pace=16)
+FOR_SUCCESS = Allowance(members=4, conditioned_on=192, sampled_on=64, pace=64)
+
+
+class ModelFactory:
+    def __init__(self, make_model: MakeModel, fractions: Tensor) -> None:
+        self.make_model, self.basis = make_model, CostBasis(epsilon=epsilon_for(fractions))
+        self.forget_chains()
+
+    def forget_chains(self) -> None:
+        self.for_loss, self.for_cost = WarmSampler(FOR_LOSS), WarmSampler(FOR_COST)
+        self.for_success = WarmSampler(FOR_SUCCESS)
+
+    def fit(self, history: History, random: Random) -> FittedModels:
+        done, failed = history.done.nonzero()[:, 0], history.failed.nonzero()[:, 0]
+        important = done[by_importance(history.loss[done], history.fraction[done])]
+        blind_size = largest_blind_size(history.loss[done], history.fraction[done])
+        telling = important[history.fraction[important] > blind_size]
+
+        loss_ids = (telling if len(telling) else important)[: FOR_LOSS.conditioned_on]
+        loss = self.make_model(history.points(loss_ids), history.loss[loss_ids, None])
+        self.for_loss.fit(loss, len(done), random)
+
+        ids = important[: FOR_COST.conditioned_on]
+        cost = FabolasCostModel(history.points(ids), history.cost[ids, None], basis=self.basis)
+        self.for_cost.fit(cost, len(done), random)
+
+        success = None
+        if len(failed):
+            ids = in_turn(failed.flip(0), important)[: FOR_SUCCESS.conditioned_on]
+            signs = 2 * history.done[ids, None].double() - 1
+            success = FabolasModel(history.points(ids), signs, basis=self.basis, residual=True)
+            self.for_success.fit(success, len(done) + len(failed), random)
+        return FittedModels(loss, cost, success, loss_ids, blind_size)
+
+
+def checked(make_model: MakeModel) -> MakeModel:
+    """A user's function, refused if the tuner would misread its models."""
+
+    def make(train_X: Tensor, train_loss: Tensor) -> Model:
+        model = make_model(train_X.clone(), train_loss.clone())
+        if not isinstance(model, GPyTorchModel) or not hasattr(model, "train_targets"):
+            raise TypeError(f"model must return an exact BoTorch GP, not {type(model)}.")
+        columns_of(model, -1, train_X.shape[-1])
+        if not has_one_data_set(model) or not _same(training_outcomes(model), train_loss[:, 0]):
+            raise ValueError(
+                "model must return a GP of train_loss as it is given, where lower is better. "
+                "To model it on another scale, give the GP an outcome_transform."
+            )
+        return model
+
+    return make
+
+
+def _same(outcomes: Tensor, losses: Tensor) -> bool:
+    """But for the rounding of an outcome transform and its inverse."""
+    rounding = 1e-6 * float(losses.abs().max())
+    return outcomes.shape == losses.shape and outcomes.double().allclose(losses, atol=rounding)

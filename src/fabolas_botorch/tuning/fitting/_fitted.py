@@ -1,0 +1,65 @@
+"""What the trials so far say about the loss, the cost and the risk of failure at any point."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any
+
+import torch
+from botorch.models.model import Model
+from torch import Tensor
+
+from fabolas_botorch._engine.belief import Belief
+from fabolas_botorch.models._beliefs import belief_of
+from fabolas_botorch.models._cost import FabolasCostModel, expected_seconds, log_cost_belief
+
+Z = NormalDist().inv_cdf(0.95)  # of a 90% interval
+
+
+@dataclass(frozen=True)
+class FittedModels:
+    """Each model is read once, at its first use. A `copy.copy` reads them again."""
+
+    loss: Model
+    cost: FabolasCostModel
+    success: Model | None  # of +1 for a result and −1 for a failure, once there is a failure
+    trial_ids: Tensor  # of the loss model's observations
+    blind_size: Tensor  # subsets up to this tell no configurations apart
+
+    @cached_property
+    def loss_belief(self) -> Belief:
+        return belief_of(self.loss)
+
+    def seconds(self, X: Tensor) -> Tensor:
+        return expected_seconds(self._log_cost, X)
+
+    def loss_band(self, X: Tensor) -> Tensor:
+        """The median of a trial's loss, and the ends of its 90% interval: `3 x C`."""
+        return self.loss_belief.outcome(_band(self.loss_belief, X))
+
+    def cost_band(self, X: Tensor) -> Tensor:
+        return _band(self._log_cost, X).exp()
+
+    def chance(self, X: Tensor) -> Tensor:
+        """The probability that a trial gives a result."""
+        if self.success is None:
+            return torch.ones_like(X[:, 0])
+        at = self._success_belief.marginals(X)
+        return torch.special.ndtr(at.mean / (at.variance + at.noise).sqrt()).mean(0)
+
+    @cached_property
+    def _log_cost(self) -> Belief:
+        return log_cost_belief(self.cost)
+
+    @cached_property
+    def _success_belief(self) -> Belief:
+        return belief_of(self.success)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def _band(belief: Belief, X: Tensor) -> Tensor:
+    at = belief.marginals(X)
+    mean, sd = at._replace(variance=at.variance + at.noise).mixture()
+    return torch.stack([mean, mean - Z * sd, mean + Z * sd])

@@ -1,0 +1,33 @@
+"""The evaluated configurations from best to worst: the rule of `recommend`, and failures."""
+
+import torch
+from torch import Tensor
+
+from fabolas_botorch.acquisition._recommend import full_data_merits
+from fabolas_botorch.tuning.fitting._fitted import FittedModels
+from fabolas_botorch.tuning.records._history import History
+
+
+def rank_by_model(history: History, models: FittedModels) -> Tensor:
+    """Trial ids. Each configuration's largest trial stands for it, so its others come last."""
+    ids, columns = models.trial_ids, history.space.columns
+    merits = full_data_merits(
+        models.loss_belief, history.points(ids), history.loss[ids], columns, maximize=False
+    )
+    worked = history.largest_tried(history.rows[ids], history.done)
+    failed_on_more = history.largest_tried(history.rows[ids], history.failed) > worked
+    return ids[_order_by(history.fraction[ids] < worked, failed_on_more, -merits)]
+
+
+def rank_by_measurement(history: History) -> Tensor:
+    """For when there is no model: the largest trials first, and of those the lowest loss."""
+    ids = history.done.nonzero()[:, 0]
+    return ids[_order_by(-history.fraction[ids], history.loss[ids])]
+
+
+def _order_by(*keys: Tensor) -> Tensor:
+    """Ascending in the first key, with ties broken by the next."""
+    order = torch.arange(len(keys[0]), device=keys[0].device)
+    for key in reversed(keys):
+        order = order[key[order].argsort(stable=True)]
+    return order

@@ -1,0 +1,150 @@
+"""The trials that could run next, and what each would cost, tell and be worth."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from fabolas_botorch._random import Random
+from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
+from fabolas_botorch.acquisition._improvement import Improvement
+from fabolas_botorch.acquisition._pending import awaiting
+from fabolas_botorch.acquisition._representers import Pool, search_pool
+from fabolas_botorch.tuning._run import RunState, Stream
+from fabolas_botorch.tuning.fitting._fitted import FittedModels
+from fabolas_botorch.tuning.records._history import History
+
+# By the number of parameters: 1, 2, 3, and more.
+POOL = 32, 64, 96, 128  # configurations in each round of a search
+REPRESENTERS = 12, 16, 20, 24
+DRAWS = 256
+FANTASIES = 6
+MOST_PENDING = 64  # the latest of them are accounted for
+# Regions that fail have no losses, so they always look promising: hence a high power of the chance.
+FEAR_OF_FAILURE = 4
+
+
+@dataclass
+class Candidates:
+    """Methods that take `rows` score each at each of the `fractions`, as `rows x sizes`."""
+
+    history: History
+    models: FittedModels
+    ranked_rows: Tensor
+    fractions: Tensor
+    random: Random
+    seconds_left: float
+
+    @classmethod
+    def of(cls, run: RunState, seconds_left: float = math.inf) -> Self:
+        assert run.models is not None
+        ranked, random = run.history.rows[run.ranking], run.random(Stream.SEARCH)
+        return cls(run.history, run.models, ranked, run.fractions, random, seconds_left)
+
+    def within(self, least: float, most: float = 1.0, seconds: float = math.inf) -> Self:
+        """The same, for trials between those fractions and of at most those seconds."""
+        fewer = copy.copy(self)  # what is cached holds for any sizes
+        fewer.fractions = self.fractions[(self.fractions >= least) & (self.fractions <= most)]
+        fewer.seconds_left = min(seconds, self.seconds_left)
+        return fewer
+
+    def has_time_for(self, row: Tensor, fraction: float) -> bool:
+        seconds = self.models.seconds(self.history.space.points(row[None], fraction))
+        return bool(seconds <= self.seconds_left)
+
+    def seconds(self, rows: Tensor) -> Tensor:
+        """Infinite for a trial that is not new, is likely to fail, or does not fit."""
+        X, shape = self.grid(rows), (len(rows), len(self.fractions))
+        seconds = self.models.seconds(X).view(shape)
+        known = self.history.largest_tried(rows).maximum(self.models.blind_size)
+        new = self.fractions > known[:, None]
+        likely = self.models.chance(X).view(shape) > 0.5
+        return seconds.where(new & likely & (seconds <= self.seconds_left), math.inf)
+
+    def values(self, acquisition: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        """Of a BoTorch acquisition function, or −∞ where no trial may run."""
+        allowed = self.seconds(rows).isfinite()
+        values = rows.new_full(allowed.shape, -math.inf)
+        if allowed.any():
+            values[allowed] = acquisition(self.grid(rows)[allowed.flatten(), None]).to(values)
+        return values
+
+    def log_worth(self, rows: Tensor) -> Tensor:
+        """The log of the expected improvement at s = 1 that a trial's result would reveal."""
+        trials, columns = self.grid(rows), self.history.space.columns
+        at_target = columns.at_target(columns.config_of(trials))
+        return self._improvement.revealed(at_target, trials).view(len(rows), -1)
+
+    def entropy_search(self, overhead: float) -> EntropySearchPerCost:
+        return EntropySearchPerCost(
+            self.models.loss,
+            self.models.seconds,
+            self.bounds,
+            overhead,
+            maximize=False,
+            representers=self.history.space.features(self.representers),
+            num_samples=DRAWS,
+            num_fantasies=FANTASIES,
+            X_pending=self.pending,
+            seed=0,
+        )
+
+    def search(self, score: Callable[[Tensor], Tensor]) -> Pool:
+        """Look for the rows with the highest score."""
+        count = self._for_this_space(POOL)
+        return search_pool(self.history.space, self.ranked_rows, score, count, self.random)
+
+    def grid(self, rows: Tensor) -> Tensor:
+        repeated = rows.repeat_interleave(len(self.fractions), dim=0)
+        return self.history.space.points(repeated, self.fractions.repeat(len(rows)))
+
+    @property
+    def bounds(self) -> Tensor:
+        dims = self.history.space.dims
+        return self.history.space.tensor([[0] * dims + [self.fractions[0]], [1] * (dims + 1)])
+
+    @property
+    def best_row(self) -> Tensor:
+        return self.ranked_rows[:1]
+
+    @cached_property
+    def best_point(self) -> Tensor:
+        return self.history.space.points(self.best_row, 1.0)
+
+    @cached_property
+    def pending(self) -> Tensor | None:
+        ids = self.history.pending.nonzero()[-MOST_PENDING:, 0]
+        return self.history.points(ids) if len(ids) else None
+
+    @cached_property
+    def promising(self) -> Pool:
+        """By expected improvement at s = 1."""
+
+        def score(rows: Tensor) -> Tensor:
+            X = self.history.space.points(rows, 1.0)
+            chance = self.models.chance(X).clamp_min(1e-12)
+            return self._improvement.expected(X) + FEAR_OF_FAILURE * chance.log()
+
+        return self.search(score)
+
+    @cached_property
+    def representers(self) -> Tensor:
+        return self.promising.representers(self._for_this_space(REPRESENTERS), self.random)
+
+    @cached_property
+    def _improvement(self) -> Improvement:
+        """Over the incumbent, or a running trial that looks better: its gain is already claimed."""
+        belief, to_beat = awaiting(self.models.loss_belief, self.pending), self.best_point
+        if self.pending is not None:
+            columns = self.history.space.columns
+            X = torch.cat([to_beat, columns.at_target(columns.config_of(self.pending))])
+            to_beat = X[belief.marginals(X).mean.mean(0).argmin(0, keepdim=True)]
+        return Improvement(belief, to_beat, maximize=False)
+
+    def _for_this_space(self, counts: tuple[int, ...]) -> int:
+        return counts[min(len(self.history.space.parameters), len(counts)) - 1]
