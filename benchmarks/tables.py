@@ -15,7 +15,7 @@ MEASURED = ["fraction", "loss", "seconds"]
 class Table:
     """A full grid. `losses` and `seconds` have a dimension for each parameter, then one for size.
 
-    A numeric parameter is its position on the table's axis, so that no tuner needs to know its scale.
+    A numeric parameter is its position on the table's axis, so no tuner needs to know its scale.
     """
 
     space: ConfigurationSpace

@@ -16,6 +16,13 @@ def device(request):
     return torch.zeros((), device=request.config.getoption("--device") or default).device
 
 
+@pytest.fixture
+def gpu(device):
+    if device.type != "cuda":
+        pytest.skip("needs a GPU")
+    return device
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)

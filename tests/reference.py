@@ -28,7 +28,9 @@ class DenseGP:
         r = np.sqrt(5) * cdist(*(X[:, :-1] / np.exp(b["log_lengthscale"]) for X in (A, B)))
         F = np.diag(np.exp(b["log_diagonal"])) + np.diag(b["off_diagonal"], -1)
         in_s = self.basis(A[:, -1]) @ F @ F.T @ self.basis(B[:, -1]).T
-        in_s += np.exp(b["log_residual"]).sum() * np.minimum.outer(scale(A[:, -1]), scale(B[:, -1]))
+        in_s += np.exp(b.get("log_residual", -np.inf)).sum() * np.minimum.outer(
+            scale(A[:, -1]), scale(B[:, -1])
+        )
         return (1 + r + r**2 / 3) * np.exp(-r) * in_s
 
     def mean(self, X):

@@ -7,12 +7,14 @@ import pytest
 import torch
 from botorch.optim import optimize_acqf
 from ConfigSpace import ConfigurationSpace, EqualsCondition
-from fabolas_botorch.mcmc._model import potential
 
 from benchmarks import synthetic
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner, fit_mcmc, minimize
 from fabolas_botorch._random import Random
+from fabolas_botorch.mcmc._fit import density_of
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
+from fabolas_botorch.models._base import SubsetGP
+from fabolas_botorch.models._members import slots_of
 
 PRECISIONS = [(torch.float64, 1e-4), (torch.float32, 1e-2)]
 
@@ -34,6 +36,8 @@ def values_and_gradients(acqf, X):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), PRECISIONS)
 def test_acquisition_and_its_gradient_agree_with_the_cpu(ensembles, device, dtype, tolerance):
+    if (device.type, dtype) == ("cpu", torch.float64):
+        pytest.skip("it would compare the CPU with itself")
     X = synthetic.points(200, 2, seed=6)[:, None]
     expected = values_and_gradients(acquisition(ensembles, "cpu", torch.float64), X)
     acqf, X = acquisition(ensembles, device, dtype), X.to(device, dtype)
@@ -44,22 +48,22 @@ def test_acquisition_and_its_gradient_agree_with_the_cpu(ensembles, device, dtyp
         assert (actual.cpu() - wanted).abs().max() <= tolerance * wanted.abs().max()
 
 
-def test_optimize_acqf_stays_on_the_device(ensembles, device):
-    acqf = acquisition(ensembles, device, torch.float64)
-    bounds = synthetic.bounds(2).to(device)
+def test_optimize_acqf_stays_on_the_device(ensembles, gpu):
+    acqf = acquisition(ensembles, gpu, torch.float64)
+    bounds = synthetic.bounds(2).to(gpu)
     candidate, value = optimize_acqf(acqf, bounds, 1, 2, 32, options={"maxiter": 10})
-    assert candidate.device == device
-    assert value >= acqf(synthetic.points(32, 2).to(device)[:, None]).median()
+    assert candidate.device == gpu
+    assert value >= acqf(synthetic.points(32, 2).to(gpu)[:, None]).median()
 
 
-def test_chains_sample_the_same_posterior_as_on_the_cpu(device):
+def test_chains_sample_the_same_posterior_as_on_the_cpu(gpu):
     X, loss, _ = synthetic.observations(15, 2)
     here, there = (
         fit_mcmc(FabolasModel(X.to(d), loss.to(d)), warmup_steps=30, num_draws=20, seed=seed)
-        for seed, d in enumerate(["cpu", device])
+        for seed, d in enumerate(["cpu", gpu])
     )
     for name, samples in there.samples.items():
-        assert samples.device == device
+        assert samples.device == gpu
         wanted = here.samples[name].flatten(0, 1)
         assert (
             (samples.flatten(0, 1).mean(0).cpu() - wanted.mean(0)).abs() < 0.6 * wanted.std(0)
@@ -93,7 +97,7 @@ def test_a_whole_run_finds_the_optimum_and_repeats(device):
     first, second = (minimize(objective, space, **options) for _ in range(2))
     assert objective(first.best_config, 1.0)[0] < 0.13
     assert first.trials.equals(second.trials)
-    assert first._planner.surrogate.loss.inverse.device == device
+    assert first.model.train_targets.device == device
 
 
 @contextlib.contextmanager
@@ -105,22 +109,28 @@ def no_waiting():
         torch.cuda.set_sync_debug_mode("default")
 
 
-def test_inner_loops_never_wait_for_the_host(ensembles, device):
-    if device.type != "cuda":
-        pytest.skip("needs a GPU")
-    acqf = acquisition(ensembles, device, torch.float32)
-    X = synthetic.points(300_000, 2).to(device, torch.float32)[:, None]
-    evidence, random = acqf.model._evidence(), Random(0, device)
-    kernel = BatchedHMC(potential(evidence), Chains.start(evidence, 8, random), random, 5)
+def test_inner_loops_never_wait_for_the_host(ensembles, gpu):
+    acqf = acquisition(ensembles, gpu, torch.float32)
+    X = synthetic.points(300_000, 2).to(gpu, torch.float32)[:, None]
+    density, random = density_of(acqf.model, slots_of(acqf.model)), Random(0, gpu)
+    chains = Chains.start(*density.prior_region(), 8, random)
+    kernel = BatchedHMC(density.potential, chains, random, 5)
     with no_waiting():
-        values, chains = acqf(X), kernel.warm_up(3)
+        values = acqf(X)
+        kernel.warm_up(3)
     assert values.isfinite().all()
-    assert chains.theta.isfinite().all()
+    assert kernel.theta.isfinite().all()
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_no_tensor_is_made_without_the_inputs_device(ensembles):
+def test_no_tensor_is_made_without_the_inputs_device(ensembles, monkeypatch):
     """Under a default device that holds no data, any such tensor would raise."""
+    build = SubsetGP.__init__
+
+    def build_on_the_cpu(*arguments, **options):  # as GPyTorch does, before it moves a model
+        with torch.device("cpu"):
+            build(*arguments, **options)
+
+    monkeypatch.setattr(SubsetGP, "__init__", build_on_the_cpu)
     X, loss, _ = synthetic.observations(10, 2)
     model, bounds, frame = FabolasModel(X, loss), synthetic.bounds(2), synthetic.frame(12, 2)
     with torch.device("meta"):

@@ -3,7 +3,6 @@ import pytest
 import torch
 from botorch.models import AffineFidelityCostModel, SingleTaskGP
 from botorch.optim import optimize_acqf
-from fabolas_botorch.acquisition._beliefs import PosteriorBelief
 from scipy.integrate import quad
 from scipy.special import entr, ndtr
 from scipy.stats import norm, spearmanr
@@ -13,7 +12,8 @@ from benchmarks import synthetic
 from benchmarks.recount import recount
 from fabolas_botorch import EntropySearchPerCost, FabolasCostModel, FabolasModel, _chunks
 from fabolas_botorch.acquisition import _entropy_search
-from fabolas_botorch.acquisition._representers import log_expected_improvement
+from fabolas_botorch.acquisition._improvement import log_expected_improvement
+from fabolas_botorch.models._beliefs import PosteriorBelief
 
 X, LOSS, COST = synthetic.observations(20, 2)
 CANDIDATES = synthetic.points(40, 2, seed=3)[:, None]
@@ -89,7 +89,9 @@ def test_the_fast_path_and_any_chunking_equal_the_path_through_posterior(
     fast = values()
     monkeypatch.setattr(_chunks, "CPU_ELEMENTS", 1)
     assert_close(values(), fast, rtol=1e-3, atol=1e-7)
-    monkeypatch.setattr(_entropy_search, "belief_of", PosteriorBelief)
+    monkeypatch.setattr(
+        _entropy_search, "belief_of", lambda model: PosteriorBelief(model.posterior)
+    )
     assert_close(values(), fast, rtol=1e-3, atol=1e-7)
 
 

@@ -1,13 +1,15 @@
 import pyro.poutine
 import pytest
 import torch
-from fabolas_botorch.mcmc._model import potential, pyro_model
 from torch.testing import assert_close
 
 from benchmarks import synthetic
 from fabolas_botorch import FabolasModel, fit_mcmc
 from fabolas_botorch._random import Random
+from fabolas_botorch.mcmc._fit import density_of
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
+from fabolas_botorch.models._members import slots_of
+from tests.members import theta_of
 
 X, LOSS, _ = synthetic.observations(20, 2)
 
@@ -18,12 +20,12 @@ def flat(report):
 
 def test_the_direct_potential_is_that_of_the_pyro_model():
     model = FabolasModel(X, LOSS, residual=True)
-    evidence, theta = model._evidence(), model._theta()
+    density, theta = density_of(model, slots_of(model)), theta_of(model)[0]
     theta = (theta + 0.3 * torch.randn(3, len(theta))).requires_grad_()
-    traces = (pyro.poutine.trace(pyro.condition(pyro_model, {"theta": t})) for t in theta)
-    expected = -torch.stack([trace.get_trace(evidence).log_prob_sum() for trace in traces])
-    energy, gradient = potential(evidence)(theta.detach())
-    assert_close(energy - energy[0], expected - expected[0])
+    traces = (pyro.poutine.trace(pyro.condition(density.pyro_model, {"theta": t})) for t in theta)
+    expected = -torch.stack([trace.get_trace().log_prob_sum() for trace in traces])
+    energy, gradient = density.potential(theta.detach())
+    assert_close(energy, expected)
     assert_close(gradient, torch.autograd.grad(expected.sum(), theta)[0])
 
 
@@ -39,10 +41,11 @@ def test_batched_chains_agree_with_nuts():
 
 
 def test_a_proposal_that_cannot_be_factorised_is_rejected_and_counted():
-    evidence, random = FabolasModel(X, LOSS)._evidence(), Random(0, X.device)
-    chains = Chains.start(evidence, 4, random)
-    chains.step_size[:2], chains.step_size[2:] = 1e4, 1e-3
-    kernel = BatchedHMC(potential(evidence), chains, random, leapfrogs=3)
+    model, random = FabolasModel(X, LOSS), Random(0, X.device)
+    density = density_of(model, slots_of(model))
+    chains = Chains.start(*density.prior_region(), 4, random)
+    chains.adaptation.settled_step = X.new_tensor([[1e4], [1e4], [1e-3], [1e-3]])
+    kernel = BatchedHMC(density.potential, chains, random, leapfrogs=3)
     kernel.setup(0)
     theta = kernel.sample(kernel.initial_params)["theta"]
     assert (theta != chains.theta).any(1).tolist() == [False, False, True, True]
@@ -63,7 +66,7 @@ def test_a_seed_repeats_the_fit_and_leaves_global_state_alone(method):
     models, state = [FabolasModel(X, LOSS) for _ in range(2)], torch.get_rng_state()
     for model in models:
         fit_mcmc(model, method, warmup_steps=3, num_draws=4, num_samples=4, seed=1)
-    assert models[0]._theta().equal(models[1]._theta())
+    assert theta_of(models[0]).equal(theta_of(models[1]))
     assert torch.get_rng_state().equal(state)
     assert models[0].posterior(X[:5]).mean.shape == (4, 5, 1)
 

@@ -25,6 +25,8 @@ from torch.testing import assert_close
 
 from benchmarks import synthetic
 from fabolas_botorch import FabolasCostModel, FabolasModel, fit_mcmc
+from fabolas_botorch.models._accelerate import closed_form_belief
+from tests.members import copy_values
 
 X, LOSS, COST = synthetic.observations(20, 2)
 AT = synthetic.points(5, 2, seed=1)
@@ -127,11 +129,11 @@ def test_conditioning_through_transforms_equals_a_model_of_all_the_data(fit, kno
     extra = {"noise": standardize(LOSS, noise)[1][15:]} if known else {}
     conditioned = model.condition_on_observations(wide[15:], LOSS[15:], **extra)
     whole = FabolasModel(X, *standardize(LOSS, noise), outcome_transform=None)
-    whole._set_samples(model._theta())
+    copy_values(model, whole)
     expected, found = whole.posterior(AT), conditioned.posterior(AT * torch.tensor([10, 3, 1]))
     assert_close(found.mean, standardize.means + standardize.stdvs * expected.mean)
     assert_close(found.variance, standardize.stdvs**2 * expected.variance)
-    at = conditioned._process().marginals(AT * torch.tensor([10, 3, 1]))
+    at = closed_form_belief(conditioned).marginals(AT * torch.tensor([10, 3, 1]))
     assert_close(at.mean.flatten(), found.mean.flatten())
 
 
@@ -147,7 +149,8 @@ def test_fantasies_shrink_the_variance(fit):
 def test_several_outputs_are_independent_models():
     both = fitted(FabolasModel(X, torch.cat([LOSS, COST.log()], -1)))
     alone = FabolasModel(X, COST.log())
-    alone._set_theta(both._theta()[1])
+    for batch, one in zip(both.parameters(), alone.parameters(), strict=True):
+        one.data = batch.data[1]
     assert_close(tuple(m[:, 1:] for m in moments(both)), moments(alone))
     assert_close(moments(both.subset_output([1])), moments(alone))
 
@@ -164,7 +167,8 @@ def test_a_model_list_and_cross_validation():
 def test_the_fraction_may_be_any_column():
     last, first = FabolasModel(X, LOSS), FabolasModel(X.roll(1, -1), LOSS, fraction_dim=0)
     assert_close(moments(first, AT.roll(1, -1)), moments(last))
-    assert_close(first._process().marginals(AT.roll(1, -1)), last._process().marginals(AT))
+    first, last = closed_form_belief(first), closed_form_belief(last)
+    assert_close(first.marginals(AT.roll(1, -1)), last.marginals(AT))
 
 
 @either_fit

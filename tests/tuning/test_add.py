@@ -64,5 +64,5 @@ def test_thousands_of_trials_are_held_and_too_many_refused():
         tuner.add(synthetic.frame(MAX_TRIALS + 1, 2))
     tuner.add(synthetic.frame(5000, 2))
     advance(tuner, 1, synthetic.objective)
-    assert len(tuner._planner.surrogate.loss.evidence.y) == 256
+    assert len(tuner.model.train_targets) == 256
     assert synthetic.objective(tuner.best_config, 1.0)[0] < 0.11

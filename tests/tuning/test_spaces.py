@@ -5,6 +5,7 @@ from scipy.stats import loguniform
 
 from fabolas_botorch import Tuner
 from fabolas_botorch._random import Random
+from fabolas_botorch.tuning.records._frames import row_of
 from fabolas_botorch.tuning.space._space import Space
 from tests.tuning.toys import REPEATABLE, advance, awkward, awkward_space, run
 
@@ -36,9 +37,8 @@ def test_configspace_accepts_all_that_is_drawn_and_we_all_that_it_draws(source):
         CS.Configuration(source, config).check_valid_configuration()
         assert {type(value) for value in config.values()} <= {bool, int, float, str}
     source.seed(0)
-    result = Tuner(source).result
     for config in map(dict, source.sample_configuration(100)):
-        (numbers,) = space.numbers(result._row(config)).tolist()
+        (numbers,) = space.numbers(row_of(config, space)).tolist()
         assert space.config(numbers) == pytest.approx(config)
 
 

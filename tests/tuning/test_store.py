@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from fabolas_botorch.tuning._planner import Planner
 
 from fabolas_botorch import StorageError, Tuner
+from fabolas_botorch.tuning import _tuner
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, awkward, awkward_space, bowl, run
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -87,7 +87,7 @@ def test_a_version_1_file_opens_whole(path):
 
 def tell_until_killed(path, told):
     """Fitting would take nearly all of the time, and few kills would land in a write."""
-    Planner.refit = lambda self: None
+    _tuner.refit = lambda run, factory: None
     tuner = Tuner(SQUARE, storage=path)
     told.send(None)
     while True:

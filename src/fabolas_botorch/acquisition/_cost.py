@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import torch
 from botorch.models.model import Model
@@ -13,7 +14,7 @@ from fabolas_botorch.models._cost import FabolasCostModel, expected_seconds, log
 from fabolas_botorch.models._members import training_outcomes
 
 Seconds = Callable[[Tensor], Tensor]
-CostModel = Model | Seconds | None
+CostModel: TypeAlias = Model | Seconds | None
 
 OVERHEAD_SHARE = 0.25
 LEAST_SECONDS = 1e-12

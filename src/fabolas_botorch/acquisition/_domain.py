@@ -26,7 +26,7 @@ BURN_IN, THINNING = 100, 2  # of hit-and-run: representers need cover, not indep
 
 
 class Box:
-    """Configurations within bounds, as the model rounds them, that meet the constraints at s = 1."""
+    """Configurations in bounds, as the model rounds them, that meet the constraints at s = 1."""
 
     def __init__(
         self, bounds: Tensor, columns: Columns, transform: Any, constraints: Sequence[Constraint]

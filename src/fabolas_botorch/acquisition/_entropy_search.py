@@ -30,7 +30,7 @@ from fabolas_botorch.acquisition._cost import (
     seconds_seen,
 )
 from fabolas_botorch.acquisition._domain import Box, Constraint, Listed
-from fabolas_botorch.acquisition._gain import InformationGain
+from fabolas_botorch.acquisition._gain import InformationGain, fantasies_for
 from fabolas_botorch.acquisition._improvement import Improvement
 from fabolas_botorch.acquisition._pending import awaiting
 from fabolas_botorch.acquisition._recommend import columns_of
@@ -62,7 +62,8 @@ class EntropySearchPerCost(AcquisitionFunction):
         inequality_constraints: As for `optimize_acqf`. The representers meet them at s = 1.
         posterior_transform: Turns the model's outputs into the one that is optimised.
         num_samples: Posterior draws for each member of the ensemble.
-        num_fantasies: Quadrature nodes for the expectation over y.
+        num_fantasies: Quadrature nodes for the expectation over y. By default 12, and more with
+            over 1,024 draws.
         X_pending: `m x (d + 1)` points whose results are awaited.
         fraction_dim: The column of s, or several. By default a `FabolasModel`'s own, or the last.
         seed: Repeats the draws. By default it comes from torch's global generator.
@@ -82,7 +83,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         posterior_transform: PosteriorTransform | None = None,
         num_representers: int = 50,
         num_samples: int = 1024,
-        num_fantasies: int = 12,
+        num_fantasies: int | None = None,
         X_pending: Tensor | None = None,
         fraction_dim: FractionDim | None = None,
         seed: int | None = None,
@@ -95,6 +96,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         check_fractions("The fraction's column of bounds", columns.fidelities_of(bounds))
         check_count("num_representers", num_representers, least=2)
         check_count("num_samples", num_samples, least=2)
+        num_fantasies = fantasies_for(num_samples) if num_fantasies is None else num_fantasies
         check_count("num_fantasies", num_fantasies, least=2)
         self.cost_model, self.maximize, self._seconds = cost_model, maximize, seconds_of(cost_model)
         self._belief, self._upwards = _objective(model, posterior_transform, maximize)

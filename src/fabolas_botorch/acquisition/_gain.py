@@ -10,10 +10,12 @@ from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
 from fabolas_botorch._engine.belief import Belief
-from fabolas_botorch._random import sobol_normal
-from fabolas_botorch.acquisition._weights import Winners
+from fabolas_botorch.acquisition._draws import Draws
 
-JITTER = 1e-8  # of the mean variance, for representers that nearly coincide
+# An observation counts as noisy enough to leave about this many draws for each contender, or the
+# weights would collapse onto a few. That never takes more than `MOST_NOISE` of its variance.
+DRAWS_EACH, MOST_NOISE = 5, 0.2
+WIDEST_FANTASY = 4.2  # standard deviations
 
 
 class InformationGain:
@@ -35,26 +37,16 @@ class InformationGain:
         seed: int,
     ) -> None:
         self.belief, self.representers = belief, belief.at(representers)
-        mean = self.representers.mean
+        mean = self.representers.mean if maximize else -self.representers.mean
         covariance = belief.covariance(self.representers, self.representers)
-        covariance = _contrasts(_contrasts(covariance).mT)
-        variance = covariance.diagonal(dim1=-2, dim2=-1)
-        # Where the data leave little doubt, rounding makes some eigenvalues negative.
-        rounding = torch.linalg.eigvalsh(covariance)[:, :1].clamp_max(0)
-        variance += JITTER * variance.mean(-1, keepdim=True).abs() - 2 * rounding + 1e-300
-        self.cholesky = torch.linalg.cholesky(covariance)
-        z = sobol_normal(num_samples, len(representers), seed, mean.device)
-        draws = mean[:, None] + z @ self.cholesky.mT
-        labels, order = (draws.argmax(-1) if maximize else draws.argmin(-1)).sort(stable=True)
-        self.winners = Winners(labels, len(representers))
-        self.p_min = self.winners.counts.double() / num_samples  # H x R
-        fixed = z[order], self.p_min, *_fantasies(num_fantasies, z)  # z is now H x M x R
+        draws = Draws(mean, covariance, num_samples, seed)
+        self.winners, self.p_min, self.projection = draws.winners, draws.p_min, draws.projection
+        fixed = draws.z, self.p_min, *_fantasies(num_fantasies, mean)
         self.fixed = {torch.float64: fixed, torch.float32: tuple(part.float() for part in fixed)}
         self.num_fantasies = num_fantasies
         self.belief_width = belief.width + 4 * mean.numel()
-        # Below this noise the weights would collapse onto a few draws, and overstate the gain.
         contenders = torch.special.entr(self.p_min).sum(-1, keepdim=True).exp()
-        self.least_noise = (10 * contenders / num_samples).clamp_max(0.2)
+        self.least_noise = (DRAWS_EACH * contenders / num_samples).clamp_max(MOST_NOISE)
 
     def __call__(self, X: Tensor) -> Tensor:
         """`C x (d + 1)` to `C`."""
@@ -62,8 +54,7 @@ class InformationGain:
 
     def _gain(self, X: Tensor) -> Tensor:
         at = self.belief.at(X)
-        covariance = _contrasts(self.belief.covariance(self.representers, at))
-        a = torch.linalg.solve_triangular(self.cholesky, covariance, upper=False)
+        a = self.projection @ self.belief.covariance(self.representers, at)
         # The standardised observation, given the draw z, is N(aᵀz, 1 − |a|²).
         explained = a.square().sum(1)
         total = (at.variance + at.noise).maximum(explained / (1 - self.least_noise))
@@ -86,12 +77,13 @@ class InformationGain:
         return (fantasy_weights @ kl).mean(0).clamp_min(0)
 
 
-def _contrasts(covariance: Tensor) -> Tensor:
-    """Take out the representers' common level: it picks no winner, but collapses weights."""
-    return covariance - covariance.mean(1, keepdim=True)
+def fantasies_for(num_samples: int) -> int:
+    """More draws resolve sharper observations, which then take a finer quadrature."""
+    return max(12, round(12 * (num_samples / 1024) ** 0.5))
 
 
 def _fantasies(count: int, like: Tensor) -> tuple[Tensor, Tensor]:
     """The trapezoid rule for N(0, 1). Gauss-Hermite would put nodes where there are no draws."""
-    nodes = 0.92 * count**0.5 * torch.linspace(-1, 1, count, dtype=like.dtype, device=like.device)
+    reach = min(0.92 * count**0.5, WIDEST_FANTASY)  # balances the tails against the spacing
+    nodes = reach * torch.linspace(-1, 1, count, dtype=like.dtype, device=like.device)
     return nodes, (-nodes.square() / 2).softmax(0)

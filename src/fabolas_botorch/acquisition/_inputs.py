@@ -25,7 +25,7 @@ def construct_inputs(
     overhead: float | Literal["auto"] = 0.0,
     num_representers: int = 50,
     num_samples: int = 1024,
-    num_fantasies: int = 12,
+    num_fantasies: int | None = None,
 ) -> dict[str, Any]:
     """Without a `cost_model`, a trial costs 0.01 + s."""
     if not target_fidelities or set(target_fidelities.values()) != {1}:

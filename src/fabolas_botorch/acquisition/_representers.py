@@ -41,7 +41,7 @@ class Pool(NamedTuple):
 def search_pool(
     domain: Domain, ranked: Tensor, score: Callable[[Tensor], Tensor], count: int, random: Random
 ) -> Pool:
-    """Score `count` rows at random, near the best of `ranked`, and in each round of looking closer."""
+    """Score `count` rows at random, near the best of `ranked`, and in each closer look."""
     leaders = ranked[:LEADERS]
     nearby = domain.neighbours(leaders, count, random)
     rows = torch.cat([leaders, domain.sample(count, random), nearby])

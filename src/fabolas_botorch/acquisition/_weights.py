@@ -20,24 +20,27 @@ class Winners:
         self.starts = torch.searchsorted(self.segments, ids)
         self.counts = self.starts.diff().view(members, representers)
 
+    def sums(self, values: Tensor) -> Tensor:
+        """Over the draws that each representer wins: `H x M x ...` to `H x R x ...`."""
+        rows = values.reshape(len(self.segments), -1)
+        sums = rows.new_zeros(self.counts.numel(), rows.shape[1]).index_add_(0, self.segments, rows)
+        return sums.view(*self.counts.shape, *values.shape[2:])
+
     def weigh(self, predicted: Tensor, observed: Tensor) -> Tensor:
         """Σ exp(−(observed − predicted)²) over the draws that each representer wins.
 
         `predicted` is `H x M x C`, `observed` is `H x P x C`, and the result `H x R x P x C`.
         """
-        shape = (*self.counts.shape, *observed.shape[1:])
         if _can_fuse(predicted):
             from fabolas_botorch.acquisition._fused import weigh
 
-            return weigh(predicted, observed, self.starts).view(shape)
+            return weigh(predicted, observed, self.starts).unflatten(0, self.counts.shape)
         distance = predicted.unsqueeze(2) - observed.unsqueeze(1)
         out = None if distance.requires_grad else distance  # a second tensor this large is slow
         # Powers of 2 are the quicker, and the floor spares the slow path for underflow.
         zero = distance.new_zeros(())
         weights = torch.addcmul(zero, distance, distance, value=-math.log2(math.e), out=out)
-        weights = weights.clamp_min_(-100).exp2_().flatten(2).flatten(0, 1)
-        sums = weights.new_zeros(self.counts.numel(), weights.shape[1])
-        return sums.index_add_(0, self.segments, weights).view(shape)
+        return self.sums(weights.clamp_min_(-100).exp2_())
 
     def width(self, like: Tensor, fantasies: int) -> int:
         """The elements that one candidate takes in the largest tensor of `weigh`."""

@@ -26,6 +26,9 @@ class Adaptation:
         trial_step, settled_step: The step size during warm-up, and after it.
     """
 
+    _averaging: DualAveraging
+    _moments: WelfordCovariance
+
     def __init__(self, scale: Tensor) -> None:
         self.scale, self.transitions = scale, 0
         self.settled_step = scale.new_full((), FIRST_STEP_SIZE)

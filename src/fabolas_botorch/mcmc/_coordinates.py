@@ -72,4 +72,4 @@ def _is_same_function(first: Tensor, second: Tensor, of: Tensor) -> bool:
         torch.autograd.grad(f.sum(), of, retain_graph=True, materialize_grads=True)[0]
         for f in (first, second)
     ]
-    return torch.allclose(*slopes)
+    return slopes[0].allclose(slopes[1])

@@ -103,6 +103,7 @@ def fit_mcmc(
     values |= {s: s.rows()[0] for s in slots.values() if s.is_stacked and s not in values}
     assign(model, values)
     make_ensemble_capable(model)
+    model.eval()
     return make_report(draws, blocks, divergences)
 
 

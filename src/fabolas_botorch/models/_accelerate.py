@@ -122,8 +122,8 @@ def _kernel(kernel: Kernel) -> Recipe:
     if kind is SubsetKernel:
         make = partial(terms.Subset, partial(_on_column, kernel.basis, int(columns)))
         return Recipe(make, (_vector(kernel, "log_diagonal"), _vector(kernel, "off_diagonal")))
-    make = partial(terms.Brownian, partial(_on_column, kernel.basis.scale, int(columns)))
-    return Recipe(make, (_vector(kernel, "log_variance"),))
+    read = partial(_on_column, kernel.basis.scale, int(columns))
+    return Recipe(partial(terms.Brownian, read), (_vector(kernel, "log_variance"),))
 
 
 def _mean_and_noise(model: Any) -> list[Recipe]:
@@ -153,7 +153,7 @@ def _observations(model: Any) -> Observations:
 
 def _transforms(model: Any) -> Transforms | None:
     inputs = model.eval().transform_inputs if hasattr(model, "input_transform") else None
-    outcome = getattr(model, "outcome_transform", None)
+    outcome: Any = getattr(model, "outcome_transform", None)
     steps = list(outcome.values()) if type(outcome) is ChainedOutcomeTransform else [outcome]
     unwarp = steps.pop(0).unwarp if type(steps[0]) is LossWarp else None
     if steps in ([], [None]):

@@ -14,6 +14,7 @@ from gpytorch.constraints import Positive
 from gpytorch.kernels import Kernel, MaternKernel, ProductKernel
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood, Likelihood
 from gpytorch.means import Mean
+from gpytorch.priors import Prior
 from torch import Tensor
 
 from fabolas_botorch._checks import check_finite, check_fractions, check_tensor
@@ -221,5 +222,5 @@ def _keep_outputs(module: Any, batch: torch.Size, outputs: tuple, kept: torch.Si
     if getattr(module, "batch_shape", None) == batch:
         module.batch_shape = kept
     for name, child in module.named_children():
-        if name != "basis":  # all outputs share it
+        if name != "basis" and not isinstance(child, Prior):  # all outputs share those
             _keep_outputs(child, batch, outputs, kept)

@@ -60,7 +60,8 @@ class PosteriorBelief(Belief):
         with torch.set_grad_enabled(X.requires_grad):  # no graph for the model's own parameters
             gaussian, n = self._unwrap(self.posterior(X, **options)), len(X)
             mean = gaussian.mean.reshape(-1, n).double()
-            covariance = gaussian.distribution.covariance_matrix.reshape(-1, n, n).double()
+            covariance = gaussian.distribution.lazy_covariance_matrix.to_dense()
+            covariance = covariance.reshape(-1, n, n).double()
         if self.sign is None:
             step = covariance.diagonal(dim1=-2, dim2=-1).abs().sqrt()
             self.sign = -1.0 if (self.outcome(mean + step) < self.outcome(mean)).any() else 1.0

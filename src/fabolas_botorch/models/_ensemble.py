@@ -24,6 +24,7 @@ from fabolas_botorch.models._members import (
     slots_of,
     training_inputs,
 )
+from fabolas_botorch.models._stock import refuse_point_estimate_users
 
 # What a module that expects no batch of parameters raises when it is given one.
 SHAPE_ERRORS = RuntimeError, ValueError, IndexError, TypeError
@@ -43,6 +44,13 @@ class EnsembleMixin(GPyTorchModel):
     def batch_shape(self) -> torch.Size:
         own = super().batch_shape
         return torch.broadcast_shapes(own, (count_members(self),)) if self._is_ensemble else own
+
+    @property
+    def num_outputs(self) -> int:
+        """Every acquisition function asks this when it is built."""
+        if self._is_ensemble:
+            refuse_point_estimate_users()
+        return super().num_outputs
 
     def posterior(
         self,
@@ -129,7 +137,7 @@ class EnsembleMixin(GPyTorchModel):
 def make_ensemble_capable(model: Any) -> None:
     """Give another library's BoTorch model the methods above, in place."""
     if isinstance(model, GPyTorchModel) and not isinstance(model, EnsembleMixin):
-        model.__class__ = _with_mixin(type(model))
+        model.__class__ = _with_mixin(model.__class__)
 
 
 @cache

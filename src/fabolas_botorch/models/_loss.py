@@ -30,7 +30,7 @@ class FabolasModel(SubsetGP):
     """A `SingleTaskGP` with the kernel Matérn52(x, x') · φ(s)ᵀ Σ φ(s').
 
     `fit_gpytorch_mll` gives it a point estimate. `fit_mcmc` makes it an ensemble, whose posterior
-    has the members in dimension −3. The defaults are the paper's; `for_losses` is the tuner's model.
+    has the members in dimension −3. The defaults are the paper's; the tuner uses `for_losses`.
 
     Args:
         train_X: `batch_shape x n x (d + 1)`: a configuration in the unit cube, and the plain
@@ -127,7 +127,7 @@ def loss_transform() -> ChainedOutcomeTransform:
 
 
 def make_lenient(model: FabolasModel) -> None:
-    """Give poor results more noise, or a cliff beside the optimum would drag the prediction there."""
+    """Give poor results more noise, or a cliff beside the optimum would raise the loss there."""
     X = model.train_inputs[0]
     columns = Columns.of(model.fraction_dim, X.shape[-1])
     excess = _excess(model.train_targets, columns.size_of(X), TRUSTED * len(columns.config))

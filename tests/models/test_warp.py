@@ -1,6 +1,7 @@
 import pytest
 import torch
-from fabolas_botorch.tuning._warp import Warp
+
+from fabolas_botorch.models._warp import LossWarp
 
 
 @pytest.mark.parametrize("shift", [-5.0, 0.0, 0.1, 1e4])
@@ -8,11 +9,12 @@ from fabolas_botorch.tuning._warp import Warp
 def test_the_warp_keeps_the_order_and_can_be_undone(shift, largest):
     losses = (shift + torch.rand(30, dtype=torch.float64)).sort().values
     losses[-1] += largest
-    warp = Warp(losses)
-    assert (warp(losses).diff() > 0).all()
-    torch.testing.assert_close(warp.inverse(warp(losses)), losses, rtol=1e-9, atol=1e-9)
+    warp = LossWarp()
+    warped, _ = warp(losses)
+    assert (warped.diff() > 0).all()
+    torch.testing.assert_close(warp.untransform(warped)[0], losses, rtol=1e-9, atol=1e-9)
 
 
 def test_error_rates_are_modelled_on_the_plain_log_scale():
     losses = torch.tensor([0.02, 0.05, 0.3, 0.9], dtype=torch.float64)
-    torch.testing.assert_close(Warp(losses)(losses), (losses / 0.02).log())
+    torch.testing.assert_close(LossWarp()(losses)[0], (losses / 0.02).log())
