@@ -51,4 +51,7 @@ class Columns:
 
 
 def _select(X: Tensor, columns: tuple[int, ...]) -> Tensor:
-    return X[..., torch.tensor(columns, device=X.device)]
+    first, count = columns[0], len(columns)
+    if columns == tuple(range(first, first + count)):  # a view, with no index to send to a GPU
+        return X.narrow(-1, first, count)
+    return X[..., list(columns)]

@@ -1,6 +1,7 @@
 """The formulas that the GPyTorch modules, the engine and the sampler share."""
 
 import math
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -10,16 +11,23 @@ NOISE_FLOOR = 1e-6  # of the standardised targets' variance; keeps repeated poin
 
 def cholesky_factor(log_diagonal: Tensor, off_diagonal: Tensor) -> Tensor:
     """The lower-triangular F of Σ = FFᵀ, from unconstrained entries."""
-    batch_shape = torch.broadcast_shapes(log_diagonal.shape[:-1], off_diagonal.shape[:-1])
-    factor = torch.diag_embed(log_diagonal.exp().expand(*batch_shape, -1))
-    rows, columns = below_diagonal(factor)
-    factor[..., rows, columns] = off_diagonal
-    return factor
+    places = _places_below(log_diagonal.shape[-1], log_diagonal.dtype, log_diagonal.device)
+    below = (off_diagonal @ places.flatten(1)).unflatten(-1, places.shape[1:])
+    return log_diagonal.exp().diag_embed() + below
 
 
 def below_diagonal(matrix: Tensor) -> Tensor:
-    k = matrix.shape[-1]
-    return torch.tril_indices(k, k, offset=-1, device=matrix.device)
+    """`... x k x k` to the entries that `cholesky_factor` takes."""
+    places = _places_below(matrix.shape[-1], matrix.dtype, matrix.device)
+    return matrix.flatten(-2) @ places.flatten(1).T
+
+
+@cache
+@torch.inference_mode(False)  # or autograd could not use what was cached
+def _places_below(k: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """A `k x k` indicator for each entry below the diagonal. Products are quicker than indexing."""
+    rows, columns = torch.tril_indices(k, k, offset=-1, device=device)
+    return torch.eye(k * k, dtype=dtype, device=device)[k * rows + columns].view(-1, k, k)
 
 
 def subset_covariance(phi1: Tensor, phi2: Tensor, factor: Tensor, diag: bool = False) -> Tensor:
@@ -38,7 +46,7 @@ def brownian(u1: Tensor, u2: Tensor, variance: Tensor, diag: bool = False) -> Te
 
 def linear(features: Tensor, weights: Tensor) -> Tensor:
     """`... x n x k` features and `... x k` weights, to `... x n`."""
-    return (features * weights.unsqueeze(-2)).sum(-1)
+    return (weights.unsqueeze(-2).to(features) @ features.mT).squeeze(-2)
 
 
 def log_linear_noise(features: Tensor, weights: Tensor) -> Tensor:

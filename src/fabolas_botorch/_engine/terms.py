@@ -91,9 +91,8 @@ class Subset:
     def gram(self, a: Tensor) -> tuple[Tensor, Pullback]:
         def pullback(W: Tensor) -> list[Tensor]:
             by_factor = a.mT @ (W @ a) @ self.factor
-            rows, columns = below_diagonal(by_factor)
             by_log_diagonal = (by_factor * self.factor).diagonal(dim1=-2, dim2=-1)
-            return [by_log_diagonal, by_factor[..., rows, columns]]
+            return [by_log_diagonal, below_diagonal(by_factor)]
 
         return self.covariance(a, a), pullback
 

@@ -33,27 +33,30 @@ def recommend(
         raise ValueError("model must be an exact GP with one output, and no batch or fantasies.")
     X = training_inputs(model)
     columns = columns_of(model, fraction_dim, X.shape[-1])
-    merits = full_data_merits(belief_of(model), X, training_outcomes(model), columns, maximize)
+    merits, _ = full_data_merits(belief_of(model), X, training_outcomes(model), columns, maximize)
     best = columns.at_target(columns.config_of(X[merits.argmax()]))
     return best, model.posterior(best[None]).mean.mean()
 
 
 def full_data_merits(
     belief: Belief, X: Tensor, y: Tensor, columns: Columns, maximize: bool
-) -> Tensor:
-    """How good each observation's configuration is on the full data. Larger is better."""
+) -> tuple[Tensor, Tensor]:
+    """For each observation's configuration on the full data: a merit, and the median prediction.
+
+    A larger merit is better.
+    """
     sign, x = 1.0 if maximize else -1.0, columns.config_of(X)
     mean, sd = belief.marginals(columns.at_target(x)).mixture()
     if not (mean + sd).isfinite().all():
         raise FloatingPointError("The model's predictions are not finite.")
-    full = columns.size_of(X) == 1
+    full, median = columns.size_of(X) == 1, belief.outcome(mean)
     if not full.any():
-        return sign * belief.outcome(mean)
+        return sign * median, median
     # The best of many predictions is too hopeful, so it must beat a measurement clearly.
     cautious = belief.outcome(mean - sign * sd)
     same = torch.cdist(x, x[full], p=1) == 0
     measured = y[full].double().where(same, torch.nan).nanmean(1)
-    return sign * measured.where(same.any(1), cautious)
+    return sign * measured.where(same.any(1), cautious), median
 
 
 def columns_of(model: Any, fraction_dim: FractionDim | None, count: int) -> Columns:

@@ -53,10 +53,9 @@ class SubsetKernel(Kernel):
     @covariance.setter
     def covariance(self, value: Tensor) -> None:
         factor = torch.linalg.cholesky(value.to(self.log_diagonal))
-        rows, columns = below_diagonal(factor)
         self.initialize(
             log_diagonal=factor.diagonal(dim1=-2, dim2=-1).log(),
-            off_diagonal=factor[..., rows, columns],
+            off_diagonal=below_diagonal(factor),
         )
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:

@@ -1,6 +1,8 @@
 """Tuning the step size and the mass of Hamiltonian chains, on a schedule that runs across fits."""
 
+import copy
 import itertools
+from typing import Any, Self
 
 import torch
 from pyro.ops.dual_averaging import DualAveraging
@@ -45,6 +47,12 @@ class Adaptation:
             self.scale = scale.where(scale.isfinite() & (scale > 0), self.scale)  # if any moved
             self._start_window()
 
+    def fork(self) -> Self:
+        """A copy that adapts on its own. `deepcopy` would take a twentieth of a tuner's step."""
+        fork = copy.copy(self)
+        fork._averaging, fork._moments = _cloned(self._averaging), _cloned(self._moments)
+        return fork
+
     def _window_is_over(self) -> bool:
         if self.transitions <= sum(WINDOWS):
             return self.transitions in itertools.accumulate(WINDOWS)
@@ -54,3 +62,9 @@ class Adaptation:
         self.trial_step = self.settled_step
         self._averaging = DualAveraging(self.settled_step.log(), gamma=SHRINKAGE)
         self._moments = WelfordCovariance(diagonal=True)
+
+
+def _cloned(state: Any) -> Any:
+    clone = copy.copy(state)
+    vars(clone).update((k, v.clone()) for k, v in vars(state).items() if isinstance(v, Tensor))
+    return clone

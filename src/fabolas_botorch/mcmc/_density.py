@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import pyro
 import torch
@@ -9,7 +10,7 @@ from pyro.distributions import Normal
 from torch import Tensor
 
 from fabolas_botorch._engine.likelihood import MarginalLikelihood
-from fabolas_botorch._engine.process import Process
+from fabolas_botorch._engine.process import Features, Process
 from fabolas_botorch.models._accelerate import Translation
 
 
@@ -51,7 +52,6 @@ class ClosedFormDensity(Density):
     def __init__(self, model: Translation, mean: Tensor, sd: Tensor, rows: int | None) -> None:
         self.recipe, self.data, self.mean, self.sd = model.recipe, model.data.first(rows), mean, sd
         self.sizes = [slot.shape.numel() for slot in self.recipe.parameters()]
-        self.features = self._process(mean[None]).read(self.data.X)
         self.log_normaliser = -(math.sqrt(2 * math.pi) * sd).log().sum()
 
     def prior_region(self) -> tuple[Tensor, Tensor]:
@@ -63,15 +63,21 @@ class ClosedFormDensity(Density):
     def raw_values(self, theta: Tensor) -> list[Tensor]:
         return list(theta.split(self.sizes, dim=-1))
 
+    @torch.inference_mode()  # the tensors are so small that autograd's bookkeeping would show
     def potential(self, theta: Tensor) -> tuple[Tensor, Tensor]:
         z, likelihood = (theta - self.mean) / self.sd, self._likelihood(theta)
         return -self._log_prior(z) - likelihood.log_density, z / self.sd - likelihood.gradient()
+
+    @cached_property
+    @torch.inference_mode(False)  # NUTS differentiates through them
+    def _features(self) -> Features:
+        return self._process(self.mean[None]).read(self.data.X)
 
     def _log_prior(self, z: Tensor) -> Tensor:
         return self.log_normaliser - 0.5 * z.square().sum(-1)
 
     def _likelihood(self, theta: Tensor) -> MarginalLikelihood:
-        return MarginalLikelihood(self._process(theta), self.data, self.features)
+        return MarginalLikelihood(self._process(theta), self.data, self._features)
 
     def _process(self, theta: Tensor) -> Process:
         return self.recipe.build(iter(self.raw_values(theta)))

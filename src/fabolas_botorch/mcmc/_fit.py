@@ -1,7 +1,6 @@
 """`fit_mcmc`: from a model to an ensemble."""
 
 import warnings
-from copy import deepcopy
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -165,7 +164,7 @@ def _carried_chains(
     (theta, adaptation), device = last.chains, model.train_targets.device
     if theta.device != device:
         return Chains(theta.to(device), Adaptation(adaptation.scale.to(device)))
-    return Chains(theta, deepcopy(adaptation))
+    return Chains(theta, adaptation.fork())
 
 
 def _effort(method: str, chains: Chains | None, num_samples: int, *given: int | None) -> Effort:

@@ -1,6 +1,8 @@
 """Any BoTorch GP as a `Belief`."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -13,10 +15,24 @@ from fabolas_botorch.models._accelerate import closed_form_belief
 
 BLOCK = 128  # points in one call of `posterior`, which works out the covariance of every pair
 
+_ALREADY_READ: ContextVar[tuple[Model, Belief] | None] = ContextVar("already_read", default=None)
+
 
 def belief_of(model: Model, posterior: Callable[..., Posterior] | None = None) -> Belief:
     """`posterior` is the method that gives the model's own process, if that has another name."""
+    if (read := _ALREADY_READ.get()) and read[0] is model:
+        return read[1]
     return closed_form_belief(model) or PosteriorBelief(posterior or model.posterior)
+
+
+@contextlib.contextmanager
+def already_read(model: Model, belief: Belief) -> Iterator[None]:
+    """For a caller that holds the model's current belief: spares a second factorisation."""
+    token = _ALREADY_READ.set((model, belief))
+    try:
+        yield
+    finally:
+        _ALREADY_READ.reset(token)
 
 
 class PosteriorBelief(Belief):
@@ -57,8 +73,9 @@ class PosteriorBelief(Belief):
         return values.reshape(latent.shape)
 
     def _moments(self, X: Tensor, **options: Any) -> tuple[Tensor, Tensor]:
-        with torch.set_grad_enabled(X.requires_grad):  # no graph for the model's own parameters
-            gaussian, n = self._unwrap(self.posterior(X, **options)), len(X)
+        # What the model caches must stay fit for autograd, but its parameters need no graph.
+        with torch.inference_mode(False), torch.set_grad_enabled(X.requires_grad):
+            gaussian, n = self._unwrap(self.posterior(X.clone(), **options)), len(X)
             mean = gaussian.mean.reshape(-1, n).double()
             covariance = gaussian.distribution.lazy_covariance_matrix.to_dense()
             covariance = covariance.reshape(-1, n, n).double()

@@ -37,17 +37,16 @@ def refit(run: RunState, factory: ModelFactory) -> None:
     try:
         with _falling_back("going by measured losses"):
             models = factory.fit(history, run.random(Stream.FIT))
-            ranking = rank_by_model(history, models)
-            best = history.space.points(history.rows[ranking[:1]], 1.0)
-            run.predicted_loss = float(models.loss_band(best)[0])
-            run.models, run.ranking = models, ranking.tolist()
+            with torch.inference_mode():
+                run.ranking, run.predicted_loss = rank_by_model(history, models)
+            run.models = models
     finally:
         if run.models is None:
             factory.forget_chains()  # they may be what failed
-            run.ranking = rank_by_measurement(history).tolist()
+            run.ranking = rank_by_measurement(history)
 
 
-@torch.no_grad()
+@torch.inference_mode()  # which takes a seventh off a step
 @one_thread()
 def propose(
     run: RunState, strategy: Strategy, seconds_left: float, progress: Progress
@@ -69,7 +68,7 @@ def propose(
     return untried(run)
 
 
-@torch.no_grad()
+@torch.inference_mode()
 @one_thread()
 def pending_seconds(run: RunState) -> float:
     if run.models is None or not run.history.pending.any():

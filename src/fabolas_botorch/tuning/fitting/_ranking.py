@@ -8,21 +8,25 @@ from fabolas_botorch.tuning.fitting._fitted import FittedModels
 from fabolas_botorch.tuning.records._history import History
 
 
-def rank_by_model(history: History, models: FittedModels) -> Tensor:
-    """Trial ids. Each configuration's largest trial stands for it, so its others come last."""
+def rank_by_model(history: History, models: FittedModels) -> tuple[list[int], float]:
+    """Trial ids, and the predicted loss of the first.
+
+    Each configuration's largest trial stands for it, so its others come last.
+    """
     ids, columns = models.trial_ids, history.space.columns
-    merits = full_data_merits(
+    merits, predicted = full_data_merits(
         models.loss_belief, history.points(ids), history.loss[ids], columns, maximize=False
     )
     worked = history.largest_tried(history.rows[ids], history.done)
     failed_on_more = history.largest_tried(history.rows[ids], history.failed) > worked
-    return ids[_order_by(history.fraction[ids] < worked, failed_on_more, -merits)]
+    order = _order_by(history.fraction[ids] < worked, failed_on_more, -merits)
+    return ids[order].tolist(), float(predicted[order[0]])
 
 
-def rank_by_measurement(history: History) -> Tensor:
+def rank_by_measurement(history: History) -> list[int]:
     """For when there is no model: the largest trials first, and of those the lowest loss."""
     ids = history.done.nonzero()[:, 0]
-    return ids[_order_by(-history.fraction[ids], history.loss[ids])]
+    return ids[_order_by(-history.fraction[ids], history.loss[ids])].tolist()
 
 
 def _order_by(*keys: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -15,6 +15,7 @@ from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
 from fabolas_botorch.acquisition._improvement import Improvement
 from fabolas_botorch.acquisition._pending import awaiting
 from fabolas_botorch.acquisition._representers import Pool, search_pool
+from fabolas_botorch.models._beliefs import already_read
 from fabolas_botorch.tuning._run import RunState, Stream
 from fabolas_botorch.tuning.fitting._fitted import FittedModels
 from fabolas_botorch.tuning.records._history import History
@@ -39,6 +40,7 @@ class Candidates:
     fractions: Tensor
     random: Random
     seconds_left: float
+    _priced: list[Tensor] = field(default_factory=list)  # the points in hand, and their seconds
 
     @classmethod
     def of(cls, run: RunState, seconds_left: float = math.inf) -> Self:
@@ -68,10 +70,12 @@ class Candidates:
 
     def values(self, acquisition: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
         """Of a BoTorch acquisition function, or −∞ where no trial may run."""
-        allowed = self.seconds(rows).isfinite()
-        values = rows.new_full(allowed.shape, -math.inf)
+        seconds = self.seconds(rows)
+        allowed, values = seconds.isfinite(), torch.full_like(seconds, -math.inf)
         if allowed.any():
-            values[allowed] = acquisition(self.grid(rows)[allowed.flatten(), None]).to(values)
+            X = self.grid(rows)[allowed.flatten()]
+            self._priced[:] = X, seconds[allowed]
+            values[allowed] = acquisition(X[:, None]).to(values)
         return values
 
     def log_worth(self, rows: Tensor) -> Tensor:
@@ -81,18 +85,19 @@ class Candidates:
         return self._improvement.revealed(at_target, trials).view(len(rows), -1)
 
     def entropy_search(self, overhead: float) -> EntropySearchPerCost:
-        return EntropySearchPerCost(
-            self.models.loss,
-            self.models.seconds,
-            self.bounds,
-            overhead,
-            maximize=False,
-            representers=self.history.space.features(self.representers),
-            num_samples=DRAWS,
-            num_fantasies=FANTASIES,
-            X_pending=self.pending,
-            seed=0,
-        )
+        with already_read(self.models.loss, self.models.loss_belief):
+            return EntropySearchPerCost(
+                self.models.loss,
+                self._seconds_at,
+                self.bounds,
+                overhead,
+                maximize=False,
+                representers=self.history.space.features(self.representers),
+                num_samples=DRAWS,
+                num_fantasies=FANTASIES,
+                X_pending=self.pending,
+                seed=0,
+            )
 
     def search(self, score: Callable[[Tensor], Tensor]) -> Pool:
         """Look for the rows with the highest score."""
@@ -145,6 +150,10 @@ class Candidates:
             X = torch.cat([to_beat, columns.at_target(columns.config_of(self.pending))])
             to_beat = X[belief.marginals(X).mean.mean(0).argmin(0, keepdim=True)]
         return Improvement(belief, to_beat, maximize=False)
+
+    def _seconds_at(self, X: Tensor) -> Tensor:
+        known = self._priced and self._priced[0].equal(X)
+        return self._priced[1] if known else self.models.seconds(X)
 
     def _for_this_space(self, counts: tuple[int, ...]) -> int:
         return counts[min(len(self.history.space.parameters), len(counts)) - 1]

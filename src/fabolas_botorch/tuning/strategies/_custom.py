@@ -35,6 +35,8 @@ class Custom:
     def design(self, progress: Progress) -> list[tuple[int, float]]:
         return self.base.design(progress)
 
+    @torch.inference_mode(False)  # the user's code may need autograd
+    @torch.no_grad()
     def choose(self, candidates: Candidates, progress: Progress) -> Proposal | None:
         with candidates.random.as_global():  # BoTorch's samplers draw their seeds from it
             values = partial(candidates.values, self._acquisition(candidates))
@@ -42,9 +44,10 @@ class Custom:
             return highest(candidates, best, values(best), "explore")
 
     def _acquisition(self, candidates: Candidates) -> Callable[[Tensor], Tensor]:
-        models, bounds = candidates.models, candidates.bounds
+        models, bounds, pending = candidates.models, candidates.bounds, candidates.pending
+        pending = None if pending is None else pending.clone()
         with torch.enable_grad():  # building one can take an optimisation of its own
-            acqf = self.make_acquisition(models.loss, models.cost, bounds, candidates.pending)
+            acqf = self.make_acquisition(models.loss, models.cost, bounds, pending)
             if not isinstance(acqf, AcquisitionFunction):
                 raise TypeError(
                     f"acquisition must return an AcquisitionFunction, not {type(acqf)}."
