@@ -36,8 +36,7 @@ ABLATIONS = {
 }
 
 
-def tune(problem, seed, evaluate, recommend, checks=None, **options):
-    """`checks` is given a check of the incumbent's interval after every tenth trial."""
+def tune(problem, seed, clock, **options):
     tuner = Tuner(
         problem.space,
         min_fraction=problem.min_fraction,
@@ -47,12 +46,13 @@ def tune(problem, seed, evaluate, recommend, checks=None, **options):
     )
     while not tuner.finished:
         trial = tuner.ask()
-        tuner.tell(trial, *evaluate(trial.config, trial.fraction))
-        recommend(tuner.best_config)
-        if checks is not None and trial.id % 10 == 9:
-            lower, upper = tuner.predict(tuner.best_config).interval
-            held = lower <= problem.evaluate(tuner.best_config, 1.0)[0] <= upper
-            checks.append({"held": held, "measured": tuner.result.measured_loss is not None})
+        tuner.tell(trial, *clock.evaluate(trial.config, trial.fraction))
+        clock.recommend(tuner.best_config)
+        if trial.id >= 9 and trial.id % 5 == 4:
+            with clock.paused():
+                if tuner.result.measured_loss is None:
+                    lower, upper = tuner.predict(tuner.best_config).interval
+                    clock.checks.append(lower <= problem.evaluate(tuner.best_config, 1)[0] <= upper)
 
 
 OPTIONS = {name: {"strategy": name} for name in STRATEGIES} | ABLATIONS

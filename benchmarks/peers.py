@@ -1,7 +1,10 @@
 """The other tuners. Each calls `evaluate(config, fraction) -> (loss, seconds)` until it raises."""
 
 import copy
+import datetime
 import functools
+import itertools
+import logging
 import math
 import tempfile
 from pathlib import Path
@@ -10,6 +13,7 @@ import numpy as np
 from ConfigSpace import CategoricalHyperparameter, UniformIntegerHyperparameter
 
 ETA = 3  # the halving rate that DEHB, SMAC and Hyperband's authors all default to
+MOST_SUGGESTIONS = 5000  # FLAML suggests None for ever once it has converged
 
 
 def seeded(space, seed):
@@ -70,11 +74,20 @@ def smac(problem, seed, evaluate):
             tuner.tell(job, TrialValue(loss, time=cost), save=False)
 
 
+def rungs(problem):
+    top = int(math.log(1 / problem.min_fraction, ETA) + 1e-9)
+    return [float(ETA) ** (rung - top) for rung in range(top + 1)]
+
+
+def is_active(name, values, space):
+    return all(values[c.parent.name] in c.values for c in space.parent_conditions_of[name])
+
+
 def suggest(trial, space):
     """Ask an Optuna trial for the active parameters of a ConfigSpace space."""
     config = {}
     for name, parameter in space.items():
-        if not all(config[c.parent.name] in c.values for c in space.parent_conditions_of[name]):
+        if not is_active(name, config, space):
             continue
         if isinstance(parameter, CategoricalHyperparameter):
             config[name] = trial.suggest_categorical(name, parameter.choices)
@@ -85,79 +98,96 @@ def suggest(trial, space):
     return config
 
 
-def optuna(problem, seed, evaluate, *, sampler, halving=False, wait=0):
+def optuna(problem, seed, evaluate, *, sampler, halving=False):
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         sampler=getattr(optuna.samplers, sampler)(seed=seed),
+        # Without the bootstrap, the first trial goes on to the full data, however bad it is.
         pruner=optuna.pruners.SuccessiveHalvingPruner(
-            min_resource=1, reduction_factor=ETA, bootstrap_count=wait
+            min_resource=1, reduction_factor=ETA, bootstrap_count=ETA
         ),
     )
-    top = int(math.log(1 / problem.min_fraction, ETA) + 1e-9) if halving else 0
     while True:
         trial = study.ask()
         config = suggest(trial, problem.space)
-        for rung in range(top + 1):
-            loss, _ = evaluate(config, float(ETA) ** (rung - top))
+        for rung, fraction in enumerate(rungs(problem) if halving else [1.0]):
+            loss, _ = evaluate(config, fraction)
             trial.report(loss, ETA**rung)
-            if rung < top and trial.should_prune():
+            if fraction < 1 and trial.should_prune():
                 study.tell(trial, state=optuna.trial.TrialState.PRUNED)
                 break
         else:
             study.tell(trial, loss)
 
 
-def gibbon(problem, seed, evaluate):
-    """BoTorch's stock multi-fidelity GIBBON, given log fraction, log loss and a fitted cost."""
-    import torch
-    from botorch.acquisition import InverseCostWeightedUtility
-    from botorch.acquisition.max_value_entropy_search import qMultiFidelityLowerBoundMaxValueEntropy
-    from botorch.fit import fit_gpytorch_mll
-    from botorch.models import GenericDeterministicModel, SingleTaskGP, SingleTaskMultiFidelityGP
-    from botorch.optim import optimize_acqf
-    from ConfigSpace import Configuration
-    from gpytorch.mlls import ExactMarginalLogLikelihood
+def flaml(problem, seed, evaluate):
+    from flaml import BlendSearch, tune
 
-    def run(x):
-        config = dict(Configuration(problem.space, vector=x[:-1].numpy()))
-        return np.log(evaluate(config, problem.min_fraction ** (1 - x[-1].item())))
+    logging.getLogger("flaml").setLevel(logging.ERROR)
+    tuner = BlendSearch(
+        metric="loss",
+        mode="min",
+        space=flat_space(problem.space, tune, exclusive=True),
+        resource_attr="fraction",
+        min_resource=problem.min_fraction,
+        max_resource=1.0,
+        reduction_factor=4,
+        cost_attr="seconds",
+        seed=seed,
+    )
+    for trial in map(str, range(MOST_SUGGESTIONS)):
+        if (values := tuner.suggest(trial)) is not None:
+            loss, seconds = evaluate(active(values, problem.space), values["fraction"])
+            flat = {f"config/{name}": value for name, value in values.items()}
+            tuner.on_trial_complete(
+                trial, {"loss": loss, "seconds": seconds, "config": values} | flat
+            )
 
-    def fitted(model):
-        return fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model)).model
 
-    def seconds(log_cost, X):
-        return log_cost.posterior(X).mean.exp()
+def asha_cqr(problem, seed, evaluate):
+    from syne_tune import config_space
+    from syne_tune.backend.trial_status import Trial
+    from syne_tune.optimizer.baselines import ASHACQR
 
-    torch.manual_seed(seed)
-    d = len(problem.space)
-    bounds = torch.tensor([[0.0], [1.0]], dtype=torch.float64).expand(2, d + 1)
-    X = torch.rand(10, d + 1, dtype=torch.float64)
-    X[:, -1] /= 3  # a cheap start
-    results = [run(x) for x in X]
-    while True:
-        loss, cost = torch.tensor(np.array(results)).split(1, dim=-1)
-        cost_model = functools.partial(seconds, fitted(SingleTaskGP(X, cost)))
-        acqf = qMultiFidelityLowerBoundMaxValueEntropy(
-            fitted(SingleTaskMultiFidelityGP(X, -loss, data_fidelities=[d])),
-            candidate_set=torch.rand(1000, d + 1, dtype=torch.float64),
-            cost_aware_utility=InverseCostWeightedUtility(GenericDeterministicModel(cost_model)),
-            project=lambda X: torch.cat([X[..., :-1], torch.ones_like(X[..., -1:])], dim=-1),
-        )
-        x, _ = optimize_acqf(acqf, bounds, q=1, num_restarts=4, raw_samples=256)
-        X = torch.cat([X, x])
-        results.append(run(x[0]))
+    sizes = rungs(problem)
+    space = flat_space(problem.space, config_space, exclusive=False)
+    tuner = ASHACQR(space, "loss", "rung", ETA ** (len(sizes) - 1), random_seed=seed)
+    for number in itertools.count():
+        trial = Trial(number, tuner.suggest().config, datetime.datetime.now())
+        tuner.on_trial_add(trial)
+        for rung, fraction in enumerate(sizes):
+            loss, _ = evaluate(active(trial.config, problem.space), fraction)
+            if tuner.on_trial_result(trial, {"loss": loss, "rung": ETA**rung}) == "STOP":
+                break
+        tuner.on_trial_remove(trial)
+
+
+def flat_space(space, library, exclusive):
+    """In the terms that FLAML and Syne Tune share, but for whether `randint` excludes its end."""
+
+    def domain(p):
+        if isinstance(p, CategoricalHyperparameter):
+            return library.choice(list(p.choices))
+        if isinstance(p, UniformIntegerHyperparameter):
+            return (library.lograndint if p.log else library.randint)(p.lower, p.upper + exclusive)
+        return (library.loguniform if p.log else library.uniform)(p.lower, p.upper)
+
+    return {name: domain(parameter) for name, parameter in space.items()}
+
+
+def active(values, space):
+    return {name: values[name] for name in space if is_active(name, values, space)}
 
 
 PEERS = {
-    "random": random_search,
     "dehb": dehb,
+    "tpe-halving": functools.partial(optuna, sampler="TPESampler", halving=True),
+    "random-halving": functools.partial(optuna, sampler="RandomSampler", halving=True),
+    "flaml": flaml,
+    "asha-cqr": asha_cqr,
     "optuna-tpe": functools.partial(optuna, sampler="TPESampler"),
-    "optuna-halving": functools.partial(optuna, sampler="TPESampler", halving=True),
-    # By default the first trial is promoted all the way to the full data, however bad it is.
-    "optuna-halving-wait": functools.partial(optuna, sampler="TPESampler", halving=True, wait=ETA),
     "optuna-gp": functools.partial(optuna, sampler="GPSampler"),
-    "smac": smac,
-    "gibbon": gibbon,
 }
+OTHER_PEERS = {"smac": smac, "random": random_search}

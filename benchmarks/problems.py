@@ -3,22 +3,28 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from ConfigSpace import Categorical, ConfigurationSpace, Float, InCondition, Integer
 
-# Budgets in seconds. The held-out tasks played no part in choosing the defaults.
-DEVELOPMENT = {
-    "svm": 10_000,
+from benchmarks.tables import TABLES, load_table
+
+# YAHPO's surrogates, with their budgets in seconds. They are smooth and free of noise.
+SURROGATES = {
     "xgboost-41166": 30_000,
     "xgboost-41168": 15_000,
     "xgboost-40668": 10_000,
     "xgboost-41150": 7_000,
+    "xgboost-23512": 4_000,
+    "xgboost-4541": 25_000,
+    "xgboost-41164": 12_000,
+    "rpart-41166": 600,
+    "boosters-1590": 12_000,
 }
-HELD_OUT = {"xgboost-23512": 4_000, "xgboost-4541": 25_000, "xgboost-41164": 12_000}
-OTHERS = {"rpart-41166": 600, "boosters-1590": 12_000, "svm-long": 400_000}
-BUDGETS = DEVELOPMENT | HELD_OUT | OTHERS
+PROBLEMS = [*TABLES, *SURROGATES]
+SAMPLE = 1000  # configurations, which stand for a surrogate's table
 
 # The surrogates' numeric inputs, in their order, before the fraction and the repetition.
 SURROGATE_INPUTS = {
@@ -36,31 +42,18 @@ class Problem:
     evaluate: Callable[[dict, float], tuple[float, float]]  # (config, fraction) -> (loss, seconds)
 
 
-def load_problem(name: str, data: Path) -> Problem:
-    """Load one of `BUDGETS` from a folder that holds `svm_mnist/` and `yahpo/`."""
-    family, _, task = name.partition("-")
-    if family == "svm":
-        return svm_table(data if data.name == "svm_mnist" else data / "svm_mnist", BUDGETS[name])
-    return surrogate(data / "yahpo", family, task, BUDGETS[name])
+    @cached_property
+    def full_losses(self):
+        self.space.seed(0)
+        configs = self.space.sample_configuration(SAMPLE)
+        return np.array([self.evaluate(dict(config), 1.0)[0] for config in configs])
 
 
-def svm_space() -> ConfigurationSpace:
-    return ConfigurationSpace({"ln_C": (-10.0, 10.0), "ln_gamma": (-10.0, 10.0)})
-
-
-def svm_table(folder: Path, budget: float) -> Problem:
-    """The paper's table: the nearest configuration, interpolated in log fraction."""
-    rows = np.loadtxt(folder / "configs.csv", delimiter=",")
-    order = np.lexsort(rows.T[::-1])
-    grid = rows[order].reshape(400, 10, 3)
-    tables = [np.loadtxt(folder / f)[order].reshape(400, 10) for f in ("fvals.csv", "costs.csv")]
-
-    def evaluate(config: dict, fraction: float) -> tuple[float, float]:
-        i = np.square(grid[:, 0, :2] - [config["ln_C"], config["ln_gamma"]]).sum(1).argmin()
-        loss, cost = (np.interp(np.log(fraction), np.log(grid[i, :, 2]), t[i]) for t in tables)
-        return float(loss), float(cost)
-
-    return Problem(svm_space(), 1 / 512, budget, evaluate)
+def load_problem(name: str, data: Path):
+    """`data` holds `svm_mnist/` and `measured/`, and for a surrogate `yahpo/`."""
+    if name in TABLES:
+        return load_table(name, data)
+    return surrogate(data / "yahpo", *name.split("-"), SURROGATES[name])
 
 
 def surrogate(folder: Path, family: str, task: str, budget: float) -> Problem:

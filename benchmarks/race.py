@@ -6,57 +6,51 @@ import itertools
 import json
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.clock import Clock, TimeIsUp
-from benchmarks.peers import PEERS
-from benchmarks.problems import BUDGETS, load_problem
+from benchmarks.loops import LOOPS
+from benchmarks.ours import OURS
+from benchmarks.peers import OTHER_PEERS, PEERS
+from benchmarks.problems import PROBLEMS, load_problem
+from benchmarks.report import report
+from benchmarks.tables import TABLES
 
-OWN_LIMIT = 300  # seconds of a tuner's own time, after which its incumbent stands
-
-
-def entrants(name):
-    """The tuners that run on a problem by default."""
-    if name == "svm-long":
-        return ["optuna-gp"]
-    everywhere = [peer for peer in PEERS if peer != "gibbon"] + ["auto", "paper", "paper-short"]
-    return everywhere + ["gibbon"] * (name == "svm")
+OWN_LIMIT = 60  # seconds of a tuner's own time, after which its incumbent stands
 
 
-def run(problem, tuner, seed):
-    clock = Clock(problem, OWN_LIMIT)
-    checks = []
+def run(problem, tuner, seed, own_limit=OWN_LIMIT):
+    clock = Clock(problem, own_limit)
     with contextlib.suppress(TimeIsUp):
-        if tuner in PEERS:
-            PEERS[tuner](problem, seed, clock.evaluate_for_peer)
+        if peer := (PEERS | OTHER_PEERS).get(tuner):
+            peer(problem, seed, clock.evaluate)
         else:
-            from benchmarks.ours import OURS
-
-            OURS[tuner](problem, seed, clock.evaluate, clock.recommend, checks)
-    return {"curve": clock.curve, "trials": clock.trials, "own": clock.own, "checks": checks}
+            (OURS | LOOPS)[tuner](problem, seed, clock)
+    return {"curve": clock.curve, "trials": clock.trials, "own": clock.own, "checks": clock.checks}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="holds svm_mnist/ and yahpo/")
-    parser.add_argument("--problems", nargs="+", choices=BUDGETS, default=list(BUDGETS))
-    parser.add_argument("--tuners", nargs="+", help="peers, strategies or ablations")
+    parser.add_argument("--data", type=Path, required=True, help="holds the public tables")
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=TABLES)
+    parser.add_argument("--tuners", nargs="+", default=["auto", *PEERS])
+    parser.add_argument("--own-limit", type=float, default=OWN_LIMIT)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--out", type=Path, default=Path("results/race"))
     parser.add_argument("--no-report", action="store_true")
     args = parser.parse_args()
     problems = {name: load_problem(name, args.data) for name in args.problems}
     for seed, (name, problem) in itertools.product(range(args.seeds), problems.items()):
-        for tuner in args.tuners or entrants(name):
+        for tuner in args.tuners:
             saved = args.out / name / tuner / f"{seed}.json"
             if not saved.exists():
-                record = run(problem, tuner, seed)
+                record = run(problem, tuner, seed, args.own_limit)
                 saved.parent.mkdir(parents=True, exist_ok=True)
-                saved.with_suffix(".part").write_text(json.dumps(record))
+                saved.with_suffix(".part").write_text(json.dumps(record, default=np.generic.item))
                 saved.with_suffix(".part").replace(saved)
                 print(f"{name} {tuner} {seed}: {record['own']:.1f} s of its own", flush=True)
     if not args.no_report:
-        from benchmarks.report import report
-
-        report(args.out)
+        report(args.out, problems)
 
 
 if __name__ == "__main__":

@@ -5,19 +5,29 @@ It reads the model through `posterior` alone, so the tests also use it as an ind
 
 import numpy as np
 import torch
+from botorch.posteriors import TransformedPosterior
 from botorch.utils.sampling import draw_sobol_normal_samples
 
 
+def gaussian(posterior):
+    while isinstance(posterior, TransformedPosterior):
+        posterior = posterior._posterior
+    return posterior.distribution
+
+
 @torch.no_grad()
-def recount(model, representers, X, draws, fantasies, chunk=4):
-    """The mutual information between y at each row of X and the best representer, in nats."""
+def recount(model, representers, X, draws, fantasies, chunk=4, maximize=True):
+    """The mutual information between y at each row of X and the best representer, in nats.
+
+    The fidelities are the last columns. An outcome transform must be increasing.
+    """
     R = len(representers)
-    anchors = torch.cat([representers, torch.ones_like(representers[:, :1])], dim=-1)
+    anchors = torch.cat([representers, X.new_ones(R, X.shape[1] - representers.shape[1])], dim=-1)
     both = torch.cat([anchors, X])
-    posterior = model.posterior(both, observation_noise=False)
-    mean = posterior.mean.reshape(-1, len(both))[:, :R]
-    covariance = posterior.distribution.covariance_matrix.reshape(-1, len(both), len(both))
-    noisy = model.posterior(X, observation_noise=True).variance.reshape(-1, len(X))
+    posterior = gaussian(model.posterior(both))
+    mean = posterior.mean.reshape(-1, len(both))[:, :R] * (1 if maximize else -1)
+    covariance = posterior.covariance_matrix.reshape(-1, len(both), len(both))
+    noisy = gaussian(model.posterior(X, observation_noise=True)).variance.reshape(-1, len(X))
     shifts = covariance[:, R:, :R] / noisy.sqrt()[..., None]  # H x C x R
     before = covariance[:, None, :R, :R]
     before = before + 1e-8 * before.mean().abs() * torch.eye(R).to(X)

@@ -4,115 +4,108 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
-from benchmarks.ours import ABLATIONS
-from benchmarks.peers import PEERS
-from benchmarks.problems import BUDGETS, DEVELOPMENT, HELD_OUT
-from benchmarks.scoring import Curve, excess_loss, geometric_mean, load_runs, losses_at
+from benchmarks.peers import OTHER_PEERS, PEERS
+from benchmarks.scoring import geometric_mean, load_runs, readings, standard_error
+from benchmarks.tables import HELD_OUT
 from benchmarks.timing import table
 
-DRAWN = ["auto", "dehb", "optuna-halving-wait", "optuna-gp", "smac", "random", "paper"]
+RESAMPLES = 100  # of the seeds, for the standard error of a speed-up
 
 
 class Race:
     """All saved runs on one problem."""
 
-    def __init__(self, folder):
-        self.budget = BUDGETS[folder.name]
+    def __init__(self, folder, problem):
+        self.problem = problem
         self.runs = {tuner.name: load_runs(tuner) for tuner in sorted(folder.iterdir())}
-        self.curves = {tuner: Curve(runs, self.budget) for tuner, runs in self.runs.items()}
-        self.peers = [tuner for tuner in self.curves if tuner in PEERS]
+        self.readings = {tuner: readings(runs, problem) for tuner, runs in self.runs.items()}
 
-    def speed_up(self, tuner):
-        """Over the strongest peer, and that peer's name."""
-        return min((self.curves[tuner].speed_up_over(self.curves[p]), p) for p in self.peers)
+    def best_reading(self, tuner):
+        return min(self.readings[tuner], key=lambda curves: curves.places().mean())
+
+    def speed_ups(self, peer):
+        """Over the reading that serves the peer better: as measured, then for each resample."""
+        (ours,), random = self.readings["auto"], np.random.default_rng(0)
+        theirs = min(self.readings[peer], key=ours.speed_up_over)
+        again = (
+            ours.resampled(random).speed_up_over(theirs.resampled(random)) for _ in range(RESAMPLES)
+        )
+        return [ours.speed_up_over(theirs), *again]
 
 
-def standings(races):
+def speed_ups(races, peers):
     rows = []
-    for name, race in races.items():
-        speed_up, peer = race.speed_up("auto")
-        lowest, owner = min((race.curves[peer].final, peer) for peer in race.peers)
-        checks = [check for run in race.runs["auto"] for check in run["checks"]]
-        unmeasured = [check for check in checks if not check["measured"]]
-        held = [
-            f"{np.mean([c['held'] for c in some]):.0%}" for some in (checks, unmeasured) if some
-        ]
-        final = f"{race.curves['auto'].final:.4f}", f"{lowest:.4f}, {owner}"
-        rows.append((name, f"{speed_up:.2f}×", peer, *final, " / ".join(held)))
-    for label, names in [("development", DEVELOPMENT), ("held out", HELD_OUT)]:
-        if set(names) <= set(races):
-            mean = geometric_mean([races[name].speed_up("auto")[0] for name in names])
-            rows.append((f"geometric mean, {label}", f"{mean:.2f}×", "", "", "", ""))
-    header = "Problem", "Speed-up", "Strongest peer", "Final loss", "Lowest peer's", "Coverage"
-    return table(rows, header)
+    for peer in peers:
+        each = np.array([race.speed_ups(peer) for race in races.values()])
+        mean, *resampled = map(geometric_mean, each.T)
+        cells = (f"{speed_up:.2f}" for speed_up in each[:, 0])
+        rows.append((peer, *cells, f"{mean:.2f} ± {np.std(resampled):.2f}"))
+    return table(rows, ("Speed-up over", *races, "Mean"))
 
 
-def arrivals(races):
-    """Seconds to fixed losses on the SVM table."""
+def places(races, tuners):
     rows = []
-    for name in ("svm", "svm-long"):
-        for tuner, curve in races[name].curves.items() if name in races else ():
-            if tuner not in ABLATIONS:
-                times = [curve.time_to(target) for target in (0.02, 0.016)]
-                shown = [f"{t:,.0f}" if t <= curve.budget else "never" for t in times]
-                seeds = len(races[name].runs[tuner])
-                rows.append((tuner, f"{curve.budget:,}", str(seeds), *shown, f"{curve.final:.4f}"))
-    return table(rows, ("Tuner", "Budget", "Seeds", "To 0.02", "To 0.016", "Final loss"))
+    for tuner in tuners:
+        each = [race.best_reading(tuner).places() for race in races.values()]
+        means, errors = np.array([(p.mean(), standard_error(p)) for p in each]).T
+        overall = f"{means.mean():.2f} ± {np.linalg.norm(errors) / len(errors):.2f}"
+        rows.append((tuner, *(f"{mean:.2f}" for mean in means), overall))
+    return table(rows, ("Place", *races, "Mean"))
 
 
-def ablations(races):
-    races = {name: race for name, race in races.items() if name in DEVELOPMENT}
-    rows = []
-    for tuner in ["auto", *ABLATIONS, "paper", "paper-short"]:
-        if races and all(tuner in race.curves for race in races.values()):
-            speed_ups = [race.speed_up(tuner)[0] for race in races.values()]
-            shown = (f"{s:.2f}" for s in [*speed_ups, geometric_mean(speed_ups)])
-            excess = np.concatenate(
-                [excess_loss(r.runs[tuner], r.runs["auto"], r.budget) for r in races.values()]
-            )
-            loss = f"{np.expm1(excess.mean()):+.1%} ± {excess.std() / len(excess) ** 0.5:.1%}"
-            rows.append((tuner, *shown, "" if tuner == "auto" else loss))
-    names = (name.removeprefix("xgboost-") for name in races)
-    return table(rows, ("Variant", *names, "Mean", "Loss"))
+def endings(races, peers):
+    def final(race, tuner):
+        return min(curves.median[-1] for curves in race.readings[tuner])
+
+    def coverage(race):
+        held = [np.mean(run["checks"]) for run in race.runs["auto"] if run["checks"]]
+        return f"{np.mean(held):.0%}" if held else "none"
+
+    rows = {
+        "the table's best": lambda race: f"{race.problem.full_losses.min():.4f}",
+        "ours": lambda race: f"{final(race, 'auto'):.4f}",
+        "the lowest peer's": lambda race: f"{min(final(race, peer) for peer in peers):.4f}",
+        "our coverage": coverage,
+    }
+    cells = [(name, *map(row, races.values())) for name, row in rows.items()]
+    return table(cells, ("Final loss", *races))
 
 
-def draw(races, path):
-    """Median loss against time, with the quartiles as a band."""
-    columns = min(len(races), 5)
+def draw(races, tuners, path):
+    """Median loss against time, with our quartiles as a band."""
+    columns = min(len(races), 4)
     rows = -(-len(races) // columns)
-    figure = plt.figure(figsize=(3 * columns, 2.8 * rows + 0.4), layout="constrained")
-    lines = {}
+    figure = plt.figure(figsize=(3.4 * columns, 2.8 * rows + 0.6), layout="constrained")
     for i, (name, race) in enumerate(races.items()):
-        ax = figure.add_subplot(rows, columns, i + 1)
-        times, medians = race.budget * np.geomspace(1e-3, 1, 300), []
-        for colour, tuner in enumerate(DRAWN):
-            if tuner in race.runs:
-                low, median, high = np.percentile(
-                    losses_at(race.runs[tuner], times), [25, 50, 75], 0
-                )
-                style = {"color": f"C{colour}", "zorder": 3 + (tuner == "auto")}
-                (lines[tuner],) = ax.plot(times, median, lw=1 + 1.5 * (tuner == "auto"), **style)
-                ax.fill_between(times, low, high, color=style["color"], alpha=0.12, lw=0)
-                medians.append(median)
-        bottom = max(np.min(medians), 1e-2)  # some surrogates reach zero
-        top = min(1, 2 * medians[0][100])
-        ax.set(xscale="log", yscale="log", xlim=times[[0, -1]], ylim=(0.9 * bottom, top))
+        ax, losses = figure.add_subplot(rows, columns, i + 1), race.problem.full_losses
+        times = race.problem.budget * np.geomspace(3e-3, 1, 300)
+        for tuner in tuners:
+            low, median, high = np.percentile(race.best_reading(tuner).at(times), [25, 50, 75], 0)
+            ax.plot(times, median, label=tuner, lw=2.5 if tuner == "auto" else 1)
+            if tuner == "auto":
+                ax.fill_between(times, low, high, alpha=0.15, lw=0)
+        best, top = losses.min(), np.percentile(losses, 40)
+        top = min(top, 4 * best)
+        limits = best * (best / top) ** 0.05, top
+        ax.set(xscale="log", yscale="log", xlim=times[[0, -1]], ylim=limits)
         ax.yaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
-        ax.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+        ax.yaxis.set(major_formatter=FormatStrFormatter("%.3g"), minor_formatter=NullFormatter())
         ax.set_title(name + " (held out)" * (name in HELD_OUT), fontsize=10)
     figure.supxlabel("seconds, the tuner's own included", fontsize=10)
     figure.supylabel("the incumbent's true full-data loss", fontsize=10)
-    figure.legend(
-        lines.values(), lines, loc="outside upper center", ncols=len(lines), frameon=False
-    )
+    legend = ax.get_legend_handles_labels()
+    figure.legend(*legend, loc="outside upper center", ncols=len(tuners), frameon=False)
     figure.savefig(path, dpi=100)
 
 
-def report(out):
-    races = {name: Race(out / name) for name in BUDGETS if (out / name).exists()}
-    ours = {name: race for name, race in races.items() if "auto" in race.runs and race.peers}
-    text = "\n\n".join([standings(ours), arrivals(races), ablations(ours)])
+def report(out, problems):
+    races = {name: Race(out / name, problem) for name, problem in problems.items()}
+    tuners = sorted(set.intersection(*(set(race.runs) for race in races.values())))
+    peers = [peer for peer in PEERS | OTHER_PEERS if peer in tuners]
+    parts = [places(races, tuners)]
+    if peers and "auto" in tuners:
+        parts += [speed_ups(races, peers), endings(races, peers)]
+        draw(races, ["auto", *peers], out / "race.png")
+    text = "\n\n".join(parts)
     (out / "report.md").write_text(text + "\n", encoding="utf-8")
     print(text)
-    if ours:
-        draw(ours, out / "race.png")

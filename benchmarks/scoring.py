@@ -1,13 +1,17 @@
-"""From saved runs to median curves and speed-ups."""
+"""From saved runs to median curves, places and speed-ups. docs/benchmarks.md defines them."""
 
 import json
 import math
 
 import numpy as np
 
+from benchmarks.clock import Trial
+
 MOMENTS = (0.1, 0.3, 1.0)  # shares of the budget from which a peer's worst loss is a target
-TOLERANCE = 1.02
 NEVER = 3  # budgets
+MOST_SPEED_UP = 30
+PLACE_FROM = 0.03  # of the budget
+PEER_RULES = (lambda trial: trial.loss), (lambda trial: (-trial.fraction, trial.loss))
 
 
 def load_runs(folder):
@@ -15,45 +19,70 @@ def load_runs(folder):
     return [json.loads(file.read_text()) for file in files]
 
 
-def losses_at(runs, times):
-    """`runs x times`: each incumbent's true full-data loss, which is 1 before there is one."""
-    rows = []
-    for run in runs:
-        changes, losses = np.array([(-1.0, 1.0), *run["curve"]]).T
-        rows.append(losses[np.searchsorted(changes, times, side="right") - 1])
-    return np.array(rows)
+def readings(runs, problem):
+    """A tuner that names no incumbent has one by each of the `PEER_RULES`."""
+    if any(run["curve"] for run in runs):
+        return [Curves([run["curve"] for run in runs], problem)]
+    return [Curves([list(_leaders(run, rule)) for run in runs], problem) for rule in PEER_RULES]
 
 
-class Curve:
-    """The median over seeds, exactly: it only moves when some run's incumbent does."""
+def _leaders(run, rule):
+    best = None
+    for trial in map(Trial._make, run["trials"]):
+        if best is None or rule(trial) < rule(best):
+            best = trial
+            yield trial.finished, trial.full_loss
 
-    def __init__(self, runs, budget):
-        changes = {t for run in runs for t, _ in run["curve"] if t <= budget}
-        self.times = np.array(sorted(changes | {0.0}))
-        self.losses = np.median(losses_at(runs, self.times), axis=0)
-        self.budget, self.final = budget, self.losses[-1]
+
+class Curves:
+    """The incumbent's true loss against time for each seed, and its exact median."""
+
+    def __init__(self, changes, problem):
+        self.changes, self.problem, self.budget = changes, problem, problem.budget
+        self.times = np.unique([0.0, *(t for run in changes for t, _ in run if t <= self.budget)])
+        self._on_times = self.at(self.times)
+        self.median = np.median(self._on_times, axis=0)
+
+    def at(self, times):
+        """`seeds x times`, with the table's worst loss before there is an incumbent."""
+        rows = []
+        for run in self.changes:
+            moments, losses = np.array([(-1.0, self.problem.full_losses.max()), *run]).T
+            rows.append(losses[np.searchsorted(moments, times, side="right") - 1])
+        return np.array(rows)
+
+    def resampled(self, random):
+        seeds = random.integers(len(self.changes), size=len(self.changes))
+        return Curves([self.changes[seed] for seed in seeds], self.problem)
+
+    def places(self):
+        """For each seed, log2 of the incumbent's rank, averaged over log time."""
+        losses = self.at(self.budget * np.geomspace(PLACE_FROM, 1, 200))
+        ahead = np.searchsorted(np.sort(self.problem.full_losses), losses - 1e-12)
+        return np.log2(1 + ahead).mean(1)
 
     def worst_from(self, time):
-        return self.losses[np.searchsorted(self.times, time, side="right") - 1 :].max()
+        return self.median[np.searchsorted(self.times, time, side="right") - 1 :].max()
 
     def time_to(self, target):
-        """The time from which the curve stays at or below the target."""
-        if self.final > target:
+        """The time from which the median stays at or below the target."""
+        if self.median[-1] > target:
             return NEVER * self.budget
-        above = np.flatnonzero(self.losses > target)
-        return self.times[above[-1] + 1 if len(above) else 1]
+        return self.times[np.flatnonzero(self.median > target)[-1] + 1]
 
     def speed_up_over(self, peer):
-        targets = [TOLERANCE * peer.worst_from(share * self.budget) for share in MOMENTS]
-        return geometric_mean([peer.time_to(t) / self.time_to(t) for t in targets])
-
-
-def excess_loss(runs, baseline, budget):
-    """For each seed, the log of the ratio of the losses, averaged over log time."""
-    times = budget * np.geomspace(0.01, 1, 200)
-    ours, theirs = (np.log(losses_at(some, times)).mean(1) for some in (runs, baseline))
-    return [a - b for a, b in zip(ours, theirs, strict=False)]
+        best, typical = self.problem.full_losses.min(), np.median(self.problem.full_losses)
+        slack = min(0.02 * best, 0.05 * (typical - best))
+        targets = [peer.worst_from(share * self.budget) + slack for share in MOMENTS]
+        ratios = [peer.time_to(t) / self.time_to(t) for t in targets if t < typical]
+        if not ratios:  # the peer never beats the table's median, so time the way to that
+            ratios = [peer.time_to(typical) / self.time_to(typical)]
+        return min(geometric_mean(ratios), MOST_SPEED_UP)
 
 
 def geometric_mean(values):
     return math.exp(np.mean(np.log(values)))
+
+
+def standard_error(values):
+    return np.std(values, ddof=1) / len(values) ** 0.5

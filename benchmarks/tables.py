@@ -1,94 +1,93 @@
 """Tables of real training runs, as problems whose trials are looked up."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from ConfigSpace import Categorical, ConfigurationSpace, Float, Integer
+from ConfigSpace import Categorical, ConfigurationSpace, Float, InCondition, Integer
+from pandas.api.types import is_numeric_dtype
 
+OWN_TABLES = Path(__file__).with_name("measured")
+STRETCH = 100  # our own runs take about a second, so a step's overhead would decide the race
 FULL_RUNS = 10  # the budget, at the median cost of the best tenth of the configurations
 MEASURED = ["fraction", "loss", "seconds"]
 
 
-@dataclass(frozen=True)
 class Table:
-    """A full grid. `losses` and `seconds` have a dimension for each parameter, then one for size.
+    """A trial takes the nearest configuration, interpolated in log fraction.
 
-    A numeric parameter is its position on the table's axis, so no tuner needs to know its scale.
+    A numeric parameter is its position on the table's axis, unless the table is `continuous`.
     """
 
-    space: ConfigurationSpace
-    axes: dict[str, np.ndarray]  # the values that `space` gives each parameter's positions
-    fractions: np.ndarray
-    losses: np.ndarray
-    seconds: np.ndarray
-
-    @classmethod
-    def of(cls, runs: pd.DataFrame, continuous: bool = False) -> "Table":
-        """With `continuous`, parameters keep their values, and a trial takes the nearest run."""
-        space, axes = ConfigurationSpace(), {}
-        for name in runs.columns.difference(MEASURED, sort=False):
-            values = np.array(sorted(set(runs[name])))
-            if continuous:
-                space.add(Float(name, (values[0], values[-1])))
-            elif pd.api.types.is_numeric_dtype(runs[name]):
-                values = np.arange(len(values))
-                space.add(Integer(name, (0, len(values) - 1)))
-            else:
-                space.add(Categorical(name, values.tolist()))
-            axes[name] = values
-        runs, fractions = runs.sort_values([*axes, "fraction"]), np.unique(runs.fraction)
-        shape = [*map(len, axes.values()), len(fractions)]
-        grids = (runs[column].to_numpy().reshape(shape) for column in ("loss", "seconds"))
-        return cls(space, axes, fractions, *grids)
-
-    @property
-    def min_fraction(self) -> float:
-        return 1 / round(1 / self.fractions[0])  # the files round it
-
-    @property
-    def full_losses(self) -> np.ndarray:
-        return self.losses[..., -1].ravel()
-
-    @property
-    def budget(self) -> float:
-        best = self.full_losses.argsort(kind="stable")[: len(self.full_losses) // 10]
-        return FULL_RUNS * float(np.median(self.seconds[..., -1].ravel()[best]))
+    def __init__(self, runs: pd.DataFrame, continuous: bool = False):
+        names = runs.columns.difference(MEASURED, sort=False)
+        runs, self.fractions = runs.sort_values([*names, "fraction"]), np.unique(runs.fraction)
+        self.losses, self.seconds = (
+            runs[column].to_numpy().reshape(-1, len(self.fractions)) for column in MEASURED[1:]
+        )
+        configs = runs[names].iloc[:: len(self.fractions)].copy()
+        numeric = [name for name in names if is_numeric_dtype(configs[name])]
+        if not continuous:
+            configs[numeric] = configs[numeric].rank(method="dense") - 1
+        self.space = _space_of(configs, Float if continuous else Integer)
+        self.configs = [
+            {name: value for name, value in row.items() if pd.notna(value)}
+            for row in configs.to_dict("records")
+        ]
+        self._points = np.array([self._point(config) for config in self.configs])
+        self.min_fraction = 1 / round(1 / self.fractions[0])  # the files round it
+        self.full_losses = self.losses[:, -1]
+        best = self.full_losses.argsort(kind="stable")[: len(self.configs) // 10]
+        self.budget = FULL_RUNS * float(np.median(self.seconds[best, -1]))
 
     def evaluate(self, config: dict, fraction: float) -> tuple[float, float]:
-        """The loss and the seconds, interpolated in log fraction."""
-        cell = tuple(_position(values, config[name]) for name, values in self.axes.items())
+        row = np.square(self._points - self._point(config)).sum(1).argmin()
         loss, seconds = (
-            float(np.interp(np.log(fraction), np.log(self.fractions), grid[cell]))
-            for grid in (self.losses, self.seconds)
+            float(np.interp(np.log(fraction), np.log(self.fractions), table[row]))
+            for table in (self.losses, self.seconds)
         )
         return loss, seconds
 
+    def _point(self, config):
+        def coordinate(p, value):
+            if hasattr(p, "choices"):
+                return p.choices.index(value)
+            return (value - p.lower) / (p.upper - p.lower)
 
-def _position(values, value):
-    return values.tolist().index(value) if isinstance(value, str) else abs(values - value).argmin()
-
-
-def svm(data: Path) -> Table:
-    parts = [np.loadtxt(data / f"svm_mnist/{name}.csv", delimiter=",") for name in SVM_FILES]
-    runs = pd.DataFrame(np.column_stack(parts), columns=["ln_C", "ln_gamma", *MEASURED])
-    return Table.of(runs, continuous=True)
+        return [coordinate(p, config[n]) if n in config else -1 for n, p in self.space.items()]
 
 
-def trimtuner(data: Path, network: str) -> Table:
-    return Table.of(pd.read_csv(data / f"measured/trimtuner_{network}.csv"))
+def _space_of(configs, numeric_kind):
+    """A column with gaps is conditional on the table's first category."""
+    space, whole = ConfigurationSpace(), int if numeric_kind is Integer else float
+    categories = [name for name in configs if not is_numeric_dtype(configs[name])]
+    for name, values in configs.items():
+        if name in categories:
+            space.add(Categorical(name, sorted(set(values))))
+        else:
+            space.add(numeric_kind(name, (whole(values.min()), whole(values.max()))))
+    for name in configs.columns[configs.isna().any()]:
+        active = sorted(set(configs[categories[0]][configs[name].notna()]))
+        space.add(InCondition(space[name], space[categories[0]], active))
+    return space
 
 
-def lenet(data: Path) -> Table:
-    runs = pd.read_csv(data / "measured/hyperjump_mnist.csv")
-    return Table.of(runs[runs.epochs == runs.epochs.max()].drop(columns="epochs"))
+def load_table(name: str, data: Path) -> Table:
+    """`data` holds the public tables, in `svm_mnist/` and `measured/`."""
+    if name == "svm":
+        files = (data / f"svm_mnist/{part}.csv" for part in ("configs", "fvals", "costs"))
+        columns = np.column_stack([np.loadtxt(file, delimiter=",") for file in files])
+        return Table(pd.DataFrame(columns, columns=["ln_C", "ln_gamma", *MEASURED]), True)
+    if name in ("cnn", "rnn"):
+        return Table(pd.read_csv(data / f"measured/trimtuner_{name}.csv"))
+    if name == "lenet":
+        runs = pd.read_csv(data / "measured/hyperjump_mnist.csv")
+        return Table(runs[runs.epochs == runs.epochs.max()].drop(columns="epochs"))
+    runs = pd.read_csv(OWN_TABLES / f"{name}.csv")
+    return Table(runs.assign(seconds=STRETCH * runs.seconds))
 
 
-SVM_FILES = "configs", "fvals", "costs"
-TABLES = {
-    "svm": svm,
-    "cnn": lambda data: trimtuner(data, "cnn"),
-    "rnn": lambda data: trimtuner(data, "rnn"),
-    "lenet": lenet,
-}
+# The held-out tables play no part in choosing the defaults.
+DEVELOPMENT = ["svm", "cnn", "lenet", "flights", "letters"]
+HELD_OUT = ["rnn", "network", "ridge"]
+TABLES = DEVELOPMENT + HELD_OUT

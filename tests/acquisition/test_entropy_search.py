@@ -14,6 +14,7 @@ from fabolas_botorch import EntropySearchPerCost, FabolasCostModel, FabolasModel
 from fabolas_botorch.acquisition import _entropy_search
 from fabolas_botorch.acquisition._improvement import log_expected_improvement
 from fabolas_botorch.models._beliefs import PosteriorBelief
+from tests.members import shaken
 
 X, LOSS, COST = synthetic.observations(20, 2)
 CANDIDATES = synthetic.points(40, 2, seed=3)[:, None]
@@ -25,12 +26,22 @@ def test_the_gain_matches_brute_force(ensemble, ensembles, bounds):
     model = ensembles[0] if ensemble else SingleTaskGP(X, -LOSS)
     acqf = EntropySearchPerCost(model, AFFINE, bounds, num_representers=24, num_samples=4096)
     on_representers = torch.cat([acqf.representers[:4], torch.ones(4, 1)], -1)[:, None]
-    candidates = torch.cat([CANDIDATES, on_representers])
+    candidates = torch.cat([CANDIDATES[:20], on_representers])
     ours = acqf.information_gain(candidates)
-    theirs = recount(model, acqf.representers, candidates[:, 0], 4096, 32)
-    assert (ours - theirs).abs().max() < 0.1 * theirs.max()
+    theirs = recount(model, acqf.representers, candidates[:, 0], 8192, 24)
+    assert (ours - theirs).abs().max() < 0.05 * theirs.max()
     assert spearmanr(ours, theirs).statistic >= 0.95
     assert (ours >= 0).all()
+
+
+def test_the_default_draws_do_not_overstate_the_small_gains_late_in_a_run(bounds):
+    X, loss, _ = synthetic.observations(120, 2)
+    model = shaken(FabolasModel.for_losses(X, loss), 2)
+    acqf = EntropySearchPerCost(model, None, bounds, maximize=False, num_representers=24)
+    smallest = torch.cat([synthetic.points(12, 2, seed=4)[:, :2], bounds[0, 2:].expand(12, 1)], -1)
+    theirs = recount(model, acqf.representers, smallest, 16_384, 8, maximize=False)
+    assert theirs.mean() < 0.01
+    assert acqf.information_gain(smallest[:, None]).mean() < 1.1 * theirs.mean()
 
 
 def test_with_two_representers_it_matches_the_integral(bounds):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from botorch.models.kernels import CategoricalKernel
 from botorch.models.transforms.input import (
     ChainedInputTransform,
     NumericToCategoricalEncoding,
@@ -11,6 +12,7 @@ from botorch.models.transforms.input import (
     Round,
 )
 from botorch.utils.sampling import get_polytope_samples
+from gpytorch.kernels import Kernel, ScaleKernel
 from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
@@ -29,9 +31,11 @@ class Box:
     """Configurations in bounds, as the model rounds them, that meet the constraints at s = 1."""
 
     def __init__(
-        self, bounds: Tensor, columns: Columns, transform: Any, constraints: Sequence[Constraint]
+        self, bounds: Tensor, columns: Columns, model: Any, constraints: Sequence[Constraint]
     ) -> None:
-        self.columns, self.steps = columns, list(_steps(transform))
+        self.columns, self.steps = columns, list(_steps(getattr(model, "input_transform", None)))
+        if hasattr(model, "covar_module") and not any(isinstance(s, DISCRETE) for s in self.steps):
+            self.steps = _rounding_for(model.covar_module, len(columns))
         self.low, self.high = columns.config_of(bounds)
         self.A, self.b = _at_target(constraints, columns, bounds)  # Ax ≥ b
 
@@ -116,6 +120,24 @@ def _steps(transform: Any) -> Iterator[Any]:
             yield from _steps(step)
     elif transform is not None and transform.transform_on_eval:
         yield transform
+
+
+def _rounding_for(kernel: Kernel, count: int) -> list[Round]:
+    """A `CategoricalKernel` takes labels, which BoTorch's mixed optimisers keep whole."""
+
+    def labels(kernel: Kernel, columns: list[int]) -> Iterator[int]:
+        # A `ScaleKernel` only repeats the `active_dims` of the kernel inside it.
+        if kernel.active_dims is not None and not isinstance(kernel, ScaleKernel):
+            columns = [columns[i] for i in kernel.active_dims.tolist()]
+        if isinstance(kernel, CategoricalKernel):
+            yield from columns
+        for part in getattr(kernel, "kernels", None) or kernel.children():
+            if isinstance(part, Kernel):
+                yield from labels(part, columns)
+
+    if not any(isinstance(module, CategoricalKernel) for module in kernel.modules()):
+        return []
+    return [Round(sorted(set(labels(kernel, list(range(count))))))]
 
 
 def _snap(steps: list[Any], X: Tensor) -> Tensor:

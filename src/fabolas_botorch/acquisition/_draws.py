@@ -60,7 +60,7 @@ def _contenders(mean: Tensor, covariance: Tensor, least_chance: float) -> Tensor
 
 
 def _contrasts_of(contenders: Tensor) -> Tensor:
-    """Projects out the other representers and the contenders' common level, which pick no winner."""
+    """Projects out what picks no winner: other representers, and the contenders' common level."""
     weights = contenders.double()
     level = weights / weights.sum(-1, keepdim=True)
     return weights.diag_embed() - weights[..., None] * level[:, None]

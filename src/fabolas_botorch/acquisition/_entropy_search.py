@@ -30,7 +30,7 @@ from fabolas_botorch.acquisition._cost import (
     seconds_seen,
 )
 from fabolas_botorch.acquisition._domain import Box, Constraint, Listed
-from fabolas_botorch.acquisition._gain import InformationGain, fantasies_for
+from fabolas_botorch.acquisition._gain import InformationGain, draws_for, fantasies_for
 from fabolas_botorch.acquisition._improvement import Improvement
 from fabolas_botorch.acquisition._pending import awaiting
 from fabolas_botorch.acquisition._recommend import columns_of
@@ -61,7 +61,8 @@ class EntropySearchPerCost(AcquisitionFunction):
         candidate_set: `N x d`: the valid configurations, from which to draw the representers.
         inequality_constraints: As for `optimize_acqf`. The representers meet them at s = 1.
         posterior_transform: Turns the model's outputs into the one that is optimised.
-        num_samples: Posterior draws for each member of the ensemble.
+        num_samples: Posterior draws for each member of the ensemble. By default 1,024, or 512 for
+            each of more than 8 members, whose errors average out.
         num_fantasies: Quadrature nodes for the expectation over y. By default 12, and more with
             over 1,024 draws.
         X_pending: `m x (d + 1)` points whose results are awaited.
@@ -82,7 +83,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         inequality_constraints: Sequence[Constraint] | None = None,
         posterior_transform: PosteriorTransform | None = None,
         num_representers: int = 50,
-        num_samples: int = 1024,
+        num_samples: int | None = None,
         num_fantasies: int | None = None,
         X_pending: Tensor | None = None,
         fraction_dim: FractionDim | None = None,
@@ -95,6 +96,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         columns_of(cost_model, list(columns.fidelities), len(columns))
         check_fractions("The fraction's column of bounds", columns.fidelities_of(bounds))
         check_count("num_representers", num_representers, least=2)
+        num_samples = draws_for(model.batch_shape.numel()) if num_samples is None else num_samples
         check_count("num_samples", num_samples, least=2)
         num_fantasies = fantasies_for(num_samples) if num_fantasies is None else num_fantasies
         check_count("num_fantasies", num_fantasies, least=2)
@@ -176,8 +178,7 @@ class EntropySearchPerCost(AcquisitionFunction):
     def _domain(
         self, bounds: Tensor, candidate_set: Tensor | None, constraints: Sequence[Constraint]
     ) -> Box | Listed:
-        transform = getattr(_first_gp(self.model), "input_transform", None)
-        box = Box(bounds, self._columns, transform, constraints)
+        box = Box(bounds, self._columns, _first_gp(self.model), constraints)
         if candidate_set is None:
             return box
         return Listed(box.feasible(self._configurations("candidate_set", candidate_set).to(bounds)))

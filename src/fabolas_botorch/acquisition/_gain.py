@@ -69,12 +69,16 @@ class InformationGain:
         precision = (2 * (1 - a.square().sum(1, keepdim=True))).rsqrt()
         mass = self.winners.weigh(z @ (a * precision), fantasies[:, None] * precision)
         p = p_min[..., None, None]
-        mass = mass.add_(1e-20 * p)  # a fantasy that no draw explains leaves p_min as it is
+        mass = mass + 1e-20 * p  # a fantasy that no draw explains leaves p_min as it is
         # The KL as Σ p·(r log r − r + 1), with r = q/p: each term is non-negative.
         r = (mass / mass.sum(1, keepdim=True)).div_(p.clamp_min(1e-20)).clamp_min_(1e-20)
         terms = (r * r.log()).sub_(r - 1).flatten(2)
         kl = (p_min.unsqueeze(1) @ terms).view(len(a), len(fantasies), -1)
         return (fantasy_weights @ kl).mean(0).clamp_min(0)
+
+
+def draws_for(members: int) -> int:
+    return 1024 if members <= 8 else 512
 
 
 def fantasies_for(num_samples: int) -> int:

@@ -24,7 +24,7 @@ def construct_inputs(
     cost_model: CostModel = None,
     overhead: float | Literal["auto"] = 0.0,
     num_representers: int = 50,
-    num_samples: int = 1024,
+    num_samples: int | None = None,
     num_fantasies: int | None = None,
 ) -> dict[str, Any]:
     """Without a `cost_model`, a trial costs 0.01 + s."""

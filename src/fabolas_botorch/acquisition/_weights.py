@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,18 +36,37 @@ class Winners:
             from fabolas_botorch.acquisition._fused import weigh
 
             return weigh(predicted, observed, self.starts).unflatten(0, self.counts.shape)
-        distance = predicted.unsqueeze(2) - observed.unsqueeze(1)
-        out = None if distance.requires_grad else distance  # a second tensor this large is slow
-        # Powers of 2 are the quicker, and the floor spares the slow path for underflow.
-        zero = distance.new_zeros(())
-        weights = torch.addcmul(zero, distance, distance, value=-math.log2(math.e), out=out)
-        return self.sums(weights.clamp_min_(-100).exp2_())
+        return _Weigh.apply(predicted, observed, self)
 
     def width(self, like: Tensor, fantasies: int) -> int:
         """The elements that one candidate takes in the largest tensor of `weigh`."""
         if _can_fuse(like):
             return max(len(self.segments), self.counts.numel() * fantasies)
         return len(self.segments) * fantasies
+
+
+class _Weigh(torch.autograd.Function):
+    """By hand and in place, since autograd would make six tensors of `H x M x P x C`."""
+
+    @staticmethod
+    def forward(ctx: Any, predicted: Tensor, observed: Tensor, winners: Winners) -> Tensor:
+        distance = predicted.unsqueeze(2) - observed.unsqueeze(1)
+        out = None if any(ctx.needs_input_grad) else distance
+        # Powers of 2 are the quicker, and the floor spares the slow path for underflow.
+        zero = distance.new_zeros(())
+        weights = torch.addcmul(zero, distance, distance, value=-math.log2(math.e), out=out)
+        sums = winners.sums(weights.clamp_min_(-100).exp2_())
+        if out is None:
+            ctx.save_for_backward(weights.mul_(distance), winners.segments)
+        return sums
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, by_sums: Tensor) -> tuple[Tensor, Tensor, None]:
+        slopes, segments = ctx.saved_tensors
+        by_weights = (2 * by_sums).reshape(-1, slopes[0, 0].numel()).index_select(0, segments)
+        by_distance = by_weights.view_as(slopes).mul_(slopes)
+        return -by_distance.sum(2), by_distance.sum(1), None
 
 
 def _can_fuse(tensor: Tensor) -> bool:

@@ -1,6 +1,7 @@
 """The density of any exact GP's hyperparameters, through GPyTorch and autograd."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -90,8 +91,12 @@ class AutogradDensity(Density):
 
     def _with_values(self, model: "_Evaluator", theta: Tensor, function: Callable[[], Any]) -> Any:
         values = zip(self.paths, self.raw_values(theta), strict=True)
-        shaped = {f"model.{path}": model.slots[path].shaped(raw) for path, raw in values}
-        return torch.func.functional_call(model, shaped, (function,))
+        shaped = {
+            place: model.slots[path].shaped(raw)
+            for path, raw in values
+            for place in model.places[id(model.slots[path].parameter)]
+        }
+        return torch.func.functional_call(model, shaped, (function,), tie_weights=False)
 
     def _log_prior(self, model: "_Evaluator", theta: Tensor) -> Tensor:
         subjects = model.subjects()
@@ -146,6 +151,11 @@ class _Evaluator(torch.nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model, self.slots = model, slots_of(model)
+        # Torch's own tying would swap a shared module's parameter twice, and never restore it.
+        self.places = defaultdict(list)
+        for prefix, module in self.named_modules():
+            for place, parameter in module.named_parameters(prefix, recurse=False):
+                self.places[id(parameter)].append(place)
         self.priors = [(p, partial(closure, m)) for _, m, p, closure, _ in model.named_priors()]
         for prior, _ in self.priors:
             prior._validate_args = False  # a proposal outside the support is only to be rejected

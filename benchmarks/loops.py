@@ -1,0 +1,111 @@
+"""Plain BoTorch loops, for spaces without categories: ours, and two of BoTorch's own.
+
+All start from the same cheap design, and maximise their acquisition with the same effort.
+"""
+
+import functools
+
+import numpy as np
+import torch
+from botorch.acquisition import (
+    FixedFeatureAcquisitionFunction,
+    InverseCostWeightedUtility,
+    PosteriorMean,
+    qMultiFidelityKnowledgeGradient,
+)
+from botorch.acquisition.max_value_entropy_search import qMultiFidelityLowerBoundMaxValueEntropy
+from botorch.fit import fit_gpytorch_mll
+from botorch.models import GenericDeterministicModel, SingleTaskGP, SingleTaskMultiFidelityGP
+from botorch.optim import optimize_acqf
+from ConfigSpace import Configuration
+from gpytorch.mlls import ExactMarginalLogLikelihood
+
+from fabolas_botorch import (
+    EntropySearchPerCost,
+    FabolasCostModel,
+    FabolasModel,
+    fit_mcmc,
+    recommend,
+)
+
+DESIGN = 8
+KG_FANTASIES = 16
+
+
+def short_loop_step(train_X, train_loss, train_cost, bounds, last_model, last_cost_model):
+    """The README's loop."""
+    model = FabolasModel.for_losses(train_X, train_loss)
+    cost_model = FabolasCostModel(train_X, train_cost)
+    fit_mcmc(model, warm_start=last_model)
+    fit_mcmc(cost_model, warm_start=last_cost_model)
+    acqf = EntropySearchPerCost(model, cost_model, bounds, overhead="auto", maximize=False)
+    candidate, _ = optimize_acqf(acqf, bounds, q=1, num_restarts=4, raw_samples=128)
+    x, _ = recommend(model, maximize=False)
+    return candidate, x, (model, cost_model)
+
+
+def stock_step(make_acquisition, train_X, train_loss, train_cost, bounds, *_):
+    """BoTorch's models get their best scales: log fraction, log loss and log cost."""
+    d, span = train_X.shape[1] - 1, -bounds[0, -1].log()
+    X = torch.cat([train_X[:, :d], 1 + train_X[:, d:].log() / span], dim=-1)
+    cube = torch.stack([torch.zeros_like(X[0]), torch.ones_like(X[0])])
+    model = _fitted(SingleTaskMultiFidelityGP(X, -train_loss.log(), data_fidelities=[d]))
+    log_cost = _fitted(SingleTaskGP(X, train_cost.log()))
+    seconds = GenericDeterministicModel(lambda X: log_cost.posterior(X).mean.exp())
+    acqf = make_acquisition(model, InverseCostWeightedUtility(seconds), cube)
+    candidate, _ = optimize_acqf(acqf, cube, q=1, num_restarts=4, raw_samples=128)
+    candidate[:, d] = (span * (candidate[:, d] - 1)).exp()
+    return candidate, train_X[model.posterior(_at_target(X)).mean.argmax()], (None, None)
+
+
+def gibbon(model, utility, cube):
+    points = torch.rand(1000, cube.shape[1], dtype=cube.dtype)
+    return qMultiFidelityLowerBoundMaxValueEntropy(
+        model, points, cost_aware_utility=utility, project=_at_target
+    )
+
+
+def knowledge_gradient(model, utility, cube):
+    d = cube.shape[1] - 1
+    on_full_data = FixedFeatureAcquisitionFunction(PosteriorMean(model), d + 1, [d], [1.0])
+    _, best = optimize_acqf(on_full_data, cube[:, :d], q=1, num_restarts=4, raw_samples=128)
+    return qMultiFidelityKnowledgeGradient(
+        model, KG_FANTASIES, current_value=best, cost_aware_utility=utility, project=_at_target
+    )
+
+
+def loop(step, problem, seed, clock):
+    def config_of(x):
+        return dict(Configuration(problem.space, vector=_as_vector(problem.space, x[:-1])))
+
+    torch.manual_seed(seed)
+    d = len(problem.space)
+    bounds = torch.tensor([[0] * d + [problem.min_fraction], [1] * (d + 1)], dtype=torch.float64)
+    X = torch.quasirandom.SobolEngine(d + 1, scramble=True).draw(DESIGN, dtype=torch.float64)
+    X[:, -1] = problem.min_fraction
+    results, last = [clock.evaluate(config_of(x), problem.min_fraction) for x in X], (None, None)
+    while True:
+        candidate, best, last = step(X, *X.new_tensor(results).split(1, dim=-1), bounds, *last)
+        clock.recommend(config_of(best))
+        X = torch.cat([X, candidate])
+        results.append(clock.evaluate(config_of(X[-1]), float(X[-1, -1])))
+
+
+def _as_vector(space, x):
+    return np.array([p.to_vector(p.to_value(float(v))) for p, v in zip(space.values(), x)])
+
+
+def _fitted(model):
+    return fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model)).model
+
+
+def _at_target(X):
+    return torch.cat([X[..., :-1], torch.ones_like(X[..., -1:])], dim=-1)
+
+
+STEPS = {
+    "short-loop": short_loop_step,
+    "gibbon": functools.partial(stock_step, gibbon),
+    "kg": functools.partial(stock_step, knowledge_gradient),
+}
+LOOPS = {name: functools.partial(loop, step) for name, step in STEPS.items()}

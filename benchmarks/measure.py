@@ -1,0 +1,96 @@
+"""Train every configuration of a table at every size, and write `measured/NAME.csv`."""
+
+import argparse
+import itertools
+import math
+import time
+from functools import partial
+
+import pandas as pd
+from scipy.stats import qmc
+
+from benchmarks import tasks
+from benchmarks.tables import OWN_TABLES
+
+FRACTIONS = [1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1]
+# Sampled on a log scale, and whole where both ends are.
+BOOSTING_RANGES = {
+    "n_estimators": (10, 300),
+    "learning_rate": (0.01, 1.0),
+    "num_leaves": (4, 256),
+    "min_child_samples": (2, 1000),
+    "colsample_bytree": (0.3, 1.0),
+    "subsample": (0.3, 1.0),
+    "reg_lambda": (0.001, 100.0),
+    "reg_alpha": (0.001, 30.0),
+}
+
+
+def grid(**axes):
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def quasi_random(ranges, count):
+    def value(u, low, high):
+        x = low * (high / low) ** u
+        return round(x) if isinstance(low, int) else float(f"{x:.3g}")
+
+    points = qmc.Sobol(len(ranges), seed=0).random(count)
+    return [
+        {name: value(u, *ranges[name]) for name, u in zip(ranges, point, strict=True)}
+        for point in points
+    ]
+
+
+def flights():
+    train = tasks.task(tasks.flights(), 100_000, tasks.boosted, tasks.cross_entropy, 10_000)
+    return train, quasi_random(BOOSTING_RANGES, 256)
+
+
+def letters():
+    return tasks.task(tasks.letters(), 16_000, partial(tasks.boosted, n_estimators=20)), grid(
+        learning_rate=[0.03, 0.1, 0.3, 0.6, 1.0],
+        num_leaves=[4, 16, 64],
+        min_child_samples=[2, 10, 50, 250],
+        reg_lambda=[0.0, 0.3, 10.0],
+    )
+
+
+def network():
+    shared = {
+        "learning_rate_init": [1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1],
+        "width": [16, 64, 256],
+        "alpha": [1e-5, 1e-2, 1.0],
+        "batch_size": [64, 256],
+    }
+    configs = grid(solver=["adam"], **shared) + grid(solver=["sgd"], **shared, momentum=[0.5, 0.9])
+    return tasks.task(tasks.fashion(), 20_000, tasks.network), configs
+
+
+def ridge():
+    return tasks.task(tasks.letters(), 16_000, tasks.kernel_ridge), grid(
+        gamma=[1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0],
+        alpha=[1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0],
+        landmarks=[50, 200, 600],
+    )
+
+
+PLANS = {plan.__name__: plan for plan in (flights, letters, network, ridge)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=PLANS)
+    for name in parser.parse_args().names:
+        (train, configs), runs = PLANS[name](), []
+        for config, fraction in itertools.product(configs, FRACTIONS):
+            start = time.process_time()
+            loss = train(config, fraction)
+            assert math.isfinite(loss), config
+            seconds = round(time.process_time() - start, 4)
+            runs.append(config | {"fraction": fraction, "loss": round(loss, 5), "seconds": seconds})
+        pd.DataFrame(runs).to_csv(OWN_TABLES / f"{name}.csv", index=False)
+
+
+if __name__ == "__main__":
+    main()
