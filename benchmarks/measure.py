@@ -75,7 +75,17 @@ def ridge():
     )
 
 
-PLANS = {plan.__name__: plan for plan in (flights, letters, network, ridge)}
+def forest():
+    return tasks.task(tasks.fashion(), 16_000, tasks.forest), grid(
+        trees=["extra", "random"],
+        max_features=[1, 3, 8, 20],
+        min_samples_leaf=[1, 3, 10, 50],
+        max_depth=[6, 12, 40],
+        max_samples=[0.25, 1.0],
+    )
+
+
+PLANS = {plan.__name__: plan for plan in (flights, letters, network, ridge, forest)}
 
 
 def main():

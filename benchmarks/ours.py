@@ -1,39 +1,40 @@
 """Our strategies, and "auto" with one ingredient taken out, in the form that the races take."""
 
 import functools
-import math
+from dataclasses import dataclass
+from unittest.mock import patch
 
-from fabolas_botorch import FabolasModel, Tuner
-from fabolas_botorch.kernels._bases import CostBasis, LossBasis, epsilon_for
-from fabolas_botorch.models._loss import loss_transform, make_lenient
-from fabolas_botorch.tuning.strategies import STRATEGIES
-from fabolas_botorch.tuning.strategies._auto import Auto
+import torch
 
-
-def without(*, warp=True, basis=CostBasis, residual=True, lenient=True):
-    """`FabolasModel.for_losses`, with a part of it changed."""
-
-    def make_model(X, loss):
-        transform = {"outcome_transform": loss_transform()} if warp else {}
-        in_s = {"basis": basis(epsilon=epsilon_for(X[:, -1])), "residual": residual}
-        model = FabolasModel(X, loss, **transform, **in_s)
-        if lenient:
-            make_lenient(model)
-        return model
-
-    return {"model": make_model}
+from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner
+from fabolas_botorch.kernels._bases import CostBasis, epsilon_for
+from fabolas_botorch.models._loss import standardised
+from fabolas_botorch.models._warp import LossWarp
+from fabolas_botorch.tuning.strategies import STRATEGIES, _auto
 
 
-ABLATIONS = {
-    "no-warp": without(warp=False),
-    "no-residual": without(residual=False),
-    "paper-basis": without(basis=LossBasis),
-    "no-leniency": without(lenient=False),
-    "no-overhead-floor": {"strategy": Auto(overhead_grows=False)},
-    "no-exploring": {"strategy": Auto(explore_share=0)},
-    "no-exploiting": {"strategy": Auto(explore_share=math.inf)},
-    "no-confirming": {"strategy": Auto(confirm_share=0, reserve_share=0)},
-}
+def model_without(part, X, loss):
+    whole = FabolasModel.for_losses(X, loss)
+    return FabolasModel(
+        X,
+        loss,
+        outcome_transform=standardised(LossWarp())
+        if part == "frontier"
+        else whole.outcome_transform,
+        basis=CostBasis(epsilon=epsilon_for(X[:, -1])),
+        residual=part != "residual",
+        mean_module=None if part == "bowl" else whole.mean_module,
+    )
+
+
+@dataclass(frozen=True)
+class WithoutCentre(_auto.Auto):
+    def design(self, progress):
+        return [(point + 1, fraction) for point, fraction in super().design(progress)]
+
+
+def random_gain(acqf, X):
+    return torch.rand(X.shape[:-2], dtype=X.dtype)
 
 
 def tune(problem, seed, clock, **options):
@@ -55,5 +56,22 @@ def tune(problem, seed, clock, **options):
                     clock.checks.append(lower <= problem.evaluate(tuner.best_config, 1)[0] <= upper)
 
 
-OPTIONS = {name: {"strategy": name} for name in STRATEGIES} | ABLATIONS
-OURS = {name: functools.partial(tune, **options) for name, options in OPTIONS.items()}
+def patched(target, name, value):
+    def run(problem, seed, clock):
+        torch.manual_seed(seed)
+        with patch.object(target, name, value):
+            tune(problem, seed, clock)
+
+    return run
+
+
+OURS = {name: functools.partial(tune, strategy=name) for name in STRATEGIES} | {
+    **{
+        f"no-{part}": functools.partial(tune, model=functools.partial(model_without, part))
+        for part in ("frontier", "bowl", "residual")
+    },
+    "no-centre": functools.partial(tune, strategy=WithoutCentre()),
+    "no-entropy-search": patched(EntropySearchPerCost, "information_gain", random_gain),
+    "no-growing-overhead": patched(_auto, "growing_overhead", lambda *_: 0.0),
+    "no-ending": patched(_auto, "FULL_RUNS", 0),
+}

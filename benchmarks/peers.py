@@ -9,7 +9,6 @@ import math
 import tempfile
 from pathlib import Path
 
-import numpy as np
 from ConfigSpace import CategoricalHyperparameter, UniformIntegerHyperparameter
 
 ETA = 3  # the halving rate that DEHB, SMAC and Hyperband's authors all default to

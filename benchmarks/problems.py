@@ -41,7 +41,6 @@ class Problem:
     budget: float
     evaluate: Callable[[dict, float], tuple[float, float]]  # (config, fraction) -> (loss, seconds)
 
-
     @cached_property
     def full_losses(self):
         self.space.seed(0)

@@ -88,6 +88,6 @@ def load_table(name: str, data: Path) -> Table:
 
 
 # The held-out tables play no part in choosing the defaults.
-DEVELOPMENT = ["svm", "cnn", "lenet", "flights", "letters"]
-HELD_OUT = ["rnn", "network", "ridge"]
+DEVELOPMENT = ["svm", "cnn", "lenet", "flights", "letters", "ridge"]
+HELD_OUT = ["rnn", "network", "forest"]
 TABLES = DEVELOPMENT + HELD_OUT

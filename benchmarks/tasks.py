@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import log_loss
@@ -85,6 +86,11 @@ def network(width, **config):
 def kernel_ridge(gamma, alpha, landmarks):
     features = Nystroem(gamma=gamma, n_components=landmarks, random_state=0)
     return make_pipeline(features, RidgeClassifier(alpha))
+
+
+def forest(trees, **config):
+    kind = {"extra": ExtraTreesClassifier, "random": RandomForestClassifier}[trees]
+    return kind(15, bootstrap=True, random_state=0, **config)
 
 
 def svm(ln_C, ln_gamma):

@@ -39,12 +39,8 @@ class Belief(ABC):
         """Between two results of `at`: `H x A x B`."""
 
     @abstractmethod
-    def paired_covariance(self, a: Marginals, b: Marginals) -> Tensor:
-        """The diagonal of `covariance`, `H x C`."""
-
-    @abstractmethod
-    def outcome(self, latent: Tensor) -> Tensor:
-        """From the Gaussian scale to the units of the model's `posterior`. It is increasing."""
+    def outcome(self, latent: Tensor, X: Tensor) -> Tensor:
+        """`... x C` values at X, in the units of the model's `posterior`. It is increasing."""
 
     def marginals(self, X: Tensor) -> Marginals:
         """As `at`, for any number of points, and without the context."""

@@ -13,12 +13,12 @@ from fabolas_botorch._engine.process import Observations, Process
 
 
 class Transforms(NamedTuple):
-    """The process sees `inputs(X)`, and its value f stands for `unwarp(shift + scale · f)`."""
+    """The process sees `inputs(X)`, and its value f stands for `unwarp(shift + scale · f, X)`."""
 
     inputs: Callable[[Tensor], Tensor] | None = None
     shift: Tensor | float = 0.0
     scale: Tensor | float = 1.0
-    unwarp: Callable[[Tensor], Tensor] | None = None
+    unwarp: Callable[[Tensor, Tensor], Tensor] | None = None
 
 
 class ClosedFormBelief(Belief):
@@ -41,7 +41,7 @@ class ClosedFormBelief(Belief):
         own = features.kernel
         whitened = self.inverse @ process.kernel.covariance(self.seen, own)
         mean = process.mean_at(features) + (self.whitened_y.mT @ whitened).squeeze(-2)
-        variance = process.kernel.paired(own, own) - whitened.square().sum(-2)
+        variance = process.kernel.variance(own) - whitened.square().sum(-2)
         noise = process.noise_at(features)
         return Marginals(
             shift + scale * mean,
@@ -55,10 +55,5 @@ class ClosedFormBelief(Belief):
         before = self.process.kernel.covariance(own_a, own_b)
         return self.squared_scale * (before - whitened_a.mT @ whitened_b)
 
-    def paired_covariance(self, a: Marginals, b: Marginals) -> Tensor:
-        (own_a, whitened_a), (own_b, whitened_b) = a.context, b.context
-        before = self.process.kernel.paired(own_a, own_b)
-        return self.squared_scale * (before - (whitened_a * whitened_b).sum(-2))
-
-    def outcome(self, latent: Tensor) -> Tensor:
-        return latent if self.transforms.unwarp is None else self.transforms.unwarp(latent)
+    def outcome(self, latent: Tensor, X: Tensor) -> Tensor:
+        return latent if self.transforms.unwarp is None else self.transforms.unwarp(latent, X)

@@ -26,8 +26,8 @@ class Term(Protocol):
     def covariance(self, a: Any, b: Any) -> Tensor:
         """`H x A x B`."""
 
-    def paired(self, a: Any, b: Any) -> Tensor | float:
-        """The covariance of each point in `a` with its partner in `b`, `H x C`."""
+    def variance(self, a: Any) -> Tensor | float:
+        """`H x C`."""
 
     def gram(self, a: Any) -> tuple[Tensor, Pullback]:
         """`covariance(a, a)`, which the caller may overwrite, and a pullback to call once."""
@@ -46,10 +46,8 @@ class Matern52:
     def covariance(self, a: Tensor, b: Tensor) -> Tensor:
         return self._value_and_slope(self._squared_distances(a, b))[0]
 
-    def paired(self, a: Tensor, b: Tensor) -> Tensor | float:
-        if a is b:
-            return 1.0
-        return self._value_and_slope(((a - b) * self.stretch).square().sum(-1))[0]
+    def variance(self, a: Tensor) -> float:
+        return 1.0
 
     def gram(self, a: Tensor) -> tuple[Tensor, Pullback]:
         value, slope = self._value_and_slope(self._squared_distances(a, a))
@@ -85,8 +83,8 @@ class Subset:
     def covariance(self, a: Tensor, b: Tensor) -> Tensor:
         return subset_covariance(a, b, self.factor)
 
-    def paired(self, a: Tensor, b: Tensor) -> Tensor:
-        return subset_covariance(a, b, self.factor, diag=True)
+    def variance(self, a: Tensor) -> Tensor:
+        return subset_covariance(a, a, self.factor, diag=True)
 
     def gram(self, a: Tensor) -> tuple[Tensor, Pullback]:
         def pullback(W: Tensor) -> list[Tensor]:
@@ -98,24 +96,24 @@ class Subset:
 
 
 class Brownian:
-    """variance · min(u, u'). `read` gives u."""
+    """rate · min(u, u'). `read` gives u."""
 
     def __init__(self, read: Reader, log_variance: Tensor) -> None:
-        self.read, self.variance = read, log_variance.exp()
+        self.read, self.rate = read, log_variance.exp()
 
     def covariance(self, a: Tensor, b: Tensor) -> Tensor:
-        return brownian(a, b, self.variance)
+        return brownian(a, b, self.rate)
 
-    def paired(self, a: Tensor, b: Tensor) -> Tensor:
-        return brownian(a, b, self.variance, diag=True)
+    def variance(self, a: Tensor) -> Tensor:
+        return brownian(a, a, self.rate, diag=True)
 
     def gram(self, a: Tensor) -> tuple[Tensor, Pullback]:
         shape = brownian(a, a, a.new_ones(1))
 
         def pullback(W: Tensor) -> list[Tensor]:
-            return [0.5 * self.variance * (W.flatten(-2) @ shape.view(-1, 1))]
+            return [0.5 * self.rate * (W.flatten(-2) @ shape.view(-1, 1))]
 
-        return self.variance.unsqueeze(-1) * shape, pullback
+        return self.rate.unsqueeze(-1) * shape, pullback
 
 
 class _Pair:
@@ -130,8 +128,8 @@ class Sum(_Pair):
     def covariance(self, a: Any, b: Any) -> Tensor:
         return self.left.covariance(a[0], b[0]).add_(self.right.covariance(a[1], b[1]))
 
-    def paired(self, a: Any, b: Any) -> Tensor | float:
-        return self.left.paired(a[0], b[0]) + self.right.paired(a[1], b[1])
+    def variance(self, a: Any) -> Tensor | float:
+        return self.left.variance(a[0]) + self.right.variance(a[1])
 
     def gram(self, a: Any) -> tuple[Tensor, Pullback]:
         (left, to_left), (right, to_right) = self.left.gram(a[0]), self.right.gram(a[1])
@@ -142,8 +140,8 @@ class Product(_Pair):
     def covariance(self, a: Any, b: Any) -> Tensor:
         return self.left.covariance(a[0], b[0]) * self.right.covariance(a[1], b[1])
 
-    def paired(self, a: Any, b: Any) -> Tensor | float:
-        return self.left.paired(a[0], b[0]) * self.right.paired(a[1], b[1])
+    def variance(self, a: Any) -> Tensor | float:
+        return self.left.variance(a[0]) * self.right.variance(a[1])
 
     def gram(self, a: Any) -> tuple[Tensor, Pullback]:
         (left, to_left), (right, to_right) = self.left.gram(a[0]), self.right.gram(a[1])

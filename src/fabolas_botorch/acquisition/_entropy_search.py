@@ -31,7 +31,7 @@ from fabolas_botorch.acquisition._cost import (
 )
 from fabolas_botorch.acquisition._domain import Box, Constraint, Listed
 from fabolas_botorch.acquisition._gain import InformationGain, draws_for, fantasies_for
-from fabolas_botorch.acquisition._improvement import Improvement
+from fabolas_botorch.acquisition._improvement import improvement_over
 from fabolas_botorch.acquisition._pending import awaiting
 from fabolas_botorch.acquisition._recommend import columns_of
 from fabolas_botorch.acquisition._representers import search_pool
@@ -192,10 +192,8 @@ class EntropySearchPerCost(AcquisitionFunction):
             raise ValueError("No valid configuration meets the inequality_constraints at s = 1.")
         mean = self._belief.marginals(at_target(known)).mean.mean(0)
         ranked = known[mean.argsort(descending=self._upwards, stable=True)]
-        improvement = Improvement(self._belief, at_target(ranked[:1]), self._upwards)
-        pool = search_pool(
-            domain, ranked, lambda x: improvement.expected(at_target(x)), size, self._random
-        )
+        improvement = improvement_over(at_target(ranked[:1]), self._belief, self._upwards)
+        pool = search_pool(domain, ranked, lambda x: improvement(at_target(x)), size, self._random)
         return pool.representers(count, self._random)
 
     def _configurations(self, name: str, x: Tensor) -> Tensor:

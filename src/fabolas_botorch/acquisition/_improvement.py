@@ -1,8 +1,9 @@
 """The expected improvement on the full data, over a reference whose own value is uncertain."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
-import torch
 from botorch.acquisition.analytic import _log_ei_helper
 from torch import Tensor
 
@@ -12,35 +13,19 @@ from fabolas_botorch._engine.belief import Belief
 LEAST_SHARE = 1e-12  # of the reference's variance: its gap to itself has none
 
 
-class Improvement:
-    """Over one `reference` point, `1 x (d + 1)`. Both methods give the log, for C points."""
+def improvement_over(
+    reference: Tensor, belief: Belief, maximize: bool
+) -> Callable[[Tensor], Tensor]:
+    """From C points to the log of their expected improvement on one, `1 x (d + 1)`."""
+    to_beat, sign = belief.at(reference), 1.0 if maximize else -1.0
 
-    def __init__(self, belief: Belief, reference: Tensor, maximize: bool) -> None:
-        self.belief, self.reference = belief, belief.at(reference)
-        self.sign = 1.0 if maximize else -1.0
+    def chunk(X: Tensor) -> Tensor:
+        at = belief.at(X)
+        variance = at.variance + to_beat.variance - 2 * belief.covariance(to_beat, at)[:, 0]
+        variance = variance.maximum(LEAST_SHARE * to_beat.variance)
+        return log_expected_improvement(sign * (at.mean - to_beat.mean), variance)
 
-    def expected(self, X: Tensor) -> Tensor:
-        """If the values at X and at the reference were revealed."""
-
-        def chunk(X: Tensor) -> Tensor:
-            at = self.belief.at(X)
-            shared = self.belief.covariance(self.reference, at)[:, 0]
-            return self._log_mean(at.mean, at.variance + self.reference.variance - 2 * shared)
-
-        return map_chunks(chunk, X, self.belief.width)
-
-    def revealed(self, X: Tensor, trials: Tensor) -> Tensor:
-        """The part that one observation would reveal, at the matching row of `trials`."""
-        at, seen = self.belief.at(X), self.belief.at(trials)
-        with_gap = (
-            self.belief.paired_covariance(at, seen)
-            - self.belief.covariance(self.reference, seen)[:, 0]
-        )
-        return self._log_mean(at.mean, with_gap.square() / (seen.variance + seen.noise))
-
-    def _log_mean(self, mean: Tensor, variance: Tensor) -> Tensor:
-        variance = torch.maximum(variance, LEAST_SHARE * self.reference.variance)
-        return log_expected_improvement(self.sign * (mean - self.reference.mean), variance)
+    return partial(map_chunks, chunk, width=belief.width)
 
 
 def log_expected_improvement(mean: Tensor, variance: Tensor) -> Tensor:

@@ -30,12 +30,8 @@ class Awaiting(Belief):
         (a, whitened_a), (b, whitened_b) = a.context, b.context
         return self.belief.covariance(a, b) - whitened_a.mT @ whitened_b
 
-    def paired_covariance(self, a: Marginals, b: Marginals) -> Tensor:
-        (a, whitened_a), (b, whitened_b) = a.context, b.context
-        return self.belief.paired_covariance(a, b) - (whitened_a * whitened_b).sum(-2)
-
-    def outcome(self, latent: Tensor) -> Tensor:
-        return self.belief.outcome(latent)
+    def outcome(self, latent: Tensor, X: Tensor) -> Tensor:
+        return self.belief.outcome(latent, X)
 
 
 def awaiting(belief: Belief, pending: Tensor | None) -> Belief:

@@ -46,14 +46,15 @@ def full_data_merits(
     A larger merit is better.
     """
     sign, x = 1.0 if maximize else -1.0, columns.config_of(X)
-    mean, sd = belief.marginals(columns.at_target(x)).mixture()
+    targets = columns.at_target(x)
+    mean, sd = belief.marginals(targets).mixture()
     if not (mean + sd).isfinite().all():
         raise FloatingPointError("The model's predictions are not finite.")
-    full, median = columns.size_of(X) == 1, belief.outcome(mean)
+    full, median = columns.size_of(X) == 1, belief.outcome(mean, targets)
     if not full.any():
         return sign * median, median
     # The best of many predictions is too hopeful, so it must beat a measurement clearly.
-    cautious = belief.outcome(mean - sign * sd)
+    cautious = belief.outcome(mean - sign * sd, targets)
     same = torch.cdist(x, x[full], p=1) == 0
     measured = y[full].double().where(same, torch.nan).nanmean(1)
     return sign * measured.where(same.any(1), cautious), median

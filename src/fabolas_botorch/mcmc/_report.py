@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fabolas_botorch.kernels import ResidualKernel, SubsetKernel
 from fabolas_botorch.models._members import Slot
-from fabolas_botorch.models._modules import BasisMean, SubsetNoise
+from fabolas_botorch.models._modules import BasisMean, BowlMean, SubsetNoise
 
 LEAST_DRAWS = 4  # of each chain, for split R-hat
 SHORT_NAMES = {
@@ -21,6 +21,7 @@ SHORT_NAMES = {
     (SubsetKernel, "off_diagonal"): "off_diagonal",
     (ResidualKernel, "log_variance"): "log_residual",
     (BasisMean, "weights"): "mean_weights",
+    (BowlMean, "weights"): "mean_weights",
     (SubsetNoise, "weights"): "noise_weights",
 }
 

@@ -21,6 +21,7 @@ from fabolas_botorch._engine.posterior import ClosedFormBelief, Transforms
 from fabolas_botorch._engine.process import Linear, Observations, Process, Recipe
 from fabolas_botorch.kernels import Basis, ResidualKernel, SubsetKernel
 from fabolas_botorch.kernels._parameters import Getter
+from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._members import (
     Slot,
     has_one_data_set,
@@ -28,7 +29,7 @@ from fabolas_botorch.models._members import (
     training_inputs,
     training_targets,
 )
-from fabolas_botorch.models._modules import BasisMean, SubsetLikelihood, SubsetNoise
+from fabolas_botorch.models._modules import BasisMean, BowlMean, SubsetLikelihood, SubsetNoise
 from fabolas_botorch.models._warp import LossWarp
 
 COMBINATIONS = {AdditiveKernel: terms.Sum, ProductKernel: terms.Product}
@@ -128,7 +129,7 @@ def _kernel(kernel: Kernel) -> Recipe:
 
 def _mean_and_noise(model: Any) -> list[Recipe]:
     likelihood, linear_modules = model.likelihood, [model.mean_module]
-    _require(type(model.mean_module) is BasisMean)
+    _require(type(model.mean_module) in (BasisMean, BowlMean))
     if type(likelihood) is FixedNoiseGaussianLikelihood:
         _require(type(likelihood.noise_covar) is FixedGaussianNoise)
         _require(likelihood.second_noise_covar is None)
@@ -144,9 +145,7 @@ def _observations(model: Any) -> Observations:
     X, y, noise = training_inputs(model), training_targets(model), known_noise(model)
     if hasattr(model, "input_transform"):
         X = model.input_transform.preprocess_transform(X)
-    if noise is None:
-        slack = model.likelihood.noise_covar.slack
-        noise = slack if slack is not None and len(slack) == len(y) else torch.zeros_like(y)
+    noise = torch.zeros_like(y) if noise is None else noise
     # Factorisations need double precision, whatever the caller works in.
     return Observations(*(part.detach().double() for part in (X, y, noise)))
 
@@ -155,12 +154,16 @@ def _transforms(model: Any) -> Transforms | None:
     inputs = model.eval().transform_inputs if hasattr(model, "input_transform") else None
     outcome: Any = getattr(model, "outcome_transform", None)
     steps = list(outcome.values()) if type(outcome) is ChainedOutcomeTransform else [outcome]
-    unwarp = steps.pop(0).unwarp if type(steps[0]) is LossWarp else None
+    unwarp = partial(_undo, steps.pop(0)) if type(steps[0]) in (LossWarp, FrontierWarp) else None
     if steps in ([], [None]):
         return Transforms(inputs, unwarp=unwarp)
     if [type(step) for step in steps] != [Standardize]:
         return None
     return Transforms(inputs, steps[0].means.squeeze(), steps[0].stdvs.squeeze(), unwarp)
+
+
+def _undo(warp: LossWarp | FrontierWarp, latent: Tensor, X: Tensor) -> Tensor:
+    return warp.untransform(latent.unsqueeze(-1), X=X)[0].squeeze(-1)
 
 
 def _vector(owner: Module, name: str) -> Slot:

@@ -5,10 +5,8 @@ from copy import deepcopy
 from typing import Any, Self
 
 import torch
-from botorch.acquisition.objective import PosteriorTransform
 from botorch.models import SingleTaskGP
 from botorch.models.transforms.input import InputTransform
-from botorch.posteriors import Posterior
 from botorch.utils.datasets import SupervisedDataset
 from gpytorch.constraints import Positive
 from gpytorch.kernels import Kernel, MaternKernel, ProductKernel
@@ -22,9 +20,9 @@ from fabolas_botorch._fidelities import Columns, FractionDim
 from fabolas_botorch.kernels import ResidualKernel, SubsetKernel
 from fabolas_botorch.kernels._bases import AnyBasis
 from fabolas_botorch.models._ensemble import EnsembleMixin
-from fabolas_botorch.models._keep_fraction import KeepFraction
+from fabolas_botorch.models._keep_fraction import keeping_fraction
 from fabolas_botorch.models._modules import BasisMean, ConfigKernel, SubsetLikelihood, SubsetNoise
-from fabolas_botorch.models._priors import DefaultPriors
+from fabolas_botorch.models._priors import DefaultPriors, centred
 
 
 def check_training_data(
@@ -74,8 +72,7 @@ class SubsetGP(EnsembleMixin, SingleTaskGP):
         mean_module: Mean | None = None,
         likelihood: Likelihood | None = None,
     ) -> None:
-        if input_transform is not None and not isinstance(input_transform, KeepFraction):
-            input_transform = KeepFraction(input_transform, columns, train_X)
+        input_transform = keeping_fraction(input_transform, columns, train_X)
         seen = columns if input_transform is None else input_transform.after
         parts = _Parts(train_X, self.get_batch_dimensions(train_X, train_Y)[1], seen, basis)
         in_x = parts.matern() if covar_module is None else ConfigKernel(covar_module, seen.config)
@@ -111,27 +108,6 @@ class SubsetGP(EnsembleMixin, SingleTaskGP):
         inputs = super().construct_inputs(training_data)
         return inputs | {"fraction_dim": fidelity_features} | options
 
-    def posterior(
-        self,
-        X: Tensor,
-        output_indices: list[int] | None = None,
-        observation_noise: bool | Tensor = False,
-        posterior_transform: PosteriorTransform | None = None,
-    ) -> Posterior:
-        noise = self._noise_with_slack()
-        if observation_noise is True and noise is not None:  # new observations have no slack
-            points = X.unsqueeze(-3) if self._is_ensemble else X
-            observation_noise = noise.at(self.eval().transform_inputs(points)).unsqueeze(-1)
-        return super().posterior(X, output_indices, observation_noise, posterior_transform)
-
-    def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: Any) -> Self:
-        model = super().condition_on_observations(X, Y, **kwargs)
-        noise = model._noise_with_slack()
-        if noise is not None:
-            noise.slack = torch.nn.functional.pad(noise.slack, (0, X.shape[-2]))
-            model.prediction_strategy = None  # whose update took the new points for the old ones
-        return model
-
     def subset_output(self, idcs: list[int]) -> Self:
         """BoTorch's own would mistake the priors for batched parameters."""
         model = deepcopy(self)
@@ -157,10 +133,6 @@ class SubsetGP(EnsembleMixin, SingleTaskGP):
         of_basis = {key: value for key, value in self.state_dict().items() if ".basis." in key}
         super().load_state_dict({**of_basis, **state_dict}, *args, **kwargs)
 
-    def _noise_with_slack(self) -> Any:
-        noise = getattr(self.likelihood, "noise_covar", None)
-        return noise if isinstance(noise, SubsetNoise) and noise.slack is not None else None
-
 
 class _Parts:
     """Makes the default modules, with each parameter at the centre of its prior."""
@@ -182,36 +154,29 @@ class _Parts:
             lengthscale_prior=prior,
             lengthscale_constraint=Positive(transform=torch.exp, inv_transform=torch.log),
         )
-        return _centred(kernel, raw_lengthscale=prior)
+        return centred(kernel, raw_lengthscale=prior)
 
     def kernel_in(self, column: int, residual: bool) -> Kernel:
         placement = {"active_dims": [column], "batch_shape": self.batch_shape}
         diagonal = self.priors.log_diagonal(self.basis.size)
         below = self.priors.off_diagonal(self.basis.size)
         subset = SubsetKernel(self.basis, None, diagonal, below, **placement)
-        subset = _centred(subset, log_diagonal=diagonal, off_diagonal=below)
+        subset = centred(subset, log_diagonal=diagonal, off_diagonal=below)
         if not residual:
             return subset
         prior = self.priors.log_residual()
-        return subset + _centred(ResidualKernel(self.basis, prior, **placement), log_variance=prior)
+        return subset + centred(ResidualKernel(self.basis, prior, **placement), log_variance=prior)
 
     def mean(self) -> Mean:
         fidelities = self.columns.fidelities
         prior = self.priors.mean_weights(self.basis.size * len(fidelities))
-        return _centred(BasisMean(self.basis, fidelities, prior, self.batch_shape), weights=prior)
+        return centred(BasisMean(self.basis, fidelities, prior, self.batch_shape), weights=prior)
 
     def likelihood(self) -> Likelihood:
         fidelities = self.columns.fidelities
         prior = self.priors.noise_weights(len(fidelities))
         noise = SubsetNoise(self.basis, fidelities, prior, self.batch_shape)
-        return SubsetLikelihood(_centred(noise, weights=prior))
-
-
-def _centred(module: Any, **priors: Any) -> Any:
-    for name, prior in priors.items():
-        parameter = getattr(module, name)
-        parameter.data = prior.loc.expand_as(parameter).clone()
-    return module
+        return SubsetLikelihood(centred(noise, weights=prior))
 
 
 def _keep_outputs(module: Any, batch: torch.Size, outputs: tuple, kept: torch.Size) -> None:

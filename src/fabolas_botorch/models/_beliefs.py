@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 from botorch.models.model import Model
-from botorch.posteriors import GPyTorchPosterior, Posterior, TransformedPosterior
+from botorch.posteriors import Posterior, TransformedPosterior
 from torch import Tensor
 
 from fabolas_botorch._engine.belief import Belief, Marginals
 from fabolas_botorch.models._accelerate import closed_form_belief
+from fabolas_botorch.models._ensemble import gaussian_of
 
 BLOCK = 128  # points in one call of `posterior`, which works out the covariance of every pair
 
@@ -42,7 +43,6 @@ class PosteriorBelief(Belief):
 
     def __init__(self, posterior: Callable[..., Posterior]) -> None:
         self.posterior = posterior
-        self.unwarps: list[Callable[[Tensor], Tensor]] = []
         self.sign: float | None = None  # −1 if the outcome falls as the Gaussian value rises
 
     def at(self, X: Tensor) -> Marginals:
@@ -60,39 +60,31 @@ class PosteriorBelief(Belief):
         joints = (self._moments(torch.cat([a.context, X]))[1] for X in b.context.split(BLOCK))
         return torch.cat([joint[:, :A, A:] for joint in joints], dim=-1)
 
-    def paired_covariance(self, a: Marginals, b: Marginals) -> Tensor:
-        blocks = zip(a.context.split(BLOCK // 2), b.context.split(BLOCK // 2), strict=True)
-        return torch.cat(
-            [self._moments(torch.cat(pair))[1].diagonal(len(pair[0]), 1, 2) for pair in blocks], -1
-        )
-
-    def outcome(self, latent: Tensor) -> Tensor:
-        values = (self.sign or 1.0) * latent.unsqueeze(-1)
-        for unwarp in self.unwarps:
-            values = unwarp(values)
-        return values.reshape(latent.shape)
+    def outcome(self, latent: Tensor, X: Tensor) -> Tensor:
+        blocks = zip(latent.split(BLOCK, dim=-1), X.split(BLOCK), strict=True)
+        sign = self.sign or 1.0
+        return torch.cat([_unwarp(self._ask(X), sign * values) for values, X in blocks], dim=-1)
 
     def _moments(self, X: Tensor, **options: Any) -> tuple[Tensor, Tensor]:
-        # What the model caches must stay fit for autograd, but its parameters need no graph.
+        posterior, n = self._ask(X, **options), len(X)
         with torch.inference_mode(False), torch.set_grad_enabled(X.requires_grad):
-            gaussian, n = self._unwrap(self.posterior(X.clone(), **options)), len(X)
+            gaussian = gaussian_of(posterior)
             mean = gaussian.mean.reshape(-1, n).double()
-            covariance = gaussian.distribution.lazy_covariance_matrix.to_dense()
-            covariance = covariance.reshape(-1, n, n).double()
+            covariance = gaussian.lazy_covariance_matrix.to_dense().reshape(-1, n, n).double()
         if self.sign is None:
-            step = covariance.diagonal(dim1=-2, dim2=-1).abs().sqrt()
-            self.sign = -1.0 if (self.outcome(mean + step) < self.outcome(mean)).any() else 1.0
+            higher = mean + covariance.diagonal(dim1=-2, dim2=-1).abs().sqrt()
+            falls = (_unwarp(posterior, higher) < _unwarp(posterior, mean)).any()
+            self.sign = -1.0 if falls else 1.0
         return self.sign * mean, covariance
 
-    def _unwrap(self, posterior: Posterior) -> GPyTorchPosterior:
-        """A monotone outcome transform, such as `Log`, changes neither winners nor information."""
-        self.unwarps = []
-        while isinstance(posterior, TransformedPosterior):  # which has no public accessors
-            self.unwarps.insert(0, posterior._sample_transform)
-            posterior = posterior._posterior
-        if not isinstance(posterior, GPyTorchPosterior):
-            raise ValueError(
-                "model must have a Gaussian posterior, or a monotone transform of one, but has "
-                f"a {type(posterior).__name__}."
-            )
-        return posterior
+    def _ask(self, X: Tensor, **options: Any) -> Posterior:
+        # What the model caches must stay fit for autograd, but its parameters need no graph.
+        with torch.inference_mode(False), torch.set_grad_enabled(X.requires_grad):
+            return self.posterior(X.clone(), **options)
+
+
+def _unwarp(posterior: Posterior, latent: Tensor) -> Tensor:
+    if not isinstance(posterior, TransformedPosterior):
+        return latent
+    inner = _unwarp(posterior._posterior, latent)
+    return posterior._sample_transform(inner.unsqueeze(-1)).reshape(latent.shape)

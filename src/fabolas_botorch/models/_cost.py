@@ -24,6 +24,7 @@ from fabolas_botorch.models._members import training_inputs
 
 LEAST_SECONDS = 1e-9
 LOG_COST_LIMIT = 50.0  # however far the model extrapolates, seconds stay finite and positive
+EXPONENT_SD = 0.3  # around 1, of the power of s that the cost follows
 LEAST_SPREAD = 1.0  # of log seconds: trials that cost alike do not show that all trials will
 
 
@@ -35,8 +36,8 @@ class FabolasCostModel(SubsetGP):
     Args:
         train_X: `n x (d + 1)`, as for `FabolasModel`.
         train_cost: `n x 1` seconds.
-        input_transform, fraction_dim, basis, log_scale: As for `FabolasModel`, with `CostBasis`
-            as the default.
+        input_transform, fraction_dim, basis, log_scale, residual: As for `FabolasModel`, with
+            `CostBasis` as the default.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class FabolasCostModel(SubsetGP):
         fraction_dim: FractionDim = -1,
         basis: BasisFunction | None = None,
         log_scale: bool = True,
+        residual: bool = False,
     ) -> None:
         columns = check_training_data(train_X, fraction_dim, train_cost=train_cost)
         if train_cost.shape[1:] != (1,):
@@ -63,6 +65,7 @@ class FabolasCostModel(SubsetGP):
             input_transform,
             columns=columns,
             basis=basis,
+            residual=residual,
         )
         if type(basis) is CostBasis and basis.log_scale:
             self._expect_proportion(basis, columns.fidelities_of(train_X))
@@ -101,6 +104,7 @@ class FabolasCostModel(SubsetGP):
         intercepts = -slope * basis.scale(fidelities).mean(0)  # the targets are centred
         weights = torch.stack([intercepts, slope.expand_as(intercepts)], dim=-1).flatten()
         self.mean_module.weights_prior.loc = weights
+        self.mean_module.weights_prior.scale[1::2] = EXPONENT_SD * slope
         self.mean_module.weights.copy_(weights)
 
 

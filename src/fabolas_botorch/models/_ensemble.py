@@ -63,14 +63,13 @@ class EnsembleMixin(GPyTorchModel):
         options = {"output_indices": output_indices, "observation_noise": observation_noise}
         if not self._is_ensemble:
             return super().posterior(X, posterior_transform=posterior_transform, **options)
-        if self._copies:
-            members = _stack(
-                [super(EnsembleMixin, m).posterior(X, **options) for m in self._copies]
-            )
-        else:
-            if isinstance(observation_noise, Tensor) and observation_noise.ndim == X.ndim:
-                options["observation_noise"] = observation_noise.unsqueeze(-3)
-            members = super().posterior(X.unsqueeze(-3), **options)
+        if isinstance(observation_noise, Tensor) and observation_noise.ndim == X.ndim:
+            options["observation_noise"] = observation_noise.unsqueeze(-3)
+        parts = [
+            super(EnsembleMixin, model).posterior(X.unsqueeze(-3), **options)
+            for model in self._copies or [self]
+        ]
+        members = _join(parts) if self._copies else parts[0]
         if posterior_transform is not None:
             members = posterior_transform(posterior=members, X=X.unsqueeze(-3))
         if isinstance(members, GPyTorchPosterior):
@@ -123,9 +122,9 @@ class EnsembleMixin(GPyTorchModel):
         if not has_one_data_set(self):  # a fantasy, which only a batch can have become
             return True
         X = training_inputs(self)[:2]
-        alone = _gaussian(super(EnsembleMixin, member(self, -1)).posterior(X))
+        alone = gaussian_of(super(EnsembleMixin, member(self, -1)).posterior(X))
         try:
-            together = _gaussian(super().posterior(X.expand(3, 1, *X.shape)))
+            together = gaussian_of(super().posterior(X.expand(3, 1, *X.shape)))
             return together.mean.shape == (3, count_members(self), len(X)) and all(
                 torch.allclose(getattr(together, name)[-1, -1], getattr(alone, name), 1e-2, 1e-6)
                 for name in ("mean", "variance")
@@ -161,17 +160,23 @@ def _fingerprint(model: Any) -> list[Any]:
     return [*values, *map(settings, model.modules())]
 
 
-def _gaussian(posterior: Any) -> MultivariateNormal:
-    while isinstance(posterior, TransformedPosterior):
+def gaussian_of(posterior: Posterior) -> MultivariateNormal:
+    """A monotone outcome transform, such as `Log`, changes neither winners nor information."""
+    while isinstance(posterior, TransformedPosterior):  # which has no public accessors
         posterior = posterior._posterior
+    if not isinstance(posterior, GPyTorchPosterior):
+        raise ValueError(
+            "model must have a Gaussian posterior, or a monotone transform of one, but has "
+            f"a {type(posterior).__name__}."
+        )
     return posterior.distribution
 
 
-def _stack(posteriors: list[Any]) -> Posterior:
+def _join(posteriors: list[Any]) -> Posterior:
     first = posteriors[0]
     if isinstance(first, TransformedPosterior):  # the members share their outcome transform
-        first._posterior = _stack([posterior._posterior for posterior in posteriors])
+        first._posterior = _join([posterior._posterior for posterior in posteriors])
         return first
-    mean = torch.stack([p.distribution.mean for p in posteriors], dim=-2)
-    covariance = torch.stack([p.distribution.covariance_matrix for p in posteriors], dim=-3)
+    mean = torch.cat([p.distribution.mean for p in posteriors], dim=-2)
+    covariance = torch.cat([p.distribution.covariance_matrix for p in posteriors], dim=-3)
     return GPyTorchPosterior(MultivariateNormal(mean, to_linear_operator(covariance)))

@@ -31,6 +31,14 @@ class KeepFraction(InputTransform):
         return _copy(X, self.before.fidelities, transformed, self.after.fidelities)
 
 
+def keeping_fraction(
+    transform: InputTransform | None, columns: Columns, train_X: Tensor
+) -> KeepFraction | None:
+    if transform is None or isinstance(transform, KeepFraction):
+        return transform
+    return KeepFraction(transform, columns, train_X)
+
+
 def _copy(source: Tensor, columns: Sequence[int], target: Tensor, places: Sequence[int]) -> Tensor:
     if target.shape[-2] != source.shape[-2]:  # perturbations repeat each point
         source = source.repeat_interleave(target.shape[-2] // source.shape[-2], dim=-2)

@@ -1,17 +1,17 @@
 """The model of the loss, or of any score, over (x, s)."""
 
-import math
 from typing import Any, Self
 
 from botorch.models.transforms import ChainedOutcomeTransform, Standardize
 from botorch.models.transforms.input import InputTransform
+from botorch.models.transforms.outcome import OutcomeTransform
 from botorch.utils.types import DEFAULT
 from gpytorch.kernels import Kernel
 from gpytorch.likelihoods import Likelihood
 from gpytorch.means import Mean
 from torch import Tensor
 
-from fabolas_botorch._fidelities import Columns, FractionDim
+from fabolas_botorch._fidelities import FractionDim
 from fabolas_botorch.kernels._bases import (
     BasisFunction,
     CostBasis,
@@ -20,10 +20,10 @@ from fabolas_botorch.kernels._bases import (
     epsilon_for,
 )
 from fabolas_botorch.models._base import SubsetGP, check_training_data
-from fabolas_botorch.models._warp import LossWarp
-
-LENIENCY = 0.7  # the extra noise of a poor result, as a share of how poor it is
-TRUSTED = 3  # results for each dimension, the best for their size, that get no extra noise
+from fabolas_botorch.models._frontier import FrontierWarp
+from fabolas_botorch.models._keep_fraction import keeping_fraction
+from fabolas_botorch.models._modules import BowlMean
+from fabolas_botorch.models._priors import DefaultPriors, centred
 
 
 class FabolasModel(SubsetGP):
@@ -98,7 +98,7 @@ class FabolasModel(SubsetGP):
     ) -> Self:
         """The tuner's model of validation losses, where lower is better.
 
-        It is Gaussian on a log-like scale, on which a loss follows a power law in s, give or take
+        What is Gaussian is the log of a loss's gap above the lowest learning curve seen, and it has
         a `ResidualKernel`. Its `posterior` is in the units of `train_loss`, and so is skewed.
 
         Args:
@@ -108,38 +108,23 @@ class FabolasModel(SubsetGP):
         columns = check_training_data(train_X, fraction_dim, train_loss=train_loss)
         if train_loss.shape[1:] != (1,):
             raise ValueError(f"train_loss must be n x 1, but has shape {tuple(train_loss.shape)}.")
-        model = cls(
+        input_transform = keeping_fraction(input_transform, columns, train_X)
+        seen = columns if input_transform is None else input_transform.after
+        X = train_X if input_transform is None else input_transform(train_X)
+        basis = CostBasis(epsilon=epsilon_for(columns.fidelities_of(train_X)))
+        prior = DefaultPriors(train_X).bowl_weights(len(columns.fidelities))
+        return cls(
             train_X,
             train_loss,
-            outcome_transform=loss_transform(),
+            outcome_transform=standardised(FrontierWarp([columns, seen])),
             input_transform=input_transform,
             fraction_dim=fraction_dim,
-            basis=CostBasis(epsilon=epsilon_for(columns.fidelities_of(train_X))),
+            basis=basis,
             residual=True,
             covar_module=covar_module,
+            mean_module=centred(BowlMean(basis, seen, X, prior), weights=prior),
         )
-        make_lenient(model)
-        return model
 
 
-def loss_transform() -> ChainedOutcomeTransform:
-    return ChainedOutcomeTransform(warp=LossWarp(), standardize=Standardize(1))
-
-
-def make_lenient(model: FabolasModel) -> None:
-    """Give poor results more noise, or a cliff beside the optimum would raise the loss there."""
-    X = model.train_inputs[0]
-    columns = Columns.of(model.fraction_dim, X.shape[-1])
-    excess = _excess(model.train_targets, columns.size_of(X), TRUSTED * len(columns.config))
-    model.likelihood.noise_covar.slack = (LENIENCY * excess).square()
-
-
-def _excess(y: Tensor, size: Tensor, trusted: int) -> Tensor:
-    """How far each loss is above the lowest up to its size, beyond the `trusted` nearest ones.
-
-    It is 0 at the largest size: if no size were believed, a poor configuration would be tried again
-    and again.
-    """
-    gap = y - y.where(size <= size[:, None], math.inf).amin(1)
-    excess = (gap - gap.sort().values[:trusted][-1]).clamp_min(0)
-    return excess.where(size < size.max(), 0.0)
+def standardised(warp: OutcomeTransform) -> ChainedOutcomeTransform:
+    return ChainedOutcomeTransform(warp=warp, standardize=Standardize(1))

@@ -15,6 +15,7 @@ from linear_operator.operators import DiagLinearOperator
 from torch import Tensor
 
 from fabolas_botorch._engine.formulas import linear, log_linear_noise
+from fabolas_botorch._fidelities import Columns
 from fabolas_botorch.kernels._bases import AnyBasis
 from fabolas_botorch.kernels._parameters import add_parameter
 
@@ -47,14 +48,37 @@ class BasisMean(Mean):
         return linear(self.features(x), self.weights)
 
 
-class SubsetNoise(Noise):
-    """The variance exp(w₀ + w₁(1 − u)), with a w₁ for each fidelity: w₁ > 0 makes subsets noisier.
+class BowlMean(Mean):
+    """Linear in each scaled fidelity u, and in the squared distance from the centre of the cube.
 
-    `slack` is a further variance for each training point. As with GPyTorch's fixed noise, a call
-    is taken to be about the training points if it has as many.
+    People choose ranges around values that they expect to work, so the edges are usually worse.
+    Without this, the corners would be the most doubtful points, and the first to be tried.
     """
 
-    slack: Tensor | None
+    usual_distance: Tensor
+
+    def __init__(self, basis: AnyBasis, columns: Columns, train_X: Tensor, prior: Prior) -> None:
+        super().__init__()
+        self.basis, self.columns, self.batch_shape = basis, columns, torch.Size()
+        add_parameter(self, "weights", (len(columns.fidelities) + 2,), prior)
+        self.register_buffer("usual_distance", self._distance(train_X).mean().detach())
+
+    def features(self, X: Tensor) -> Tensor:
+        bowl = self._distance(X) - self.usual_distance
+        u = self.basis.scale(self.columns.fidelities_of(X))
+        return torch.cat([torch.ones_like(bowl), u, bowl], dim=-1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(self.features(x), self.weights)
+
+    def _distance(self, X: Tensor) -> Tensor:
+        """Scaled so that its spread over the cube is about 1 in any dimension."""
+        x = self.columns.config_of(X).clamp(0, 1)
+        return 12 * (x - 0.5).square().sum(-1, keepdim=True) / x.shape[-1] ** 0.5
+
+
+class SubsetNoise(Noise):
+    """The variance exp(w₀ + w₁(1 − u)), with a w₁ for each fidelity. Subsets are the noisier."""
 
     def __init__(
         self, basis: AnyBasis, columns: Sequence[int], prior: Prior, batch_shape: torch.Size
@@ -62,14 +86,12 @@ class SubsetNoise(Noise):
         super().__init__()
         self.basis, self.columns = basis, columns
         add_parameter(self, "weights", (*batch_shape, 1 + len(columns)), prior)
-        self.register_buffer("slack", None, persistent=False)  # it belongs to the data
 
     def features(self, X: Tensor) -> Tensor:
         shortfalls = [1 - self.basis.scale(X[..., column]) for column in self.columns]
         return torch.stack([torch.ones_like(shortfalls[0]), *shortfalls], dim=-1)
 
     def at(self, X: Tensor) -> Tensor:
-        """The variance of new observations."""
         return log_linear_noise(self.features(X), self.weights)
 
     def at_target(self) -> Tensor:
@@ -84,8 +106,6 @@ class SubsetNoise(Noise):
             noise = self.at(inputs[0] if isinstance(inputs[0], Tensor) else inputs[0][0])
         else:
             noise = self.at_target() * self.weights.new_ones(shape)
-        if self.slack is not None and len(self.slack) == shape[-1]:
-            noise = noise + self.slack
         return DiagLinearOperator(noise)
 
 

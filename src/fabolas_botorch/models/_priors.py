@@ -2,9 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from gpytorch.priors import LogNormalPrior, NormalPrior
 from torch import Tensor
+
+
+def centred(module: Any, **priors: Any) -> Any:
+    """The module, with each named parameter at the centre of its prior."""
+    for name, prior in priors.items():
+        parameter = getattr(module, name)
+        parameter.data = prior.loc.expand_as(parameter).clone()
+    return module
 
 
 class DefaultPriors:
@@ -29,6 +38,11 @@ class DefaultPriors:
 
     def mean_weights(self, count: int) -> NormalPrior:
         return NormalPrior(*self._moments([0.0] * count, 3.0))
+
+    def bowl_weights(self, fidelities: int) -> NormalPrior:
+        """Any level, little trend in s beyond the frontier's, and edges that are likely worse."""
+        means, sds = [0.0, *[0.0] * fidelities, 0.3], [3.0, *[1.0] * fidelities, 0.2]
+        return NormalPrior(self.like.new_tensor(means), self.like.new_tensor(sds))
 
     def noise_weights(self, fidelities: int) -> NormalPrior:
         """A full run is nearly exact, and the smallest is a few times noisier."""

@@ -16,7 +16,14 @@ LEAST_DELTA = 0.01  # for error rates, whose lowest may be 0
 OTHER_DELTA = 0.3  # for other losses
 
 SQUEEZE = 0.25  # the slope of the second log falls by half over this distance
+HEADROOM = 0.25  # of the losses' range: no prediction is further above the highest
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
+
+
+def normal_quadrature(like: Tensor) -> tuple[Tensor, Tensor]:
+    """Gauss-Hermite nodes and weights for N(0, 1), in a new dimension in front of `like`'s."""
+    shape = (-1, *[1] * like.ndim)
+    return like.new_tensor(NODES).view(shape), like.new_tensor(WEIGHTS / WEIGHTS.sum()).view(shape)
 
 
 class LossWarp(OutcomeTransform):
@@ -31,7 +38,7 @@ class LossWarp(OutcomeTransform):
     delta: Tensor
     like_error_rate: Tensor
     ceiling: Tensor  # where the second log starts
-    highest: Tensor  # no loss is predicted beyond it: undoing two logs would overflow
+    highest: Tensor  # on this scale; no loss is predicted beyond it
 
     def __init__(self) -> None:
         super().__init__()
@@ -72,7 +79,8 @@ class LossWarp(OutcomeTransform):
         beyond = (warped - self.ceiling).clamp_min(0)
         warped = warped.minimum(self.ceiling) + SQUEEZE * (beyond / SQUEEZE).expm1()
         gap = warped.expm1().where(self.like_error_rate | (warped > 0), warped)
-        return self.lowest + self.delta * gap
+        loss = self.lowest + self.delta * gap
+        return loss.clamp_min(0).where(self.like_error_rate, loss)
 
     def _learn(self, losses: Tensor) -> None:
         self.lowest = lowest = losses.min()
@@ -85,11 +93,13 @@ class LossWarp(OutcomeTransform):
             self.like_error_rate, lowest.maximum(LEAST_DELTA * typical), OTHER_DELTA * typical
         )
         self.ceiling = (EXPLODED * typical / self.delta).log1p()
-        self.highest = self.warp(losses.max()).maximum(self.ceiling) + SQUEEZE
+        worst = losses.max() + HEADROOM * (losses.max() - lowest).maximum(typical)
+        could_be_shares = (lowest >= 0) & (losses.max() <= 1)
+        self.highest = self.warp(worst.clamp_max(1).where(could_be_shares, worst))
 
     def _moment(self, which: int, mean: Tensor, variance: Tensor) -> Tensor:
         """The mean (0) or the variance (1) of the loss, by Gauss-Hermite quadrature."""
-        nodes, weights = mean.new_tensor(NODES), mean.new_tensor(WEIGHTS / WEIGHTS.sum())
-        losses = self.unwarp(mean[..., None] + variance.sqrt()[..., None] * nodes)
-        expected = losses @ weights
-        return (losses - expected[..., None]).square() @ weights if which else expected
+        nodes, weights = normal_quadrature(mean)
+        losses = self.unwarp(mean + variance.sqrt() * nodes)
+        expected = (weights * losses).sum(0)
+        return (weights * (losses - expected).square()).sum(0) if which else expected

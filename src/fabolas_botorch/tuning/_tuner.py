@@ -246,7 +246,7 @@ class Tuner:
             return None
         if not self._next:
             promised = 0.0 if clock.on_the_wall else pending_seconds(self._run)
-            progress = Progress(clock.overhead, clock.spent, clock.budget, trials, self._max_trials)
+            progress = Progress(clock.overhead, clock.budget, trials, self._max_trials)
             self._next = [propose(self._run, self._strategy, clock.left - promised, progress)]
         return self._next[0]
 

@@ -22,14 +22,14 @@ MakeModel = Callable[[Tensor, Tensor], Model]
 FOR_LOSS = Allowance(members=8, conditioned_on=256, sampled_on=128, pace=64)
 FOR_COST = Allowance(members=4, conditioned_on=96, sampled_on=64, pace=16)
 FOR_SUCCESS = Allowance(members=4, conditioned_on=192, sampled_on=64, pace=64)
-POWER_LAW_EPSILON = 1 / 32  # of the smallest fraction: log(s + ε) is then nearly log s
 
 
 class ModelFactory:
     def __init__(self, make_model: MakeModel, fractions: Tensor) -> None:
         self.make_model = make_model
         self.success_basis = CostBasis(epsilon=epsilon_for(fractions))
-        self.cost_basis = CostBasis(epsilon=POWER_LAW_EPSILON * float(fractions[0]))
+        # A cost of s + ε: setting up and validating take about as long as the smallest subset.
+        self.cost_basis = CostBasis(epsilon=float(fractions[0]))
         self.forget_chains()
 
     def forget_chains(self) -> None:
@@ -47,7 +47,9 @@ class ModelFactory:
         self.for_loss.fit(loss, len(done), random)
 
         ids = important[: FOR_COST.conditioned_on]
-        cost = FabolasCostModel(history.points(ids), history.cost[ids, None], basis=self.cost_basis)
+        cost = FabolasCostModel(
+            history.points(ids), history.cost[ids, None], basis=self.cost_basis, residual=True
+        )
         self.for_cost.fit(cost, len(done), random)
 
         success = None

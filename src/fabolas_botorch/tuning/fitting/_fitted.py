@@ -10,10 +10,14 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from fabolas_botorch._engine.belief import Belief
+from fabolas_botorch._random import sobol_normal
 from fabolas_botorch.models._beliefs import belief_of
 from fabolas_botorch.models._cost import FabolasCostModel, expected_seconds, log_cost_belief
+from fabolas_botorch.models._frontier import FrontierWarp
 
-Z = NormalDist().inv_cdf(0.95)  # of a 90% interval
+TAIL = 0.05  # on each side of an interval
+Z = NormalDist().inv_cdf(1 - TAIL)
+DRAWS = 1024  # for an interval that has no closed form
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,12 @@ class FittedModels:
 
     def loss_band(self, X: Tensor) -> Tensor:
         """The median of a trial's loss, and the ends of its 90% interval: `3 x C`."""
-        return self.loss_belief.outcome(_band(self.loss_belief, X))
+        warp = next((m for m in self.loss.modules() if isinstance(m, FrontierWarp)), None)
+        if warp is None:
+            return self.loss_belief.outcome(_band(self.loss_belief, X), X)
+        (mean, sd), draws = _observed(self.loss_belief, X), sobol_normal(DRAWS, 2, 0, X.device)
+        losses = warp.unwarp(mean + sd * draws[:, :1], X, fall=draws[:, 1:])
+        return losses.quantile(X.new_tensor([0.5, TAIL, 1 - TAIL]), dim=0)
 
     def cost_band(self, X: Tensor) -> Tensor:
         return _band(self._log_cost, X).exp()
@@ -59,7 +68,11 @@ class FittedModels:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-def _band(belief: Belief, X: Tensor) -> Tensor:
+def _observed(belief: Belief, X: Tensor) -> tuple[Tensor, Tensor]:
     at = belief.marginals(X)
-    mean, sd = at._replace(variance=at.variance + at.noise).mixture()
+    return at._replace(variance=at.variance + at.noise).mixture()
+
+
+def _band(belief: Belief, X: Tensor) -> Tensor:
+    mean, sd = _observed(belief, X)
     return torch.stack([mean, mean - Z * sd, mean + Z * sd])

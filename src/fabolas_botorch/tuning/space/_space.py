@@ -89,6 +89,10 @@ class Space:
             points = engine.draw(count, dtype=torch.float64)
         return self.snap(points.to(self.device))
 
+    def centre(self) -> Tensor:
+        """One row, or none if it is forbidden."""
+        return self.snap(self.tensor([[0.5] * len(self.parameters)]))
+
     def neighbours(self, rows: Tensor, count: int, random: Random) -> Tensor:
         rows = rows.where(~rows.isnan(), random.uniform(*rows.shape))
         moved = perturb(rows, count, random)

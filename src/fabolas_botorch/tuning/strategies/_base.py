@@ -11,15 +11,9 @@ from fabolas_botorch.tuning.strategies._moves import Proposal
 
 class Progress(NamedTuple):
     overhead: float  # the tuner's own seconds per step
-    spent: float
     budget: float  # infinite if there is none
     trials: int
     max_trials: float  # likewise
-
-    @property
-    def used(self) -> float:
-        """The share of the run that is over; 0 for a run without an end."""
-        return max(self.spent / self.budget, self.trials / self.max_trials)
 
 
 @runtime_checkable
@@ -30,6 +24,6 @@ class Strategy(Protocol):
         """For a run that uses these sizes."""
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
-        """The first trials: the index of a Sobol point, and a fraction (0 for the smallest)."""
+        """The first trials: a Sobol point's index or `CENTRE`, and a fraction (0: the smallest)."""
 
     def choose(self, candidates: Candidates, progress: Progress) -> Proposal | None: ...

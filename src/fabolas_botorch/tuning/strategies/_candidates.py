@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
-from fabolas_botorch.acquisition._improvement import Improvement
+from fabolas_botorch.acquisition._improvement import improvement_over
 from fabolas_botorch.acquisition._pending import awaiting
 from fabolas_botorch.acquisition._representers import Pool, search_pool
 from fabolas_botorch.models._beliefs import already_read
@@ -78,12 +78,6 @@ class Candidates:
             values[allowed] = acquisition(X[:, None]).to(values)
         return values
 
-    def log_worth(self, rows: Tensor) -> Tensor:
-        """The log of the expected improvement at s = 1 that a trial's result would reveal."""
-        trials, columns = self.grid(rows), self.history.space.columns
-        at_target = columns.at_target(columns.config_of(trials))
-        return self._improvement.revealed(at_target, trials).view(len(rows), -1)
-
     def entropy_search(self, overhead: float) -> EntropySearchPerCost:
         with already_read(self.models.loss, self.models.loss_belief):
             return EntropySearchPerCost(
@@ -133,7 +127,7 @@ class Candidates:
         def score(rows: Tensor) -> Tensor:
             X = self.history.space.points(rows, 1.0)
             chance = self.models.chance(X).clamp_min(1e-12)
-            return self._improvement.expected(X) + FEAR_OF_FAILURE * chance.log()
+            return self._improvement(X) + FEAR_OF_FAILURE * chance.log()
 
         return self.search(score)
 
@@ -142,14 +136,14 @@ class Candidates:
         return self.promising.representers(self._for_this_space(REPRESENTERS), self.random)
 
     @cached_property
-    def _improvement(self) -> Improvement:
+    def _improvement(self) -> Callable[[Tensor], Tensor]:
         """Over the incumbent, or a running trial that looks better: its gain is already claimed."""
         belief, to_beat = awaiting(self.models.loss_belief, self.pending), self.best_point
         if self.pending is not None:
             columns = self.history.space.columns
             X = torch.cat([to_beat, columns.at_target(columns.config_of(self.pending))])
             to_beat = X[belief.marginals(X).mean.mean(0).argmin(0, keepdim=True)]
-        return Improvement(belief, to_beat, maximize=False)
+        return improvement_over(to_beat, belief, maximize=False)
 
     def _seconds_at(self, X: Tensor) -> Tensor:
         known = self._priced and self._priced[0].equal(X)

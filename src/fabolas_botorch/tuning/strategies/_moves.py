@@ -11,7 +11,6 @@ from fabolas_botorch.tuning.strategies._candidates import Candidates
 
 STRANGERS = 8  # random rows that `explore` scores beside the representers
 CLOSER_LOOKS, NEIGHBOURS = 3, 16  # it then scores that many neighbours of its best few rows
-FAVOURITES = 8  # the most promising rows, which `exploit` scores beside the representers
 LATEST_FAILURES = 16  # that `retry` looks at
 RETRY_STRIDE = 8  # a retry takes about this many times the rows
 SAMPLE = 512  # rows among which `cheapest` chooses
@@ -37,26 +36,10 @@ def explore(candidates: Candidates, overhead: float) -> Proposal | None:
     return highest(same_size, rows, same_size.values(alpha, rows), "explore")
 
 
-def exploit(candidates: Candidates, overhead: float) -> Proposal | None:
-    """Give each row the size that is worth most per second, and take the worthiest.
-
-    Between rows, seconds do not count: good configurations are often the dear ones.
-    """
-    rows = torch.cat([candidates.promising.rows[:FAVOURITES], candidates.representers])
-    log_worth, log_seconds = candidates.log_worth(rows), (candidates.seconds(rows) + overhead).log()
-    rate = log_worth - log_seconds
-    chosen = (rate == rate.amax(1, keepdim=True)) & log_seconds.isfinite()
-    return highest(candidates, rows, log_worth.where(chosen, -math.inf), "exploit")
-
-
-def confirm(
-    candidates: Candidates, seconds: float, least: float, most: float = 1.0
-) -> Proposal | None:
-    """Run the incumbent at the largest fraction from `least` to `most` that takes `seconds`."""
-    row, s = candidates.best_row, candidates.fractions
-    cost = candidates.seconds(row)
-    fits = cost.isfinite() & (cost <= seconds) & (s >= min(least, 1)) & (s <= most)
-    return highest(candidates, row, s.where(fits, -math.inf), "confirm")
+def confirm(candidates: Candidates) -> Proposal | None:
+    """Run the incumbent on the full data."""
+    full, row = candidates.within(1.0), candidates.best_row
+    return highest(full, row, -full.seconds(row), "confirm")
 
 
 def retry(candidates: Candidates, seconds: float) -> Proposal | None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from fabolas_botorch.kernels._bases import LossBasis, epsilon_for
-from fabolas_botorch.models._loss import FabolasModel, loss_transform
+from fabolas_botorch.models._loss import FabolasModel, standardised
+from fabolas_botorch.models._warp import LossWarp
 from fabolas_botorch.tuning.fitting._factory import MakeModel
 from fabolas_botorch.tuning.strategies._base import Progress
 from fabolas_botorch.tuning.strategies._candidates import Candidates
@@ -24,7 +25,7 @@ class Paper:
 
     def loss_model(self, fractions: Tensor) -> MakeModel:
         basis = LossBasis(epsilon=epsilon_for(fractions))
-        return lambda X, loss: FabolasModel(X, loss, None, loss_transform(), basis=basis)
+        return lambda X, loss: FabolasModel(X, loss, None, standardised(LossWarp()), basis=basis)
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
         if self.rotate:

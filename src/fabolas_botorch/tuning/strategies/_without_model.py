@@ -3,6 +3,7 @@
 from fabolas_botorch.tuning._run import RunState, Stream
 from fabolas_botorch.tuning.strategies._moves import Proposal
 
+CENTRE = -1  # of the space, in place of a Sobol point
 SOBOL_POINTS = 256  # far more than a design takes, since the space may forbid most
 SAMPLES = 64, 2**15  # the second, to find the last rows of a small space
 FAILURES_PER_SIZE = 2  # before any result: this many failures, and the size is quadrupled
@@ -16,8 +17,9 @@ def from_design(run: RunState, design: list[tuple[int, float]]) -> Proposal | No
     rows = history.space.sobol(SOBOL_POINTS, run.seed % 2**32)
     for i, fraction in design[len(history) :]:
         fraction = max(fraction, _smallest_workable(run))
-        if i < len(rows) and history.largest_tried(rows[i : i + 1]) < fraction:
-            return Proposal(rows[i], fraction, "design")
+        row = history.space.centre() if i == CENTRE else rows[i : i + 1]
+        if len(row) and history.largest_tried(row) < fraction:
+            return Proposal(row[0], fraction, "design")
     return None
 
 
