@@ -92,7 +92,9 @@ def loop(step, problem, seed, clock):
 
 
 def _as_vector(space, x):
-    return np.array([p.to_vector(p.to_value(float(v))) for p, v in zip(space.values(), x, strict=True)])
+    return np.array(
+        [p.to_vector(p.to_value(float(v))) for p, v in zip(space.values(), x, strict=True)]
+    )
 
 
 def _fitted(model):

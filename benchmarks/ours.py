@@ -15,16 +15,19 @@ from fabolas_botorch.tuning.strategies import STRATEGIES, _auto
 
 def model_without(part, X, loss):
     whole = FabolasModel.for_losses(X, loss)
-    return FabolasModel(
+    model = FabolasModel(
         X,
         loss,
         outcome_transform=standardised(LossWarp())
         if part == "frontier"
         else whole.outcome_transform,
         basis=CostBasis(epsilon=epsilon_for(X[:, -1])),
-        residual=part != "residual",
+        residual=True,
         mean_module=None if part == "bowl" else whole.mean_module,
     )
+    if part != "own-effect":
+        model.covar_module = whole.covar_module
+    return model
 
 
 @dataclass(frozen=True)
@@ -68,10 +71,11 @@ def patched(target, name, value):
 OURS = {name: functools.partial(tune, strategy=name) for name in STRATEGIES} | {
     **{
         f"no-{part}": functools.partial(tune, model=functools.partial(model_without, part))
-        for part in ("frontier", "bowl", "residual")
+        for part in ("frontier", "bowl", "own-effect")
     },
     "no-centre": functools.partial(tune, strategy=WithoutCentre()),
     "no-entropy-search": patched(EntropySearchPerCost, "information_gain", random_gain),
     "no-growing-overhead": patched(_auto, "growing_overhead", lambda *_: 0.0),
+    "no-checks": patched(_auto, "CHECK_SHARE", 0),
     "no-ending": patched(_auto, "FULL_RUNS", 0),
 }

@@ -15,6 +15,7 @@ from fabolas_botorch.mcmc._fit import density_of
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
 from fabolas_botorch.models._base import SubsetGP
 from fabolas_botorch.models._members import slots_of
+from fabolas_botorch.models._modules import BowlMean
 
 PRECISIONS = [(torch.float64, 1e-4), (torch.float32, 1e-2)]
 
@@ -124,13 +125,15 @@ def test_inner_loops_never_wait_for_the_host(ensembles, gpu):
 
 def test_no_tensor_is_made_without_the_inputs_device(ensembles, monkeypatch):
     """Under a default device that holds no data, any such tensor would raise."""
-    build = SubsetGP.__init__
 
-    def build_on_the_cpu(*arguments, **options):  # as GPyTorch does, before it moves a model
+    def on_the_cpu(build, *arguments, **options):  # as GPyTorch builds, before it moves a model
         with torch.device("cpu"):
             build(*arguments, **options)
 
-    monkeypatch.setattr(SubsetGP, "__init__", build_on_the_cpu)
+    for kind in (SubsetGP, BowlMean):
+        monkeypatch.setattr(
+            kind, "__init__", lambda *a, f=kind.__init__, **k: on_the_cpu(f, *a, **k)
+        )
     X, loss, _ = synthetic.observations(10, 2)
     model, bounds, frame = FabolasModel(X, loss), synthetic.bounds(2), synthetic.frame(12, 2)
     with torch.device("meta"):

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from benchmarks import synthetic
 from fabolas_botorch import FabolasCostModel, FabolasModel
-from fabolas_botorch.acquisition._improvement import Improvement
+from fabolas_botorch.acquisition._improvement import improvement_over
 from fabolas_botorch.acquisition._pending import awaiting
 from fabolas_botorch.mcmc._density import ClosedFormDensity
 from fabolas_botorch.mcmc._fit import density_of
@@ -61,10 +61,13 @@ def test_the_likelihood_matches_scipy(residual):
         {"residual": True},
         {"train_Yvar": torch.full_like(LOSS, 1e-4)},
         {"basis": lambda s: (1, s, s**2, s.log())},
+        None,
     ],
 )
 def test_the_gradient_in_closed_form_matches_finite_differences(options):
-    model = shaken(FabolasModel(X, LOSS, **options))
+    model = shaken(
+        FabolasModel.for_losses(X, LOSS) if options is None else FabolasModel(X, LOSS, **options)
+    )
     density, theta = density_of(model, slots_of(model)), theta_of(model)
     assert isinstance(density, ClosedFormDensity)
     steps = 1e-5 * torch.eye(theta.shape[1]).double()
@@ -73,18 +76,16 @@ def test_the_gradient_in_closed_form_matches_finite_differences(options):
     assert_close(gradient, (up - down) / 2e-5, atol=1e-4, rtol=1e-4)
 
 
-def test_the_improvement_over_a_reference_and_the_part_that_one_trial_resolves():
-    model = shaken(FabolasModel(X, LOSS, residual=True), 1)
-    full, seen = AT[:2].clone(), AT[:1]
+def test_the_improvement_over_an_uncertain_reference():
+    model, full = shaken(FabolasModel(X, LOSS, residual=True), 1), AT[:2].clone()
     full[:, -1] = 1
-    gp, points = dense(model, theta_of(model)[0]), torch.cat([full, seen]).numpy()
-    mean, K = gp.posterior(X.numpy(), LOSS[:, 0].numpy(), points)
-    w, observed = np.array([1, -1, 0]), K[2, 2] + LOSS.var().item() * gp.noise(points)[2]
-    improvement = Improvement(closed_form_belief(model), full[1:], maximize=True)
-    found = improvement.expected(full[:1]), improvement.revealed(full[:1], seen)
-    for log, variance in zip(found, (w @ K @ w, (w @ K[2]) ** 2 / observed), strict=True):
-        expected = norm(w @ mean, np.sqrt(variance)).expect(lambda gap: gap, lb=0)
-        assert log.exp().item() == pytest.approx(expected, rel=1e-4)
+    mean, K = dense(model, theta_of(model)[0]).posterior(
+        X.numpy(), LOSS[:, 0].numpy(), full.numpy()
+    )
+    w = np.array([1, -1])
+    expected = norm(w @ mean, np.sqrt(w @ K @ w)).expect(lambda gap: gap, lb=0)
+    found = improvement_over(full[1:], closed_form_belief(model), maximize=True)(full[:1])
+    assert found.exp().item() == pytest.approx(expected, rel=1e-4)
 
 
 def test_pending_points_keep_the_mean_and_shrink_the_variance_as_observations_would():

@@ -6,6 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+NEAR = 0.05  # of the unit cube's diagonal
 NOISE_FLOOR = 1e-6  # of the standardised targets' variance; keeps repeated points factorisable
 
 
@@ -42,6 +43,12 @@ def brownian(u1: Tensor, u2: Tensor, variance: Tensor, diag: bool = False) -> Te
     if diag:
         return variance * torch.minimum(u1, u2)
     return variance.unsqueeze(-1) * torch.minimum(u1.unsqueeze(-1), u2.unsqueeze(-2))
+
+
+def nearness(x1: Tensor, x2: Tensor) -> Tensor:
+    """A squared exponential of fixed, short reach: `... x A x B`."""
+    squares = x1.square().sum(-1, keepdim=True) + x2.square().sum(-1).unsqueeze(-2)
+    return ((2 * x1 @ x2.mT - squares) / (2 * NEAR**2 * x1.shape[-1])).clamp_min(-50).exp()
 
 
 def linear(features: Tensor, weights: Tensor) -> Tensor:

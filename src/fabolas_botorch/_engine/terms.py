@@ -11,6 +11,7 @@ from fabolas_botorch._engine.formulas import (
     below_diagonal,
     brownian,
     cholesky_factor,
+    nearness,
     subset_covariance,
 )
 
@@ -116,6 +117,25 @@ class Brownian:
         return self.rate.unsqueeze(-1) * shape, pullback
 
 
+class Nearby:
+    """`nearness`, which has no parameters."""
+
+    def __init__(self, columns: Tensor) -> None:
+        self.columns = columns
+
+    def read(self, X: Tensor) -> Tensor:
+        return X.index_select(-1, self.columns)
+
+    def covariance(self, a: Tensor, b: Tensor) -> Tensor:
+        return nearness(a, b)
+
+    def variance(self, a: Tensor) -> float:
+        return 1.0
+
+    def gram(self, a: Tensor) -> tuple[Tensor, Pullback]:
+        return nearness(a, a), lambda W: []
+
+
 class _Pair:
     def __init__(self, left: Term, right: Term) -> None:
         self.left, self.right = left, right
@@ -145,4 +165,4 @@ class Product(_Pair):
 
     def gram(self, a: Any) -> tuple[Tensor, Pullback]:
         (left, to_left), (right, to_right) = self.left.gram(a[0]), self.right.gram(a[1])
-        return left * right, lambda W: to_left(right.mul_(W)) + to_right(left.mul_(W))
+        return left * right, lambda W: to_left(right.mul_(W)) + to_right(left * W)

@@ -16,7 +16,7 @@ from fabolas_botorch.models._members import training_outcomes
 Seconds = Callable[[Tensor], Tensor]
 CostModel: TypeAlias = Model | Seconds | None
 
-OVERHEAD_SHARE = 0.25
+OVERHEAD_SHARE = 0.18
 LEAST_SECONDS = 1e-12
 
 
@@ -48,7 +48,7 @@ def growing_overhead(seconds_spent: float, parameters: int) -> float:
 
     This makes sizes grow with the run. More parameters need more trials at each size.
     """
-    return OVERHEAD_SHARE * seconds_spent / parameters
+    return OVERHEAD_SHARE * seconds_spent / parameters**0.5
 
 
 def per_second(gain: Tensor, seconds: Tensor, overhead: float) -> Tensor:

@@ -11,6 +11,8 @@ from fabolas_botorch._fidelities import Columns, FractionDim
 from fabolas_botorch.models._beliefs import belief_of
 from fabolas_botorch.models._members import has_one_data_set, training_inputs, training_outcomes
 
+WORTH_HAVING = 0.05  # of the spread between configurations: less is not worth losing a measurement
+
 
 @torch.no_grad()
 def recommend(
@@ -19,7 +21,7 @@ def recommend(
     """The best of the model's training configurations, on the full data.
 
     One that has run on the full data counts with what was measured there. The others count with
-    their prediction, less one standard deviation if there is any such measurement to beat.
+    their prediction, less about one standard deviation if there is such a measurement to beat.
 
     Args:
         model: A fitted GP over (x, s), with one output.
@@ -54,7 +56,7 @@ def full_data_merits(
     if not full.any():
         return sign * median, median
     # The best of many predictions is too hopeful, so it must beat a measurement clearly.
-    cautious = belief.outcome(mean - sign * sd, targets)
+    cautious = belief.outcome(mean - sign * (sd + WORTH_HAVING * mean.std(correction=0)), targets)
     same = torch.cdist(x, x[full], p=1) == 0
     measured = y[full].double().where(same, torch.nan).nanmean(1)
     return sign * measured.where(same.any(1), cautious), median

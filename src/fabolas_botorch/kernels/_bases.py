@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -97,7 +97,7 @@ class LearnedBasis(torch.nn.Module):
         if not self.batch_shape:
             return UserBasis(self.function)(s)
 
-        def for_one_member(parameters: Mapping[str, Tensor], s: Tensor) -> Tensor:
+        def for_one_member(parameters: dict[str, Tensor], s: Tensor) -> Tensor:
             return UserBasis(partial(torch.func.functional_call, self.function, parameters))(s)
 
         learned = {name: p for name, p in self.function.named_parameters() if p.requires_grad}

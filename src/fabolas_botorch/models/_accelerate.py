@@ -29,7 +29,13 @@ from fabolas_botorch.models._members import (
     training_inputs,
     training_targets,
 )
-from fabolas_botorch.models._modules import BasisMean, BowlMean, SubsetLikelihood, SubsetNoise
+from fabolas_botorch.models._modules import (
+    BasisMean,
+    BowlMean,
+    NearbyKernel,
+    SubsetLikelihood,
+    SubsetNoise,
+)
 from fabolas_botorch.models._warp import LossWarp
 
 COMBINATIONS = {AdditiveKernel: terms.Sum, ProductKernel: terms.Product}
@@ -111,8 +117,12 @@ def _kernel(kernel: Kernel) -> Recipe:
     kind, columns = type(kernel), kernel.active_dims
     if kind in COMBINATIONS and columns is None:
         parts = map(_kernel, kernel.kernels)
+        # Terms are combined in place, which needs a matrix for each member on the left of a sum.
+        _require(kind is ProductKernel or NearbyKernel not in map(type, kernel.kernels))
         return reduce(lambda *pair: Recipe(COMBINATIONS[kind], pair), parts)
     _require(columns is not None)
+    if kind is NearbyKernel:
+        return Recipe(partial(terms.Nearby, columns), ())
     if kind is MaternKernel:
         lengthscale = Slot(kernel, "raw_lengthscale")
         _require(kernel.nu == 2.5 and _is_exp(kernel.raw_lengthscale_constraint))

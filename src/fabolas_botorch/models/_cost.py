@@ -24,7 +24,7 @@ from fabolas_botorch.models._members import training_inputs
 
 LEAST_SECONDS = 1e-9
 LOG_COST_LIMIT = 50.0  # however far the model extrapolates, seconds stay finite and positive
-EXPONENT_SD = 0.3  # around 1, of the power of s that the cost follows
+EXPONENT_SD = 0.5  # around 1, of the power of s that the cost follows
 LEAST_SPREAD = 1.0  # of log seconds: trials that cost alike do not show that all trials will
 
 

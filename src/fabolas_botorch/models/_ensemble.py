@@ -65,9 +65,9 @@ class EnsembleMixin(GPyTorchModel):
             return super().posterior(X, posterior_transform=posterior_transform, **options)
         if isinstance(observation_noise, Tensor) and observation_noise.ndim == X.ndim:
             options["observation_noise"] = observation_noise.unsqueeze(-3)
+        models: Any = self._copies or [self]
         parts = [
-            super(EnsembleMixin, model).posterior(X.unsqueeze(-3), **options)
-            for model in self._copies or [self]
+            super(EnsembleMixin, model).posterior(X.unsqueeze(-3), **options) for model in models
         ]
         members = _join(parts) if self._copies else parts[0]
         if posterior_transform is not None:

@@ -5,6 +5,7 @@ log of the gap, a falling curve levels off at the frontier instead of passing th
 difference between poor and terrible counts for little.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Self
@@ -17,21 +18,25 @@ from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
 from fabolas_botorch.kernels._bases import SMALLEST_FRACTION
-from fabolas_botorch.models._warp import LossWarp, normal_quadrature
+from fabolas_botorch.models._warp import highest_prediction, normal_quadrature, typical_gap
 
-RESOLUTION = 0.1  # of the median gap: the scale is linear below this, and logarithmic above
-SLOPES = np.append(0.0, -np.geomspace(1e-3, 10, 255))  # of the lines that make up the frontier
+# δ, above which the scale is logarithmic, is this share of a wide gap. The median gap would not do:
+# it shrinks to nothing as a search closes in.
+RESOLUTION, WIDE = 0.07, 0.9
+SLOPES = np.append(0.0, -np.geomspace(1e-4, 10, 255))  # of the lines that make up the frontier
+NEAREST_FLOOR, FARTHEST_FLOOR = 0.01, 100  # below the lowest loss, in spreads of the losses
 
-# Past the largest size seen, the frontier's fall is a log-normal guess. Distances are in log size.
-USUAL_RATE = 0.25  # of its fall, before there is a second size
-LOOK_BACK = 2.0  # over which its own rate is measured
+# Past the size of the lowest loss, the frontier's fall is a guess. Distances are in log size.
+USUAL_RATE = 0.4  # the exponent of a learning curve, until the run has measured its own
+USUAL_GAPS = 2.0  # but no more than this many median gaps: losses that differ little fall little
+LOOK_BACK = 2.0  # over which the run's own rate is measured
 PRIOR_DISTANCE = 0.5  # the weight of the usual rate beside that
-LEVELLING = 8.0  # over which the rate decays by a factor of e
-LOG_SD_BLIND, LOG_SD_SEEN = 0.9, 0.5  # of the fall: from one size, and from `LOOK_BACK` of them
+LEVELLING = 12.0  # over which the rate decays by a factor of e
+DOUBT = 0.8  # of the fall over a distance of 1, as a share of the rate. It grows as a random walk
 
 
 class FrontierWarp(OutcomeTransform):
-    """log(1 + gap / δ), where the gap is measured on the scale of a `LossWarp`.
+    """log(1 + gap / δ), where gap = log(loss − floor) − frontier(s).
 
     At any one size it is increasing, so it leaves the order of configurations alone.
 
@@ -40,25 +45,32 @@ class FrontierWarp(OutcomeTransform):
             points of both kinds.
     """
 
+    lowest: Tensor
+    height: Tensor  # of the lowest loss above the floor
+    limits: Tensor  # of predictions
     intercepts: Tensor
-    log_sizes: Tensor  # the smallest and the largest that were seen
+    known_sizes: Tensor  # the logs of the smallest size, and of the size of the lowest loss
+    rate: Tensor
+    doubt: Tensor
     delta: Tensor
 
     def __init__(self, layouts: Sequence[Columns]) -> None:
         super().__init__()
-        self.scale, self.layouts = LossWarp(), {len(columns): columns for columns in layouts}
-        for name in ("intercepts", "log_sizes", "delta"):
+        self.layouts = {len(columns): columns for columns in layouts}
+        for name in FrontierWarp.__annotations__:
             self.register_buffer(name, None)
 
     def forward(
         self, Y: Tensor, Yvar: Tensor | None = None, X: Tensor | None = None
     ) -> tuple[Tensor, None]:
         assert X is not None
-        scaled, _ = self.scale(Y, Yvar)
+        if Yvar is not None:
+            raise NotImplementedError("Losses on a log scale cannot have a known noise.")
         if self.training:
-            self._learn(scaled[:, 0], self._log_size(X))
-            self.eval()
-        gap = (scaled - self.frontier(X).unsqueeze(-1)) / self.delta
+            self._find_floor(Y[:, 0])
+            self._find_frontier(self._log(Y[:, 0]), self._log_size(X))
+            self.eval()  # as `Standardize` does, so that conditioning keeps the scale
+        gap = (self._log(Y) - self.frontier(X).unsqueeze(-1)) / self.delta
         return gap.clamp_min(0).log1p() + gap.clamp_max(0), None
 
     def untransform(
@@ -76,29 +88,49 @@ class FrontierWarp(OutcomeTransform):
 
     def unwarp(self, warped: Tensor, X: Tensor, fall: Tensor | float = 0.0) -> Tensor:
         """Losses `... x n` at `... x n x (d + 1)`. `fall` is as for `frontier`."""
-        gap = warped.clamp(0, 50).expm1() + warped.clamp_max(0)  # e⁵⁰ is past any loss
-        return self.scale.unwarp(self.frontier(X, fall) + self.delta * gap)
+        most = math.log(torch.finfo(warped.dtype).max) - 1  # so that gradients stay finite
+        gap = warped.clamp(0, most).expm1() + warped.clamp_max(0)
+        log_loss = (self.frontier(X, fall) + self.delta * gap).clamp_max(most)
+        return (self.lowest + self.height * log_loss.expm1()).clamp(*self.limits)
 
     def frontier(self, X: Tensor, fall: Tensor | float = 0.0) -> Tensor:
         """`fall` is how much faster than expected it falls past the data: a standard normal."""
-        (smallest, largest), log_size = self.log_sizes, self._log_size(X)
-        seen = (largest - smallest).clamp_max(LOOK_BACK)
-        fallen = self._hull(largest - seen) - self._hull(largest)
-        rate = (fallen + USUAL_RATE * PRIOR_DISTANCE) / (seen + PRIOR_DISTANCE)
-        log_sd = LOG_SD_BLIND + (LOG_SD_SEEN - LOG_SD_BLIND) * seen / LOOK_BACK
-        reach = -LEVELLING * ((largest - log_size).clamp_max(0) / LEVELLING).expm1()
-        return self._hull(log_size.clamp(smallest, largest)) - rate * reach * (log_sd * fall).exp()
+        log_size = self._log_size(X)
+        reach = -LEVELLING * ((self.known_sizes[1] - log_size).clamp_max(0) / LEVELLING).expm1()
+        known = self._hull(log_size.clamp(*self.known_sizes))
+        walk = reach * (reach + 0.01).rsqrt()  # a square root, but with a slope at 0
+        return known - self.rate * reach - self.doubt * walk * fall
 
-    def _learn(self, scaled: Tensor, log_size: Tensor) -> None:
+    def _find_floor(self, losses: Tensor) -> None:
+        """It is 0 for errors, −1 for negated scores such as accuracy, and otherwise far below."""
+        self.lowest, spread = losses.min(), typical_gap(losses, 0.75)
+        floor = torch.where(self.lowest >= -1, -(self.lowest < 0).to(losses), -math.inf)
+        self.height = (self.lowest - floor).clamp(NEAREST_FLOOR * spread, FARTHEST_FLOOR * spread)
+        self.limits = torch.stack([floor, highest_prediction(losses, spread)])
+
+    def _find_frontier(self, log_loss: Tensor, log_size: Tensor) -> None:
         """The lower convex hull that never rises: for each slope, the highest line below all."""
-        self.intercepts = (scaled[:, None] - log_size[:, None] * scaled.new_tensor(SLOPES)).amin(0)
-        self.log_sizes = torch.stack(log_size.aminmax())
-        gaps = scaled - self._hull(log_size)
-        typical = gaps.where(gaps > 1e-6, torch.nan).nanmedian()  # not those on the frontier
-        self.delta = RESOLUTION * typical.nan_to_num(1.0)
+        self.intercepts = (
+            log_loss[:, None] - log_size[:, None] * log_loss.new_tensor(SLOPES)
+        ).amin(0)
+        smallest, best = log_size.min(), log_size.where(log_loss == 0, -math.inf).max()
+        self.known_sizes = torch.stack([smallest, best])
+        gaps = log_loss - self._hull(log_size)
+        gaps = gaps.where(gaps > 1e-6, torch.nan)  # not those on the frontier
+        median_gap, wide_gap = gaps.nanquantile(gaps.new_tensor([0.5, WIDE])).nan_to_num(1.0)
+        self.delta = RESOLUTION * wide_gap
+        usual = (USUAL_GAPS * median_gap).clamp_max(USUAL_RATE)
+        seen = (best - smallest).clamp_max(LOOK_BACK)
+        self.rate = (self._hull(best - seen) + PRIOR_DISTANCE * usual) / (seen + PRIOR_DISTANCE)
+        self.doubt = DOUBT * self.rate.maximum(usual)
 
     def _hull(self, log_size: Tensor) -> Tensor:
         return (self.intercepts + log_size[..., None] * self.intercepts.new_tensor(SLOPES)).amax(-1)
+
+    def _log(self, loss: Tensor) -> Tensor:
+        """0 at the lowest loss."""
+        limits = torch.finfo(loss.dtype)
+        return ((loss - self.lowest) / self.height).clamp(limits.eps - 1, limits.max).log1p()
 
     def _log_size(self, X: Tensor) -> Tensor:
         return self.layouts[X.shape[-1]].size_of(X).clamp_min(SMALLEST_FRACTION).log()

@@ -6,12 +6,13 @@ from botorch.models.transforms import ChainedOutcomeTransform, Standardize
 from botorch.models.transforms.input import InputTransform
 from botorch.models.transforms.outcome import OutcomeTransform
 from botorch.utils.types import DEFAULT
-from gpytorch.kernels import Kernel
+from gpytorch.kernels import Kernel, ProductKernel
 from gpytorch.likelihoods import Likelihood
 from gpytorch.means import Mean
 from torch import Tensor
 
-from fabolas_botorch._fidelities import FractionDim
+from fabolas_botorch._fidelities import Columns, FractionDim
+from fabolas_botorch.kernels import ResidualKernel
 from fabolas_botorch.kernels._bases import (
     BasisFunction,
     CostBasis,
@@ -22,7 +23,7 @@ from fabolas_botorch.kernels._bases import (
 from fabolas_botorch.models._base import SubsetGP, check_training_data
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._keep_fraction import keeping_fraction
-from fabolas_botorch.models._modules import BowlMean
+from fabolas_botorch.models._modules import BowlMean, NearbyKernel
 from fabolas_botorch.models._priors import DefaultPriors, centred
 
 
@@ -99,7 +100,7 @@ class FabolasModel(SubsetGP):
         """The tuner's model of validation losses, where lower is better.
 
         What is Gaussian is the log of a loss's gap above the lowest learning curve seen, and it has
-        a `ResidualKernel`. Its `posterior` is in the units of `train_loss`, and so is skewed.
+        two `ResidualKernel`s. Its `posterior` is in the units of `train_loss`, and so is skewed.
 
         Args:
             train_X, input_transform, fraction_dim, covar_module: As for the constructor.
@@ -113,7 +114,7 @@ class FabolasModel(SubsetGP):
         X = train_X if input_transform is None else input_transform(train_X)
         basis = CostBasis(epsilon=epsilon_for(columns.fidelities_of(train_X)))
         prior = DefaultPriors(train_X).bowl_weights(len(columns.fidelities))
-        return cls(
+        model = cls(
             train_X,
             train_loss,
             outcome_transform=standardised(FrontierWarp([columns, seen])),
@@ -124,6 +125,19 @@ class FabolasModel(SubsetGP):
             covar_module=covar_module,
             mean_module=centred(BowlMean(basis, seen, X, prior), weights=prior),
         )
+        model.covar_module = model.covar_module + _own_effect(seen, basis, train_X)
+        return model
+
+
+def _own_effect(columns: Columns, basis: CostBasis, like: Tensor) -> Kernel:
+    """A part of a curve that only very close configurations share.
+
+    Without it, one configuration that diverges on many rows would condemn its whole region.
+    """
+    prior = DefaultPriors(like).log_own_effect()
+    in_s = (ResidualKernel(basis, prior, active_dims=[column]) for column in columns.fidelities)
+    near = NearbyKernel(active_dims=columns.config)
+    return ProductKernel(near, *(centred(k, log_variance=prior) for k in in_s)).to(like.device)
 
 
 def standardised(warp: OutcomeTransform) -> ChainedOutcomeTransform:

@@ -14,7 +14,7 @@ from gpytorch.priors import Prior
 from linear_operator.operators import DiagLinearOperator
 from torch import Tensor
 
-from fabolas_botorch._engine.formulas import linear, log_linear_noise
+from fabolas_botorch._engine.formulas import linear, log_linear_noise, nearness
 from fabolas_botorch._fidelities import Columns
 from fabolas_botorch.kernels._bases import AnyBasis
 from fabolas_botorch.kernels._parameters import add_parameter
@@ -29,6 +29,15 @@ class ConfigKernel(Kernel):
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Any:
         return self.base_kernel(x1, x2, diag=diag, **params)
+
+
+class NearbyKernel(Kernel):
+    """1 for equal configurations, and nearly 0 a tenth of the unit cube's diagonal apart."""
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
+        if diag:
+            return nearness(x1.unsqueeze(-2), x2.unsqueeze(-2))[..., 0, 0]
+        return nearness(x1, x2)
 
 
 class BasisMean(Mean):

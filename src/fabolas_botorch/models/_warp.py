@@ -1,4 +1,4 @@
-"""The scale on which losses are modelled."""
+"""A log-like scale for losses of any sign and size, which is the same at every size."""
 
 from functools import partial
 from typing import Self
@@ -24,6 +24,21 @@ def normal_quadrature(like: Tensor) -> tuple[Tensor, Tensor]:
     """Gauss-Hermite nodes and weights for N(0, 1), in a new dimension in front of `like`'s."""
     shape = (-1, *[1] * like.ndim)
     return like.new_tensor(NODES).view(shape), like.new_tensor(WEIGHTS / WEIGHTS.sum()).view(shape)
+
+
+def typical_gap(losses: Tensor, quantile: float = 0.5) -> Tensor:
+    """Above the lowest. With no gap to go by, the loss's own size is the only hint of a scale."""
+    lowest = losses.min()
+    gaps = (losses - lowest).where(losses > lowest, torch.nan)
+    typical = gaps.nanquantile(quantile, interpolation="lower")
+    return typical.where(~typical.isnan(), lowest.abs().where(lowest != 0, 1.0))
+
+
+def highest_prediction(losses: Tensor, spread: Tensor) -> Tensor:
+    """A little above the worst loss, and at most 1 if all could be error rates."""
+    lowest, worst = losses.aminmax()
+    highest = worst + HEADROOM * (worst - lowest).maximum(spread)
+    return highest.clamp_max(1).where((lowest >= 0) & (worst <= 1), highest)
 
 
 class LossWarp(OutcomeTransform):
@@ -84,18 +99,13 @@ class LossWarp(OutcomeTransform):
 
     def _learn(self, losses: Tensor) -> None:
         self.lowest = lowest = losses.min()
-        gaps = losses - lowest
-        typical = gaps.where(gaps > 0, torch.nan).nanmedian()
-        # With no gap to go by, the loss's own size is the only hint of a scale.
-        typical = typical.where(~typical.isnan(), lowest.abs().where(lowest != 0, 1.0))
+        typical = typical_gap(losses)
         self.like_error_rate = (lowest >= 0) & (lowest <= FAR_FROM_ZERO * typical)
         self.delta = torch.where(
             self.like_error_rate, lowest.maximum(LEAST_DELTA * typical), OTHER_DELTA * typical
         )
         self.ceiling = (EXPLODED * typical / self.delta).log1p()
-        worst = losses.max() + HEADROOM * (losses.max() - lowest).maximum(typical)
-        could_be_shares = (lowest >= 0) & (losses.max() <= 1)
-        self.highest = self.warp(worst.clamp_max(1).where(could_be_shares, worst))
+        self.highest = self.warp(highest_prediction(losses, typical))
 
     def _moment(self, which: int, mean: Tensor, variance: Tensor) -> Tensor:
         """The mean (0) or the variance (1) of the loss, by Gauss-Hermite quadrature."""

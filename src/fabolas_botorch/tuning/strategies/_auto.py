@@ -17,8 +17,10 @@ from fabolas_botorch.tuning.strategies._without_model import CENTRE
 DESIGN = 4  # trials
 DESIGN_SHARE = 1 / 3  # of max_trials, at most
 LEAST_OVERHEAD = 1e-9  # seconds, so that rates stay finite where trials are free
+CHECK_SHARE = 1 / 3  # of the seconds worked so far
+STRIDE = 3  # a check takes at least this many times the rows, or it would tell little
 # The end of a run is kept for full runs: the first may show that the incumbent diverges.
-FULL_RUNS, RESERVE_SHARE = 3, 0.3  # at most this many, and this share of the budget
+FULL_RUNS = 3  # at most
 MARGIN = 1.25  # on their predicted cost
 LAST_TRIALS, LAST_SHARE = 2, 1 / 12  # of max_trials: the last, and one more if this share has it
 FREE_RETRIES = 3  # then each must be earned, by one that worked
@@ -28,6 +30,8 @@ RETRY_SHARE = 1 / 10  # of the trials, beyond those
 @dataclass(frozen=True)
 class Auto:
     """Runs whichever trial tells most per second about the best configuration on the full data."""
+
+    reserve_share: float = 0.3  # the most of the budget that is kept for those runs
 
     def loss_model(self, fractions: Tensor) -> MakeModel:
         return FabolasModel.for_losses
@@ -42,18 +46,15 @@ class Auto:
         work = float(history.cost[history.done].sum()) + progress.overhead * len(history)
         overhead = growing_overhead(work, len(history.space.parameters))
         overhead = max(overhead, progress.overhead, LEAST_OVERHEAD)
-        if (early := _before_the_end(candidates, progress)) and (
-            proposal := _retry(early, work) or explore(early, overhead)
-        ):
-            return proposal
-        return (
-            confirm(candidates)
-            or explore(candidates.within(1.0), overhead)
-            or explore(candidates, overhead)
+        full = candidates.within(1.0)
+        early = _before_the_end(candidates, progress, self.reserve_share)
+        proposal = early and (
+            _retry(early, work) or _check(early, work) or explore(early, overhead)
         )
+        return proposal or confirm(full) or explore(full, overhead) or explore(candidates, overhead)
 
 
-def _before_the_end(candidates: Candidates, progress: Progress) -> Candidates | None:
+def _before_the_end(candidates: Candidates, progress: Progress, share: float) -> Candidates | None:
     """The trials that leave room to measure the recommendation on the full data."""
     trials_left = progress.max_trials - progress.trials
     if trials_left <= min(LAST_TRIALS, 1 + LAST_SHARE * progress.max_trials):
@@ -61,8 +62,19 @@ def _before_the_end(candidates: Candidates, progress: Progress) -> Candidates | 
     if math.isinf(progress.budget):  # the last trials double in size: together, two full runs
         return candidates.within(0.5 ** (trials_left - 1))
     full = MARGIN * float(candidates.models.seconds(candidates.best_point))
-    spare = candidates.seconds_left - full * min(FULL_RUNS, RESERVE_SHARE * progress.budget // full)
+    spare = candidates.seconds_left - full * min(FULL_RUNS, share * progress.budget // full)
     return candidates.within(0.0, seconds=spare) if spare > progress.overhead else None
+
+
+def _check(candidates: Candidates, work: float) -> Proposal | None:
+    """Test the incumbent on more rows. Where the model is wrongly sure of it, α never would."""
+    history = candidates.history
+    checks = [record for record in history.records if record.purpose == "confirm"]
+    if any(record.status == "pending" for record in checks):
+        return None
+    credit = CHECK_SHARE * work - sum(record.cost for record in checks if record.status == "done")
+    least = min(STRIDE * float(history.largest_tried(candidates.best_row)), 1.0)
+    return confirm(candidates.within(least, seconds=credit)) if credit > 0 else None
 
 
 def _retry(candidates: Candidates, work: float) -> Proposal | None:

@@ -37,9 +37,10 @@ def explore(candidates: Candidates, overhead: float) -> Proposal | None:
 
 
 def confirm(candidates: Candidates) -> Proposal | None:
-    """Run the incumbent on the full data."""
-    full, row = candidates.within(1.0), candidates.best_row
-    return highest(full, row, -full.seconds(row), "confirm")
+    """Run the incumbent at the largest size that fits."""
+    row = candidates.best_row
+    fits = candidates.seconds(row).isfinite()
+    return highest(candidates, row, candidates.fractions.where(fits, -math.inf), "confirm")
 
 
 def retry(candidates: Candidates, seconds: float) -> Proposal | None:
