@@ -8,7 +8,7 @@ from gpytorch.models import ExactGP
 from fabolas_botorch._random import Random
 from fabolas_botorch.mcmc._fit import can_carry_on, fit_mcmc
 
-LEAPFROGS = 5
+LEAPFROGS = 4
 COLD_TRANSITIONS = 30
 SETTLED = 256  # trials, beyond which a new one earns no fewer transitions
 

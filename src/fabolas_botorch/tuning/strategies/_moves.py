@@ -10,7 +10,7 @@ from fabolas_botorch.tuning.records._history import Purpose
 from fabolas_botorch.tuning.strategies._candidates import Candidates
 
 STRANGERS = 8  # random rows that `explore` scores beside the representers
-CLOSER_LOOKS, NEIGHBOURS = 3, 16  # it then scores that many neighbours of its best few rows
+CLOSER_LOOKS, NEIGHBOURS = 3, 16  # refining scores that many neighbours of its best few rows
 LATEST_FAILURES = 16  # that `retry` looks at
 RETRY_STRIDE = 8  # a retry takes about this many times the rows
 SAMPLE = 512  # rows among which `cheapest` chooses
@@ -22,14 +22,15 @@ class Proposal(NamedTuple):
     purpose: Purpose
 
 
-def explore(candidates: Candidates, overhead: float) -> Proposal | None:
-    """Maximise α: among the representers and a few others, then nearby at the best size."""
+def explore(candidates: Candidates, overhead: float, refine: bool = False) -> Proposal | None:
+    """Maximise α among the representers and a few others. `refine` then looks nearby."""
     space, random = candidates.history.space, candidates.random
     alpha = candidates.entropy_search(overhead)
     rows = torch.cat([candidates.representers, space.sample(STRANGERS, random)])
     scores = candidates.values(alpha, rows)
-    if not (best := highest(candidates, rows, scores, "explore")):
-        return None
+    best = highest(candidates, rows, scores, "explore")
+    if not (best and refine):
+        return best
     leaders = rows[scores.amax(1).topk(min(CLOSER_LOOKS, len(rows))).indices]
     rows = torch.cat([best.row[None], space.neighbours(leaders, NEIGHBOURS, random)])
     same_size = candidates.within(best.fraction, best.fraction)

@@ -33,4 +33,4 @@ class Paper:
         return list(itertools.product(range(POINTS), SIZES))
 
     def choose(self, candidates: Candidates, progress: Progress) -> Proposal | None:
-        return explore(candidates, progress.overhead)
+        return explore(candidates, progress.overhead, refine=True)
