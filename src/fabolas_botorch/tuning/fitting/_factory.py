@@ -19,7 +19,7 @@ from fabolas_botorch.tuning.records._history import History
 
 MakeModel = Callable[[Tensor, Tensor], Model]
 
-FOR_LOSS = Allowance(members=6, conditioned_on=256, sampled_on=128, pace=64)
+FOR_LOSS = Allowance(members=6, conditioned_on=256, sampled_on=128, pace=48)
 FOR_COST = Allowance(members=4, conditioned_on=96, sampled_on=64, pace=16)
 FOR_SUCCESS = Allowance(members=4, conditioned_on=192, sampled_on=64, pace=64)
 
