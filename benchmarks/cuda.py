@@ -31,6 +31,7 @@ def main():
         figures.large_acquisition(device, *shape),
         figures.acquisition(device, shape[0]),
         *(figures.mcmc(device, count, draws) for count in chains),
+        figures.edited_model(device, shape[0], draws),
         figures.steps(device, sizes),
     )
     name = torch.cuda.get_device_name(device) if device.startswith("cuda") else platform.machine()

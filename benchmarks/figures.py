@@ -7,6 +7,8 @@ import subprocess
 from pathlib import Path
 from statistics import mean, median
 
+from gpytorch.kernels import RBFKernel
+
 from benchmarks import synthetic
 from benchmarks.recount import recount
 from benchmarks.timing import seconds, timings
@@ -95,12 +97,10 @@ def large_acquisition(device, candidates, *sizes):
     yield f"acquisition at {shape}", f"{1000 * taken:.1f} ms"
 
 
-def samples_per_second(device, **options):
+def samples_per_second(device, covar_module=None, **options):
     X, loss, _ = (part.to(device) for part in synthetic.observations(50, 2))
-    reports = []
-    taken = seconds(
-        lambda: reports.append(fit_mcmc(FabolasModel(X, loss), seed=0, **options)), device
-    )
+    model, reports = FabolasModel(X, loss, covar_module=covar_module), []
+    taken = seconds(lambda: reports.append(fit_mcmc(model, seed=0, **options)), device)
     return reports[0].min_effective_sample_size / taken
 
 
@@ -113,6 +113,20 @@ def mcmc(device, chains, draws, *, nuts=False):
         theirs = samples_per_second(device, method="nuts", num_draws=draws, warmup_steps=draws)
         text += f"; NUTS {theirs:.1f} ({ours / theirs:.0f}×)"
     yield f"smallest effective sample size a second, {chains} chains, warm-up included", text
+
+
+def edited_model(device, candidates, draws):
+    """An RBF kernel is not in the engine, so all of this goes through GPyTorch and autograd."""
+    options = {"num_draws": draws, "warmup_steps": min(draws, 60)}
+    rate = samples_per_second(device, RBFKernel(ard_num_dims=2), **options)
+    yield "with an RBF kernel: smallest effective sample size a second, 16 chains", f"{rate:,.0f}"
+    X, loss, _ = (part.to(device) for part in synthetic.observations(50, 2))
+    model = FabolasModel(X, -loss, covar_module=RBFKernel(ard_num_dims=2))
+    fit_mcmc(model, num_samples=8, num_chains=8, warmup_steps=5, num_draws=0, seed=0)
+    acqf = EntropySearchPerCost(model, None, synthetic.bounds(2).to(X), num_samples=512, seed=0)
+    X = synthetic.points(candidates, 2, seed=1).to(device)[:, None]
+    rate = candidates / median(timings(lambda: acqf(X), device, 3))
+    yield "with an RBF kernel: acquisition values a second", f"{rate:,.0f}"
 
 
 def _step(device, trials, dims):

@@ -1,135 +1,107 @@
-"""Tune a real RBF SVM on Fashion-MNIST, against the same peers, for ten processor minutes each.
+"""Tune a real model against the peers, each with the same processor time.
 
-Needs Debian's `dataset-fashion-mnist`, or its four files in the folder given by `--data`.
+`benchmarks.tasks` says where the data come from.
 """
 
 import argparse
-import gzip
-import itertools
+import contextlib
 import json
-import math
 import multiprocessing
 import signal
 import time
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import loguniform
-from sklearn.decomposition import PCA
-from sklearn.svm import SVC
+from ConfigSpace import ConfigurationSpace, Float, Integer
 
+from benchmarks import tasks
+from benchmarks.clock import Trial
+from benchmarks.measure import BOOSTING_RANGES
 from benchmarks.peers import PEERS
-from benchmarks.problems import Problem, svm_space
-
-TRAINING_ROWS = 50_000  # the other 10,000 validate
-MIN_FRACTION = 1 / 512
-
-
-class Task:
-    """The images' first 64 principal components: raw pixels fit one full run in ten minutes."""
-
-    def __init__(self, folder):
-        def read(name, header):
-            return np.frombuffer(gzip.decompress((folder / name).read_bytes())[header:], np.uint8)
-
-        pixels, test_pixels = (
-            read(f"{part}-images-idx3-ubyte.gz", 16).reshape(-1, 784) / 255
-            for part in ("train", "t10k")
-        )
-        self.y, self.test_y = (read(f"{p}-labels-idx1-ubyte.gz", 8) for p in ("train", "t10k"))
-        pca = PCA(64, random_state=0).fit(pixels[:TRAINING_ROWS])
-        self.X, self.test_X = pca.transform(pixels), pca.transform(test_pixels)
-
-    def train(self, config, fraction):
-        rows = round(fraction * TRAINING_ROWS)
-        svm = SVC(C=math.exp(config["ln_C"]), gamma=math.exp(config["ln_gamma"]))
-        return svm.fit(self.X[:rows], self.y[:rows])
-
-    def evaluate(self, config, fraction):
-        start = time.process_time()
-        score = self.train(config, fraction).score(self.X[TRAINING_ROWS:], self.y[TRAINING_ROWS:])
-        return 1 - score, time.process_time() - start
-
-    def test_error(self, config):
-        return 1 - self.train(config, 1.0).score(self.test_X, self.test_y)
+from benchmarks.problems import Problem
+from benchmarks.scoring import PEER_RULES, standard_error
+from fabolas_botorch import Tuner, TuningFinished
 
 
-def halving(task, seed, recommend):
-    """`HalvingRandomSearchCV` takes no budget, so it is rerun with new candidates until cut off."""
-    from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-    from sklearn.model_selection import HalvingRandomSearchCV, PredefinedSplit
-
-    split = PredefinedSplit(np.where(np.arange(len(task.y)) < TRAINING_ROWS, -1, 0))
-    both = loguniform(math.exp(-10), math.exp(10))
-    best = -math.inf
-    for repeat in itertools.count():
-        search = HalvingRandomSearchCV(
-            SVC(),
-            {"C": both, "gamma": both},
-            n_candidates=243,
-            min_resources="exhaust",
-            cv=split,
-            refit=False,
-            return_train_score=False,
-            random_state=1000 * seed + repeat,
-        ).fit(task.X, task.y)
-        if search.best_score_ > best:
-            best = search.best_score_
-            recommend({f"ln_{name}": math.log(v) for name, v in search.best_params_.items()})
+def svm():
+    space = ConfigurationSpace({"ln_C": (-10.0, 10.0), "ln_gamma": (-10.0, 10.0)})
+    return tasks.task(tasks.fashion(), 20_000, tasks.svm), space, 1 / 128
 
 
-def tune(task, tuner, seed, budget, log):
-    """Append each incumbent to `log` until the timer ends this process, even in mid-trial."""
-    signal.setitimer(signal.ITIMER_PROF, budget)
-    problem = Problem(svm_space(), MIN_FRACTION, budget, task.evaluate)
-    lowest = math.inf
+def lightgbm():
+    space = ConfigurationSpace()
+    for name, ends in BOOSTING_RANGES.items():
+        space.add((Integer if isinstance(ends[0], int) else Float)(name, ends, log=True))
+    train = tasks.task(tasks.flights(), 300_000, tasks.boosted, tasks.cross_entropy, 20_000)
+    return train, space, 1 / 64
 
-    def recommend(config):
+
+TASKS = {"svm": svm, "lightgbm": lightgbm}
+
+
+def tune(problem, tuner, seed, log):
+    """Append the incumbents to `log` until the timer ends this process, even in mid-trial."""
+    signal.setitimer(signal.ITIMER_PROF, problem.budget)
+    trials = []
+
+    def note(*incumbents):
         with log.open("a") as file:
-            print(json.dumps(config), file=file)
+            print(json.dumps(incumbents, default=np.generic.item), file=file)
 
     def evaluate_for_peer(config, fraction):
-        nonlocal lowest
-        loss, cost = task.evaluate(config, fraction)
-        if loss < lowest:
-            lowest = loss
-            recommend(config)
+        loss, cost = problem.evaluate(config, fraction)
+        trials.append(Trial(0, fraction, loss, cost, None, config))
+        note(*(min(trials, key=rule).config for rule in PEER_RULES))
         return loss, cost
 
-    if tuner == "halving":
-        halving(task, seed, recommend)
-    elif tuner in PEERS:
-        PEERS[tuner](problem, seed, evaluate_for_peer)
-    else:
-        from benchmarks.ours import OURS
+    if tuner in PEERS:
+        return PEERS[tuner](problem, seed, evaluate_for_peer)
+    ours = Tuner(problem.space, min_fraction=problem.min_fraction, budget=problem.budget, seed=seed)
+    with contextlib.suppress(TuningFinished):
+        while trial := ours.ask():
+            ours.tell(trial, *problem.evaluate(trial.config, trial.fraction))
+            note(ours.best_config)
 
-        OURS[tuner](problem, seed, task.evaluate, recommend)
+
+def final_losses(problem, tuner, seed, saved):
+    """On the full data: of our incumbent, or of a peer's by each rule."""
+    if not saved.exists():
+        log = saved.with_suffix(".log")
+        log.write_text("[]\n")
+        child = multiprocessing.Process(target=tune, args=(problem, tuner, seed, log))
+        child.start()
+        child.join()
+        if child.exitcode not in (0, -signal.SIGPROF):
+            raise SystemExit(f"{tuner} crashed")
+        configs = json.loads(log.read_text().splitlines()[-1])
+        saved.write_text(json.dumps([problem.evaluate(config, 1.0)[0] for config in configs]))
+    return json.loads(saved.read_text())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
-    parser.add_argument("--tuners", nargs="+", default=["auto", "dehb", "halving", "random"])
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--budget", type=float, default=600)
+    parser.add_argument("--task", choices=TASKS, default="svm")
+    parser.add_argument("--tuners", nargs="+", default=["auto", "optuna-tpe", "flaml", "dehb"])
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--budget", type=float, default=60)
     parser.add_argument("--out", type=Path, default=Path("results/live"))
     args = parser.parse_args()
+    train, space, min_fraction = TASKS[args.task]()
+
+    def evaluate(config, fraction):
+        start = time.process_time()
+        return train(config, fraction), time.process_time() - start
+
+    problem = Problem(space, min_fraction, args.budget, evaluate)
     args.out.mkdir(parents=True, exist_ok=True)
-    task = Task(args.data)
-    for seed, tuner in itertools.product(range(args.seeds), args.tuners):
-        saved = args.out / f"{tuner}-{seed}.json"
-        if not saved.exists():
-            log = saved.with_suffix(".log")
-            log.write_text("null\n")
-            child = multiprocessing.Process(target=tune, args=(task, tuner, seed, args.budget, log))
-            child.start()
-            child.join()
-            if child.exitcode not in (0, -signal.SIGPROF):
-                raise SystemExit(f"{tuner} crashed")
-            config = json.loads(log.read_text().splitlines()[-1])
-            error = task.test_error(config) if config else None
-            saved.write_text(json.dumps({"test_error": error, "config": config}))
-        print(tuner, seed, saved.read_text(), flush=True)
+    for tuner in args.tuners:
+        names = (f"{args.task}-{args.budget:g}-{tuner}-{seed}.json" for seed in range(args.seeds))
+        runs = [final_losses(problem, tuner, i, args.out / name) for i, name in enumerate(names)]
+        if not any(runs):
+            print(f"{tuner}: no trial finished")
+            continue
+        losses = min(zip(*filter(None, runs), strict=True), key=np.mean)
+        print(f"{tuner}: {np.mean(losses):.4f} ± {standard_error(losses):.4f}, {len(losses)} runs")
 
 
 if __name__ == "__main__":

@@ -4,11 +4,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
+from benchmarks.clock import Trial
+from benchmarks.loops import DESIGN, LOOPS
 from benchmarks.peers import OTHER_PEERS, PEERS
 from benchmarks.scoring import geometric_mean, load_runs, readings, standard_error
 from benchmarks.tables import HELD_OUT
 from benchmarks.timing import table
 
+SVM_TARGET = 0.016  # which 10 of its 400 configurations reach
 RESAMPLES = 100  # of the seeds, for the standard error of a speed-up
 
 
@@ -71,6 +74,33 @@ def endings(races, peers):
     return table(cells, ("Final loss", *races))
 
 
+def arrivals(race, target):
+    """For the tuner and the BoTorch loops: medians over seeds of when each settles at a loss."""
+
+    def arrival(run):
+        above = [i for i, (_, loss) in enumerate(run["curve"]) if loss > target]
+        later = run["curve"][above[-1] + 1 if above else 0 :]
+        if not later:
+            return np.inf, np.inf
+        moment = later[0][0]
+        return moment, sum(t.cost for t in map(Trial._make, run["trials"]) if t.finished <= moment)
+
+    rows = []
+    for tuner in [tuner for tuner in ("auto", *LOOPS) if tuner in race.runs]:
+        runs = race.runs[tuner]
+        times = np.array([arrival(run) for run in runs])
+        steps = [
+            run["own"] / max(1, len(run["trials"]) - DESIGN * (tuner in LOOPS)) for run in runs
+        ]
+        reached = f"{np.isfinite(times[:, 0]).sum()} of {len(runs)}"
+        seconds = (f"{t:,.0f}" if t < np.inf else "never" for t in np.median(times, axis=0))
+        final = np.median([run["curve"][-1][1] for run in runs])
+        step = f"{np.mean(steps):.2f} ± {standard_error(steps):.2f}"
+        rows.append((tuner, reached, *seconds, f"{final:.4f}", step))
+    header = f"To {target}", "Runs", "Seconds", "Of trials", "Final loss", "Seconds a step"
+    return table(rows, header)
+
+
 def draw(races, tuners, path):
     """Median loss against time, with our quartiles as a band."""
     columns = min(len(races), 4)
@@ -106,6 +136,8 @@ def report(out, problems):
     if peers and "auto" in tuners:
         parts += [speed_ups(races, peers), endings(races, peers)]
         draw(races, ["auto", *peers], out / "race.png")
+    if "svm" in races and "short-loop" in races["svm"].runs:
+        parts.append(arrivals(races["svm"], SVM_TARGET))
     text = "\n\n".join(parts)
     (out / "report.md").write_text(text + "\n", encoding="utf-8")
     print(text)

@@ -12,7 +12,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--emukit", metavar="PYTHON", help="an interpreter that has Emukit and GPy")
-    parser.add_argument("--only", nargs="+", choices=["step", "acquisition", "mcmc", "memory"])
+    parser.add_argument(
+        "--only", nargs="+", choices=["step", "acquisition", "mcmc", "edited", "memory"]
+    )
     args = parser.parse_args()
     sizes = [(50, 2), (200, 10), (2000, 10)]
     limits = [(2000, 10), (MAX_TRIALS - 10, MAX_PARAMETERS)]
@@ -20,6 +22,7 @@ def main():
         "step": figures.steps(args.device, sizes, optuna=True, emukit=args.emukit),
         "acquisition": figures.acquisition(args.device, 2048),
         "mcmc": figures.mcmc(args.device, 16, 200, nuts=True),
+        "edited": figures.edited_model(args.device, 2048, 100),
         "memory": figures.memory(args.device, limits, [10_000, 100_000]),
     }
     print(table([]))

@@ -6,12 +6,16 @@ import json
 import time
 from pathlib import Path
 
-from benchmarks.problems import DEVELOPMENT, load_problem
-from benchmarks.scoring import Curve, load_runs
+import numpy as np
+
+from benchmarks.problems import load_problem
+from benchmarks.scoring import Curves, geometric_mean, load_runs
+from benchmarks.tables import TABLES
 from fabolas_botorch import Tuner
 from fabolas_botorch.tuning._tuner import clock_of
 
 WORKERS = 8
+SHARE = 1 / 4  # of the budget that they get, which is enough to see any speed-up above 4
 
 
 def run(problem, seed, workers, budget):
@@ -40,29 +44,25 @@ def run(problem, seed, workers, budget):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--problems", nargs="+", default=[p for p in DEVELOPMENT if p != "svm"])
+    parser.add_argument("--problems", nargs="+", default=TABLES)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--out", type=Path, default=Path("results/workers"))
     args = parser.parse_args()
+    speed_ups = []
     for name in args.problems:
         problem, curves = load_problem(name, args.data), []
-        # A quarter of the time is enough to see any speed-up above 4.
-        for workers, budget in [(1, problem.budget), (WORKERS, problem.budget / 4)]:
+        for workers, budget in [(1, problem.budget), (WORKERS, problem.budget * SHARE)]:
             folder = args.out / name / str(workers)
             folder.mkdir(parents=True, exist_ok=True)
             for seed in range(args.seeds):
                 if not (saved := folder / f"{seed}.json").exists():
                     saved.write_text(json.dumps(run(problem, seed, workers, budget)))
-            curves.append(Curve(load_runs(folder), budget))
-        loss = curves[0].final
+            curves.append(Curves([each["curve"] for each in load_runs(folder)], problem))
+        loss = curves[0].median[-1]
         alone, together = (curve.time_to(loss) for curve in curves)
-        outcome = (
-            f"{together:,.0f} s ({alone / together:.1f}×)" if curves[1].final <= loss else "never"
-        )
-        print(
-            f"{name}: {loss:.4f} after {alone:,.0f} s alone; {WORKERS} workers {outcome}",
-            flush=True,
-        )
+        speed_ups.append(alone / together)
+        print(f"{name}: {loss:.4f} after {alone:,.0f} s alone, {together:,.0f} s", flush=True)
+    print(f"{geometric_mean(speed_ups):.1f}× sooner, from {np.min(speed_ups):.1f}×")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from fabolas_botorch.tuning.space._space import Config, Space
 MAX_TRIALS = 50_000
 
 Status = Literal["done", "failed", "pending"]
+# No strategy gives "exploit", but stored runs hold it.
 Purpose = Literal["design", "explore", "exploit", "confirm", "retry", "random", "added"]
 
 
