@@ -7,10 +7,12 @@ import pytest
 import torch
 from botorch.optim import optimize_acqf
 from ConfigSpace import ConfigurationSpace, EqualsCondition
+from gpytorch.kernels import Kernel
 
 from benchmarks import synthetic
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner, fit_mcmc, minimize
 from fabolas_botorch._random import Random
+from fabolas_botorch.kernels import ResidualKernel
 from fabolas_botorch.mcmc._fit import density_of
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
 from fabolas_botorch.models._base import SubsetGP
@@ -130,7 +132,7 @@ def test_no_tensor_is_made_without_the_inputs_device(ensembles, monkeypatch):
         with torch.device("cpu"):
             build(*arguments, **options)
 
-    for kind in (SubsetGP, BowlMean):
+    for kind in (SubsetGP, BowlMean, Kernel, ResidualKernel):
         monkeypatch.setattr(
             kind, "__init__", lambda *a, f=kind.__init__, **k: on_the_cpu(f, *a, **k)
         )

@@ -37,7 +37,7 @@ def test_batched_chains_agree_with_nuts():
     assert ((ours.std(0) / theirs.std(0)).log().abs() < 0.3).all()
     assert hmc.max_r_hat < 1.1
     assert hmc.min_effective_sample_size > 100
-    assert hmc.divergences < 0.02 * len(ours)
+    assert hmc.divergences < 16
 
 
 def test_a_proposal_that_cannot_be_factorised_is_rejected_and_counted():

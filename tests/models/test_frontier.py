@@ -112,3 +112,18 @@ def test_it_is_saved_conditioned_and_optimised_like_any_botorch_model():
     at = FULL[:, None].clone().requires_grad_()
     qLogExpectedImprovement(model, -0.1, objective=lower_is_better)(at).sum().backward()
     assert at.grad.isfinite().all()
+
+
+def test_a_divergence_on_the_full_data_condemns_its_neighbours_and_no_others():
+    worked = X[LOSS[:, 0].argmin()]
+    diverged = torch.cat([worked[:2], worked.new_ones(1)])
+    model = FabolasModel.for_losses(
+        torch.cat([X, diverged[None]]), torch.cat([LOSS, LOSS.new_full((1, 1), 5.0)])
+    )
+    fit_mcmc(model, **BRIEFLY)
+    points = diverged + X.new_tensor([[0.01, 0, 0], [0.2, 0, 0], [0, 0.2, 0]])
+    near, *far = model.posterior(points[:, None]).mean.mean(1).flatten()
+    assert near > 2
+    assert max(far) < LOSS.median()
+    fast, slow = closed_form_belief(model), PosteriorBelief(model.posterior)
+    assert_close(fast.at(points)[:2], slow.at(points)[:2])

@@ -39,7 +39,7 @@ def test_the_best_score_is_that_of_the_full_data_and_near_a_grids():
     best = SVC(**found.best_params_)
     assert found.best_score_ == pytest.approx(cross_val_score(best, X, Y, cv=3).mean())
     grid = GridSearchCV(SVC(), {"C": [0.1, 1, 10, 100], "gamma": [0.01, 0.1, 1]}, cv=3).fit(X, Y)
-    assert found.best_score_ > grid.best_score_ - 0.033  # three standard errors at 600 rows
+    assert found.best_score_ > grid.best_score_ - 0.02
     assert set(grid.cv_results_) <= set(found.cv_results_)
     assert pd.DataFrame(found.cv_results_).n_resources.agg(["min", "max"]).tolist() == [64, 400]
     restored = pickle.loads(pickle.dumps(found))

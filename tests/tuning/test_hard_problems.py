@@ -44,7 +44,7 @@ def test_the_best_on_subsets_is_replaced_when_it_diverges_on_the_full_data():
 
     result = run(diverging, budget=150)
     assert (result.trials.loss == 0.9).any()
-    assert diverging(result.best_config, 1)[0] < 0.3
+    assert diverging(result.best_config, 1)[0] < 0.25
 
 
 def test_without_a_budget_it_leaves_sizes_that_are_nearly_free():

@@ -136,6 +136,22 @@ class Nearby:
         return nearness(a, a), lambda W: []
 
 
+class Features:
+    """g(a)ᵀg(b), which has no parameters. `read` gives g."""
+
+    def __init__(self, read: Reader) -> None:
+        self.read = read
+
+    def covariance(self, a: Tensor, b: Tensor) -> Tensor:
+        return a @ b.mT
+
+    def variance(self, a: Tensor) -> Tensor:
+        return a.square().sum(-1)
+
+    def gram(self, a: Tensor) -> tuple[Tensor, Pullback]:
+        return a @ a.mT, lambda W: []
+
+
 class _Pair:
     def __init__(self, left: Term, right: Term) -> None:
         self.left, self.right = left, right

@@ -21,6 +21,7 @@ from fabolas_botorch._engine.posterior import ClosedFormBelief, Transforms
 from fabolas_botorch._engine.process import Linear, Observations, Process, Recipe
 from fabolas_botorch.kernels import Basis, ResidualKernel, SubsetKernel
 from fabolas_botorch.kernels._parameters import Getter
+from fabolas_botorch.models._breakdowns import BreakdownKernel
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._members import (
     Slot,
@@ -119,7 +120,10 @@ def _kernel(kernel: Kernel) -> Recipe:
         parts = map(_kernel, kernel.kernels)
         # Terms are combined in place, which needs a matrix for each member on the left of a sum.
         _require(kind is ProductKernel or NearbyKernel not in map(type, kernel.kernels))
+        _require(type(kernel.kernels[0]) is not BreakdownKernel)
         return reduce(lambda *pair: Recipe(COMBINATIONS[kind], pair), parts)
+    if kind is BreakdownKernel and columns is None:
+        return Recipe(partial(terms.Features, kernel.features), ())
     _require(columns is not None)
     if kind is NearbyKernel:
         return Recipe(partial(terms.Nearby, columns), ())

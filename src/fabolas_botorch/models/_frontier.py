@@ -93,6 +93,10 @@ class FrontierWarp(OutcomeTransform):
         log_loss = (self.frontier(X, fall) + self.delta * gap).clamp_max(most)
         return (self.lowest + self.height * log_loss.expm1()).clamp(*self.limits)
 
+    def in_wide_gaps(self, loss: Tensor) -> Tensor:
+        """The log loss, on a scale where a poor configuration is about 1 above a good one."""
+        return self._log(loss) * RESOLUTION / self.delta
+
     def frontier(self, X: Tensor, fall: Tensor | float = 0.0) -> Tensor:
         """`fall` is how much faster than expected it falls past the data: a standard normal."""
         log_size = self._log_size(X)

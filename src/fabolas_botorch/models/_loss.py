@@ -21,10 +21,13 @@ from fabolas_botorch.kernels._bases import (
     epsilon_for,
 )
 from fabolas_botorch.models._base import SubsetGP, check_training_data
+from fabolas_botorch.models._breakdowns import allow_breakdowns
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._keep_fraction import keeping_fraction
 from fabolas_botorch.models._modules import BowlMean, NearbyKernel
 from fabolas_botorch.models._priors import DefaultPriors, centred
+
+DIVERGENCE = 0.5  # a rise of a learning curve that is no noise, in wide gaps
 
 
 class FabolasModel(SubsetGP):
@@ -114,10 +117,11 @@ class FabolasModel(SubsetGP):
         X = train_X if input_transform is None else input_transform(train_X)
         basis = CostBasis(epsilon=epsilon_for(columns.fidelities_of(train_X)))
         prior = DefaultPriors(train_X).bowl_weights(len(columns.fidelities))
+        warp = FrontierWarp([columns, seen])
         model = cls(
             train_X,
             train_loss,
-            outcome_transform=standardised(FrontierWarp([columns, seen])),
+            outcome_transform=standardised(warp),
             input_transform=input_transform,
             fraction_dim=fraction_dim,
             basis=basis,
@@ -126,13 +130,14 @@ class FabolasModel(SubsetGP):
             mean_module=centred(BowlMean(basis, seen, X, prior), weights=prior),
         )
         model.covar_module = model.covar_module + _own_effect(seen, basis, train_X)
+        allow_breakdowns(model, X, seen, warp.in_wide_gaps(train_loss[:, 0]), DIVERGENCE)
         return model
 
 
 def _own_effect(columns: Columns, basis: CostBasis, like: Tensor) -> Kernel:
     """A part of a curve that only very close configurations share.
 
-    Without it, one configuration that diverges on many rows would condemn its whole region.
+    Without it, a neighbour's full run would remove all doubt about a configuration.
     """
     prior = DefaultPriors(like).log_own_effect()
     in_s = (ResidualKernel(basis, prior, active_dims=[column]) for column in columns.fidelities)

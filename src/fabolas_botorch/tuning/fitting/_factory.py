@@ -9,6 +9,7 @@ from torch import Tensor
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._recommend import columns_of
 from fabolas_botorch.kernels._bases import CostBasis, epsilon_for
+from fabolas_botorch.models._breakdowns import allow_breakdowns
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._loss import FabolasModel
 from fabolas_botorch.models._members import has_one_data_set, training_outcomes
@@ -59,6 +60,7 @@ class ModelFactory:
             success = FabolasModel(
                 history.points(ids), signs, basis=self.success_basis, residual=True
             )
+            allow_breakdowns(success, history.points(ids), history.space.columns, -signs[:, 0], 1)
             self.for_success.fit(success, len(done) + len(failed), random)
         return FittedModels(loss, cost, success, loss_ids, blind_size)
 
