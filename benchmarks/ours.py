@@ -1,15 +1,20 @@
 """Our strategies, and "auto" with one ingredient taken out, in the form that the races take."""
 
 import functools
+import math
 from dataclasses import dataclass
 from unittest.mock import patch
 
+import optuna
 import torch
+from ConfigSpace.hyperparameters import IntegerHyperparameter
 
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner
 from fabolas_botorch.kernels._bases import CostBasis, epsilon_for
+from fabolas_botorch.models import _loss
 from fabolas_botorch.models._loss import standardised
 from fabolas_botorch.models._warp import LossWarp
+from fabolas_botorch.optuna import FabolasSampler
 from fabolas_botorch.tuning.strategies import STRATEGIES, _auto
 
 
@@ -59,6 +64,41 @@ def tune(problem, seed, clock, **options):
                     clock.checks.append(lower <= problem.evaluate(tuner.best_config, 1)[0] <= upper)
 
 
+def through_optuna(problem, seed, clock):
+    def suggest(trial, p):
+        if hasattr(p, "choices"):
+            return trial.suggest_categorical(p.name, p.choices)
+        whole = isinstance(p, IntegerHyperparameter)
+        return (trial.suggest_int if whole else trial.suggest_float)(p.name, p.lower, p.upper)
+
+    def objective(trial):
+        config = {}
+        for name, p in problem.space.items():
+            if all(c.satisfied_by_value(config) for c in problem.space.parent_conditions_of[name]):
+                config[name] = suggest(trial, p)
+        fraction = trial.suggest_float("fraction", problem.min_fraction, 1, log=True)
+        loss, cost = clock.evaluate(config, fraction)
+        trial.set_user_attr("cost", cost)
+        return loss
+
+    optuna.logging.set_verbosity("ERROR")
+    sampler = FabolasSampler(budget=problem.budget, seed=seed)
+    optuna.create_study(sampler=sampler).optimize(
+        objective, callbacks=[lambda study, _: clock.recommend(sampler.best_params(study))]
+    )
+
+
+def starting_from(quantile):
+    """With an initial configuration that is at this quantile of the table's full-data losses."""
+
+    def run(problem, seed, clock):
+        order = problem.full_losses.argsort(kind="stable")
+        index = order[int(quantile * len(order)) + seed % 9 - 4]  # and not always the same one
+        tune(problem, seed, clock, initial=[problem.configs[index]])
+
+    return run
+
+
 def patched(target, name, value):
     def run(problem, seed, clock):
         torch.manual_seed(seed)
@@ -73,6 +113,10 @@ OURS = {name: functools.partial(tune, strategy=name) for name in STRATEGIES} | {
         f"no-{part}": functools.partial(tune, model=functools.partial(model_without, part))
         for part in ("frontier", "bowl", "own-effect")
     },
+    "sampler": through_optuna,
+    "good-default": starting_from(0.05),
+    "bad-default": starting_from(0.9),
+    "no-bumps": patched(_loss, "DIVERGENCE", math.inf),
     "no-centre": functools.partial(tune, strategy=WithoutCentre()),
     "no-entropy-search": patched(EntropySearchPerCost, "information_gain", random_gain),
     "no-growing-overhead": patched(_auto, "growing_overhead", lambda *_: 0.0),

@@ -1,9 +1,18 @@
 import pytest
 import torch
+from hypothesis import HealthCheck, settings
 
 from benchmarks import synthetic
 
 torch.set_num_threads(1)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):

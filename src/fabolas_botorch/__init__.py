@@ -7,11 +7,13 @@ from fabolas_botorch.mcmc._fit import fit_mcmc
 from fabolas_botorch.mcmc._report import MCMCReport
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._loss import FabolasModel
-from fabolas_botorch.tuning._minimize import minimize
+from fabolas_botorch.tuning._load import load
+from fabolas_botorch.tuning._minimize import maximize, minimize
+from fabolas_botorch.tuning._outcome import current_trial
 from fabolas_botorch.tuning._result import Prediction, Result
 from fabolas_botorch.tuning._tuner import Tuner, TuningFinished
+from fabolas_botorch.tuning.records._format import StorageError
 from fabolas_botorch.tuning.records._history import Trial
-from fabolas_botorch.tuning.records._store import StorageError
 
 __all__ = [
     "EntropySearchPerCost",
@@ -24,7 +26,10 @@ __all__ = [
     "Trial",
     "Tuner",
     "TuningFinished",
+    "current_trial",
     "fit_mcmc",
+    "load",
+    "maximize",
     "minimize",
     "recommend",
     "subsample",

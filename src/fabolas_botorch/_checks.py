@@ -4,11 +4,14 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 
 def as_number(name: str, value: Any) -> float:
     """Anything that holds one number will do, such as a tensor; text will not."""
+    if np.ma.is_masked(value):
+        return math.nan
     value = value.detach() if isinstance(value, Tensor) else value
     if not hasattr(value, "__float__") or math.prod(getattr(value, "shape", ())) != 1:
         raise TypeError(f"{name} must be one number, not {value!r}.")

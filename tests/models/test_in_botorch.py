@@ -12,7 +12,12 @@ from botorch.acquisition import (
     qMultiFidelityMaxValueEntropy,
 )
 from botorch.acquisition.utils import project_to_target_fidelity
-from botorch.cross_validation import batch_cross_validation, gen_loo_cv_folds
+from botorch.cross_validation import (
+    batch_cross_validation,
+    efficient_loo_cv,
+    gen_loo_cv_folds,
+    loo_cv,
+)
 from botorch.exceptions import UnsupportedError
 from botorch.fit import fit_gpytorch_mll
 from botorch.models import ModelListGP
@@ -209,3 +214,19 @@ def test_degenerate_data_give_a_finite_posterior(fit, rows, y):
 def test_bad_input_is_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_a_cost_model_in_a_model_list_still_gives_seconds(ensembles):
+    posterior = ModelListGP(ensembles[1], FabolasModel(X, LOSS)).posterior(X)
+    assert_close(posterior.mean[:, 0], ensembles[1].expected_cost(X))
+
+
+def test_leave_one_out_works_or_says_what_does(ensembles):
+    with pytest.raises(UnsupportedError, match="use efficient_loo_cv"):
+        loo_cv(ensembles[0])
+    assert efficient_loo_cv(ensembles[0]).posterior.mean.shape == (4, 20, 1, 1)
+    with pytest.raises(ValueError, match="untransform=False"):
+        loo_cv(FabolasModel.for_losses(X, LOSS))
+    assert (
+        loo_cv(FabolasModel.for_losses(X, LOSS), untransform=False).posterior.mean.isfinite().all()
+    )

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from ConfigSpace import ConfigurationSpace, Float
 from scipy import sparse
-from scipy.stats import loguniform, norm, randint
+from scipy.stats import loguniform, norm, randint, rv_discrete
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.cluster import KMeans
@@ -15,13 +15,21 @@ from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    RandomizedSearchCV,
+    cross_val_score,
+    cross_validate,
+)
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from fabolas_botorch import plots
 from fabolas_botorch.sklearn import FabolasSearchCV
 
 X, Y = make_classification(600, 8, n_informative=5, random_state=0)
@@ -171,3 +179,83 @@ def test_bad_input_is_named(options, message):
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore:Scoring failed", "ignore:One or more of the test scores")
+@pytest.mark.parametrize("error_score", [np.nan, -7.0])
+def test_several_metrics_behave_as_in_a_randomized_search(error_score):
+    X, y = make_regression(300, 5, noise=1, random_state=0)
+    scoring = {"score": "neg_max_error", "r2": "r2", "log": "neg_mean_squared_log_error"}
+    options = {"scoring": scoring, "refit": "r2", "error_score": error_score, "cv": 3}
+    ours = search(Ridge(), {"alpha": [1.0, 1e5]}, **options).fit(X, y)
+    theirs = RandomizedSearchCV(Ridge(), {"alpha": [1.0, 1e5]}, n_iter=2, **options).fit(X, y)
+    assert (ours.best_params_, ours.multimetric_) == (theirs.best_params_, True)
+    assert (ours.best_score_, ours.score(X, y)) == pytest.approx(
+        (theirs.best_score_, theirs.score(X, y))
+    )
+    assert ours.scorer_["r2"](ours, X, y) == pytest.approx(ours.score(X, y))
+    for key in (f"mean_test_{name}" for name in scoring):
+        expected = pytest.approx(theirs.cv_results_[key][theirs.best_index_], nan_ok=True)
+        assert ours.cv_results_[key][ours.best_index_] == expected
+
+
+def test_metadata_is_routed_through_a_search_inside_cross_validate():
+    params = {
+        "sample_weight": np.random.default_rng(0).exponential(size=600),
+        "groups": np.arange(600) % 7,
+    }
+    with config_context(enable_metadata_routing=True):
+        model = LogisticRegression().set_fit_request(sample_weight=False)
+        scorer = get_scorer("accuracy").set_score_request(sample_weight=True)
+        options = {"cv": GroupKFold(3), "scoring": scorer}
+        ours, theirs = (
+            cross_validate(each, X, Y, params=params, cv=2, return_estimator=True)
+            for each in (
+                search(model, {"C": [0.1]}, **options),
+                GridSearchCV(model, {"C": [0.1]}, **options),
+            )
+        )
+    assert ours["test_score"] == pytest.approx(theirs["test_score"])
+    assert ours["estimator"][0].best_score_ == pytest.approx(theirs["estimator"][0].best_score_)
+
+
+def test_a_sparse_target():
+    y, model = (
+        sparse.csr_array(np.column_stack([Y, 1 - Y])),
+        OneVsRestClassifier(LogisticRegression()),
+    )
+    ours = search(model, {"estimator__C": [0.1]}).fit(X, y)
+    theirs = GridSearchCV(model, {"estimator__C": [0.1]}, cv=3).fit(X, y)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
+
+
+def test_discrete_values_stay_as_given_and_two_numbers_in_a_tuple_are_queried():
+    alphas = rv_discrete(values=([0.1, 0.5], [0.5, 0.5]))
+    with pytest.warns(UserWarning, match="two values .* not as a range"):
+        found = search(Ridge(), {"alpha": alphas, "tol": (0.001, 0.1)}).fit(X, Y)
+    assert set(found.cv_results_["param_alpha"]) == {0.1, 0.5}
+
+
+def test_the_result_shows_values_in_place_of_quantiles():
+    found = search(Ridge(), RIDGE).fit(X, Y)
+    assert list(found.result_.trials.param_alpha) == list(found.cv_results_["param_alpha"])
+    assert f"alpha={found.best_params_['alpha']:.4g}" in repr(found.result_)
+    ax = plots.plot_gain(found.result_, "alpha")
+    assert (ax.get_xlabel(), ax.get_xscale()) == ("alpha", "log")
+    assert ax.get_xlim()[1] > 1e3
+
+
+class Hungry(Ridge):
+    """Weak penalties are the best, and run out of memory on many rows."""
+
+    def fit(self, X, y):
+        if self.alpha < 1 and len(X) > 300:
+            raise MemoryError
+        return super().fit(X, y)
+
+
+def test_where_the_best_region_fails_on_many_rows_the_best_that_works_is_found():
+    X, y = make_regression(900, 5, noise=1, random_state=0)
+    with pytest.warns(FitFailedWarning, match="MemoryError"):
+        found = search(Hungry(), RIDGE, n_iter=12, refit=False).fit(X, y)
+    assert 1 <= found.best_params_["alpha"] < 100

@@ -1,6 +1,7 @@
 import io
 import math
 
+import optuna
 import pandas as pd
 import pytest
 
@@ -66,3 +67,39 @@ def test_thousands_of_trials_are_held_and_too_many_refused():
     advance(tuner, 1, synthetic.objective)
     assert len(tuner.model.train_targets) == 256
     assert synthetic.objective(tuner.best_config, 1.0)[0] < 0.11
+
+
+def test_headers_in_another_case_and_booleans_as_numbers(earlier):
+    frame, tuner = earlier.assign(param_bias=earlier.param_bias.astype(int)), Tuner(awkward_space())
+    tuner.add(through_csv(frame).rename(columns=lambda name: f" {name.upper()}"))
+    assert tuner.trials.param_bias.equals(earlier.param_bias[:-1])
+
+
+@pytest.mark.parametrize("sep", [";", "\t"])
+def test_a_wrong_separator_is_named(earlier, sep):
+    text = earlier.drop(columns="reason").to_csv(sep=sep)
+    with pytest.raises(ValueError, match="wrong separator"):
+        Tuner(awkward_space()).add(pd.read_csv(io.StringIO(text)))
+
+
+def test_of_an_optuna_study_or_its_frame_only_completed_trials_count():
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        trial.report(-1.0, 0)
+        if trial.number % 2:
+            raise optuna.TrialPruned
+        return x
+
+    study = optuna.create_study()
+    study.optimize(objective, n_trials=6)
+    frame = study.trials_dataframe()
+    renamed = frame.rename(columns={"params_x": "param_x", "value": "loss"})
+    for given in study, through_csv(frame), renamed.assign(fraction=1, cost=1):
+        tuner = Tuner({"x": (0.0, 1.0)})
+        tuner.add(given)
+        assert list(tuner.trials.fraction) == [1, 1, 1]
+        assert tuner.best_config == pytest.approx(study.best_params)
+    with pytest.raises(ValueError, match="directions"):
+        Tuner({"x": (0.0, 1.0)}, direction="maximize").add(study)
+    with pytest.raises(ValueError, match=r"lacks: \['x'\]"):
+        Tuner({"y": (0.0, 1.0)}).add(study)

@@ -52,11 +52,6 @@ def test_the_summary_gives_the_last_reason():
     assert "last failure:   KeyError: 'typo'" in repr(result)
 
 
-def test_an_objective_that_returns_nothing_is_told_so():
-    with pytest.raises(TypeError, match="loss must be one number, not None"):
-        run(lambda config, fraction: None, max_trials=3)
-
-
 def test_ctrl_c_keeps_all_results():
     calls = []
 

@@ -1,6 +1,7 @@
 import math
 import pickle
 import random
+import re
 import time
 
 import numpy as np
@@ -168,12 +169,17 @@ def test_the_tuner_steps_on_one_thread_and_leaves_the_objective_all_of_its_own(m
     threads = {"tuner": set(), "objective": set()}
     fit = ModelFactory.fit
 
+    def limits():  # OpenMP's, and MKL's if there is one
+        return set(
+            map(int, re.findall(r"get_max_threads\(\) : (\d+)", torch.__config__.parallel_info()))
+        )
+
     def watched_fit(*arguments):
-        threads["tuner"].add(torch.get_num_threads())
+        threads["tuner"] |= limits()
         return fit(*arguments)
 
     def objective(config, fraction):
-        threads["objective"].add(torch.get_num_threads())
+        threads["objective"] |= limits()
         return bowl(config, fraction)
 
     monkeypatch.setattr(ModelFactory, "fit", watched_fit)

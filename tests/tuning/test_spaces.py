@@ -1,11 +1,12 @@
 import ConfigSpace as CS
 import pytest
 import torch
-from scipy.stats import loguniform
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from scipy import stats
 
-from fabolas_botorch import Tuner
+from fabolas_botorch import Tuner, load
 from fabolas_botorch._random import Random
-from fabolas_botorch.tuning.records._frames import row_of
+from fabolas_botorch.tuning.space._reading import row_of
 from fabolas_botorch.tuning.space._space import Space
 from tests.tuning.toys import REPEATABLE, advance, awkward, awkward_space, run
 
@@ -71,8 +72,11 @@ def test_a_small_discrete_space_is_exhausted_without_repeats():
         ({"x": (0, 1.0)}, "mixed type"),
         ({"x": (1.0, 0.0)}, "reversed"),
         ({"x": ("a", "b")}, "choices in a list"),
-        ({"x": range(1, 9)}, "one constant"),
-        ({"x": loguniform(0.1, 1)}, "one constant"),
+        ({"x": {1, 2}}, "is a set"),
+        ({"x": range(0, 10**12, 2)}, "10,000 values"),
+        ({"x": stats.loguniform}, "with its parameters"),
+        ({"x": (0, 2**53 + 1)}, "2..53"),
+        ({"a": {"x": (1.0, 0.0)}}, r"space\['a'\]\['x'\] has reversed"),
         ({"x": CS.Float("z", (0, 1))}, "another name"),
         ({}, "no parameters"),
         ({f"x{i}": (0.0, 1.0) for i in range(201)}, "at most 200"),
@@ -81,3 +85,49 @@ def test_a_small_discrete_space_is_exhausted_without_repeats():
 def test_a_bad_space_is_named(space, message):
     with pytest.raises(ValueError, match=message):
         Tuner(space)
+
+
+def test_a_nested_space_gives_nested_configurations(tmp_path):
+    inner = {"width": (8, 64), "rate": CS.Float("rate", (0.1, 1))}
+    space = {"net": inner, "solver": CS.ConfigurationSpace({"steps": (1, 9)}), "weights": {0: 2}}
+    result = run(lambda c, s: c["net"]["width"], space, max_trials=6, storage=tmp_path / "run.db")
+    best = result.best_config
+    assert (set(best["net"]), set(best["solver"]), best["weights"]) == (
+        set(inner),
+        {"steps"},
+        {0: 2},
+    )
+    assert best["net"]["width"] in list(result.trials["param_net.width"])
+    assert result.predict(best).upper > 0
+    assert load(tmp_path / "run.db").best_config["net"] == best["net"]
+    assert inner["rate"].name == "rate"
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"),
+    [
+        (stats.loguniform(0.01, 10), CS.Float("x", (0.01, 10), log=True)),
+        (stats.uniform(1, 2), CS.Float("x", (1, 3))),
+        (stats.randint(2, 9), CS.Integer("x", (2, 8))),
+        (
+            stats.rv_discrete(values=([0.1, 0.5], [0.5, 0.5])),
+            CS.OrdinalHyperparameter("x", [0.1, 0.5]),
+        ),
+        (range(1, 9), CS.Integer("x", (1, 8))),
+        (range(8, 33, 8), CS.OrdinalHyperparameter("x", [8, 16, 24, 32])),
+        (FloatDistribution(0.1, 1, log=True), CS.Float("x", (0.1, 1), log=True)),
+        (FloatDistribution(0, 0.3, step=0.1), CS.OrdinalHyperparameter("x", [0, 0.1, 0.2, 0.3])),
+        (IntDistribution(1, 64, log=True), CS.Integer("x", (1, 64), log=True)),
+        (IntDistribution(1, 5, step=2), CS.OrdinalHyperparameter("x", [1, 3, 5])),
+        (CategoricalDistribution(["a", None]), CS.Categorical("x", ["a", None])),
+    ],
+)
+def test_spaces_as_people_write_them(entry, expected):
+    assert Space({"x": entry}, CPU).parameters == Space({"x": expected}, CPU).parameters
+
+
+def test_a_large_integer_is_exact_when_it_is_run_again():
+    tuner, config = Tuner({"n": (0, 2**53 - 1)}, max_trials=3), {"n": 2**53 - 12345}
+    tuner.enqueue(config)
+    advance(tuner, 3, lambda c, s: (1.0 if c != config else 0.1, s))
+    assert tuner.trials.param_n[0] == tuner.trials.param_n[2] == config["n"]

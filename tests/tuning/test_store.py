@@ -9,11 +9,12 @@ import signal
 import sqlite3
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
 
-from fabolas_botorch import StorageError, Tuner
+from fabolas_botorch import StorageError, Tuner, load
 from fabolas_botorch.tuning import _tuner
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, awkward, awkward_space, bowl, run
 
@@ -159,14 +160,17 @@ def test_a_file_that_does_not_fit_is_refused_and_left_whole(path, spoil, space, 
 
 
 def test_on_a_full_disk_nothing_changes_and_the_result_can_be_told_again(path):
+    def connect(*arguments, connect=sqlite3.connect, **options):
+        connection = connect(*arguments, **options)
+        connection.execute("PRAGMA max_page_count = 1")  # SQLite's own stand-in for a full disk
+        return connection
+
     with Tuner(SQUARE, storage=path) as tuner:
         advance(tuner, 2)
-        trial, pragma = tuner.ask(), tuner._store._connection.execute
-        pragma("PRAGMA max_page_count = 1")  # SQLite's own stand-in for a full disk
-        with pytest.raises(StorageError, match="disk is full"):
+        trial = tuner.ask()
+        with patch("sqlite3.connect", connect), pytest.raises(StorageError, match="disk is full"):
             tuner.tell(trial, math.nan, 1.0, reason="long" * 9999)
         assert tuner.trials.status[2] == "pending"
-        pragma("PRAGMA max_page_count = 9999")
         tuner.tell(trial, *bowl(trial.config, trial.fraction))
     assert execute(path, "SELECT status FROM trials") == [("done",)] * 3
 
@@ -177,3 +181,79 @@ def test_a_resumed_script_does_not_add_its_warm_start_twice(path):
         with Tuner(SQUARE, storage=path) as tuner:
             tuner.add(earlier)
     assert len(tuner.trials) == 3
+
+
+def test_a_version_1_file_loads_without_its_space_and_migrates_whole(path):
+    shutil.copy(FIXTURES / "version-1.db", path)
+    before, loaded = path.read_bytes(), load(path)
+    assert path.read_bytes() == before
+    with Tuner(awkward_space(), storage=f"sqlite:///{path}") as tuner:
+        assert tuner.trials.equals(loaded.trials)
+    assert execute(path, "PRAGMA user_version") == [(2,)]
+    assert load(path).trials.equals(loaded.trials)
+    assert loaded.predict(loaded.best_config).upper > 0
+
+
+def test_another_process_loads_a_run_and_no_reader_holds_up_the_writer(path):
+    with Tuner(awkward_space(), storage=path) as tuner, processes.Pool(1) as pool:
+        advance(tuner, 3, awkward)
+        with contextlib.closing(sqlite3.connect(path)) as slow_reader:
+            slow_reader.executescript("BEGIN; SELECT * FROM trials")
+            advance(tuner, 2, awkward)
+        seen = pool.apply(load, (path,))
+        assert seen.trials.equals(tuner.trials)
+        assert seen.best_config == tuner.best_config
+        advance(tuner, 1, awkward)
+    assert [file.name for file in path.parent.iterdir()] == ["run.db"]
+
+
+def test_loading_a_missing_file_makes_none(path):
+    with pytest.raises(StorageError, match="cannot be opened"):
+        load(path)
+    assert not path.exists()
+
+
+def test_a_copy_of_an_open_store_is_whole_and_the_lock_holds(path):
+    with Tuner(SQUARE, storage=path) as tuner, processes.Pool(1) as pool:
+        advance(tuner, 2)
+        assert load(shutil.copy(path, path.with_name("copy.db"))).trials.equals(tuner.trials)
+        with pytest.raises(StorageError, match="another process"):
+            pool.apply(Tuner, (SQUARE,), {"storage": path})
+
+
+def test_if_the_lock_is_lost_there_is_still_one_writer(path):
+    with Tuner(SQUARE, storage=path) as tuner, processes.Pool(1) as pool:
+        Path(f"{path}-lock").unlink()
+        pool.apply(run, kwds={"storage": path, "max_trials": 1})
+        with pytest.raises(StorageError, match="taken over"):
+            tuner.ask()
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_forked_child_can_neither_write_nor_unlock(path):
+    def child():
+        with pytest.raises(StorageError, match="forked"), tuner:
+            tuner.enqueue({"x": 0.5, "y": 0.5})
+
+    with Tuner(SQUARE, storage=path) as tuner:
+        forked = multiprocessing.get_context("fork").Process(target=child)
+        forked.start()
+        forked.join()
+        assert forked.exitcode == 0
+        assert Path(f"{path}-lock").exists()
+        advance(tuner, 1)
+
+
+class Scaler:
+    def __init__(self, factor):
+        self.factor = factor
+
+
+@pytest.mark.parametrize("choices", [[Scaler(1), Scaler(2)], [lambda x: x, lambda x: -x]])
+def test_choices_that_print_alike_are_refused_in_another_order(path, choices):
+    best = run(lambda c, s: choices.index(c["f"]), {"f": choices}, max_trials=4, storage=path)
+    with pytest.raises(StorageError, match="order of the choices of f"):
+        Tuner({"f": choices[::-1]}, storage=path)
+    with Tuner({"f": choices}, storage=path) as tuner:
+        assert tuner.best_config == best.best_config == {"f": choices[0]}
+    assert load(path).best_config["f"].endswith("#0")

@@ -17,6 +17,7 @@ Seconds = Callable[[Tensor], Tensor]
 CostModel: TypeAlias = Model | Seconds | None
 
 OVERHEAD_SHARE = 0.18
+CHECK_SHARE = 1 / 3  # of the seconds worked so far, for running the incumbent on more rows
 LEAST_SECONDS = 1e-12
 
 

@@ -2,16 +2,17 @@
 
 import importlib.util
 import math
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 
-HAS_TRITON = importlib.util.find_spec("triton") is not None
-
 
 class Winners:
     """The winning representer of each draw, `H x M`, sorted within each row."""
+
+    has_triton = importlib.util.find_spec("triton") is not None
 
     def __init__(self, labels: Tensor, representers: int) -> None:
         members = len(labels)
@@ -32,11 +33,19 @@ class Winners:
 
         `predicted` is `H x M x C`, `observed` is `H x P x C`, and the result `H x R x P x C`.
         """
-        if _can_fuse(predicted):
-            from fabolas_botorch.acquisition._fused import weigh
-
-            return weigh(predicted, observed, self.starts).unflatten(0, self.counts.shape)
-        return _Weigh.apply(predicted, observed, self)
+        if not _can_fuse(predicted):
+            return _Weigh.apply(predicted, observed, self)
+        try:
+            fused = importlib.import_module(f"{__package__}._fused")
+            return fused.weigh(predicted, observed, self.starts).unflatten(0, self.counts.shape)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # Triton needs a C compiler and headers, and raises many kinds
+            Winners.has_triton = False
+            warnings.warn(f"Triton failed, so the slower plain path is used: {error}", stacklevel=2)
+        # The candidates were chunked for the kernel, which needs less memory.
+        parts = (_Weigh.apply(predicted, fantasy, self) for fantasy in observed.split(1, dim=1))
+        return torch.cat(list(parts), dim=2)
 
     def width(self, like: Tensor, fantasies: int) -> int:
         """The elements that one candidate takes in the largest tensor of `weigh`."""
@@ -70,4 +79,4 @@ class _Weigh(torch.autograd.Function):
 
 
 def _can_fuse(tensor: Tensor) -> bool:
-    return HAS_TRITON and tensor.is_cuda and not tensor.requires_grad
+    return Winners.has_triton and tensor.is_cuda and not tensor.requires_grad

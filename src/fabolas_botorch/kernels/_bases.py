@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -97,7 +98,7 @@ class LearnedBasis(torch.nn.Module):
         if not self.batch_shape:
             return UserBasis(self.function)(s)
 
-        def for_one_member(parameters: dict[str, Tensor], s: Tensor) -> Tensor:
+        def for_one_member(parameters: Any, s: Tensor) -> Tensor:
             return UserBasis(partial(torch.func.functional_call, self.function, parameters))(s)
 
         learned = {name: p for name, p in self.function.named_parameters() if p.requires_grad}

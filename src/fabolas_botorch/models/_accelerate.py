@@ -37,7 +37,7 @@ from fabolas_botorch.models._modules import (
     SubsetLikelihood,
     SubsetNoise,
 )
-from fabolas_botorch.models._warp import LossWarp
+from fabolas_botorch.models._warp import LossWarp, StandardizeLog
 
 COMBINATIONS = {AdditiveKernel: terms.Sum, ProductKernel: terms.Product}
 
@@ -171,7 +171,7 @@ def _transforms(model: Any) -> Transforms | None:
     unwarp = partial(_undo, steps.pop(0)) if type(steps[0]) in (LossWarp, FrontierWarp) else None
     if steps in ([], [None]):
         return Transforms(inputs, unwarp=unwarp)
-    if [type(step) for step in steps] != [Standardize]:
+    if [type(step) for step in steps] not in ([Standardize], [StandardizeLog]):
         return None
     return Transforms(inputs, steps[0].means.squeeze(), steps[0].stdvs.squeeze(), unwarp)
 

@@ -1,4 +1,4 @@
-"""Configurations that work on few rows, and diverge or fail on many.
+"""Configurations that do well on few rows, and diverge on many.
 
 A smooth process can explain one such trial only by condemning every good configuration at that
 size. So each gets a bump of its own to explain it, which reaches as far as its neighbours.
@@ -51,17 +51,12 @@ class BreakdownKernel(Kernel):
         return self.columns.size_of(X).clamp_min(SMALLEST_FRACTION)
 
 
-def allow_breakdowns(
-    model: Any, X: Tensor, columns: Columns, badness: Tensor, rise: Tensor | float
-) -> None:
-    """Add the kernel, if some configuration's `badness` has grown with the size by over `rise`.
-
-    From then on, a trial also counts if it is that much worse than its nearest smaller neighbour.
-    """
+def rise(
+    X: Tensor, columns: Columns, values: Tensor, among: Tensor | bool = True
+) -> tuple[Tensor, Tensor]:
+    """For each trial: how far it is above the nearest smaller one, and how far away that is."""
     x, size = columns.config_of(X), columns.size_of(X)
-    distances = torch.cdist(x, x, p=1).where(size < size[:, None], torch.inf)
+    distances = torch.cdist(x, x, p=1).where((size < size[:, None]) & among, torch.inf)
     nearest = distances.amin(1, keepdim=True)
-    before = badness.where((distances == nearest) & nearest.isfinite(), torch.inf).amin(1)
-    broken = badness - before > rise
-    if (broken & (nearest[:, 0] == 0)).any():
-        model.covar_module = model.covar_module + BreakdownKernel(X, broken, columns)
+    before = values.where((distances == nearest) & nearest.isfinite(), torch.inf).amin(1)
+    return values - before, nearest[:, 0]

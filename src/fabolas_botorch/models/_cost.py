@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import torch
 from botorch.acquisition.objective import PosteriorTransform
-from botorch.models.transforms import Log, Standardize
+from botorch.models.transforms import Log
 from botorch.models.transforms.input import InputTransform
 from botorch.posteriors import GPyTorchPosterior, Posterior
 from botorch.posteriors.fully_bayesian import GaussianMixturePosterior
@@ -21,6 +21,7 @@ from fabolas_botorch.kernels._bases import BasisFunction, CostBasis, as_basis
 from fabolas_botorch.models._base import SubsetGP, check_training_data
 from fabolas_botorch.models._beliefs import belief_of
 from fabolas_botorch.models._members import training_inputs
+from fabolas_botorch.models._warp import StandardizeLog
 
 LEAST_SECONDS = 1e-9
 LOG_COST_LIMIT = 50.0  # however far the model extrapolates, seconds stay finite and positive
@@ -61,7 +62,7 @@ class FabolasCostModel(SubsetGP):
             train_X,
             _log_seconds(train_cost),
             None,
-            Standardize(1, min_stdv=LEAST_SPREAD),
+            StandardizeLog(1, min_stdv=LEAST_SPREAD),
             input_transform,
             columns=columns,
             basis=basis,

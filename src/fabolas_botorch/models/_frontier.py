@@ -63,7 +63,7 @@ class FrontierWarp(OutcomeTransform):
     def forward(
         self, Y: Tensor, Yvar: Tensor | None = None, X: Tensor | None = None
     ) -> tuple[Tensor, None]:
-        assert X is not None
+        X = _required(X)
         if Yvar is not None:
             raise NotImplementedError("Losses on a log scale cannot have a known noise.")
         if self.training:
@@ -76,11 +76,11 @@ class FrontierWarp(OutcomeTransform):
     def untransform(
         self, Y: Tensor, Yvar: Tensor | None = None, X: Tensor | None = None
     ) -> tuple[Tensor, None]:
-        assert X is not None
+        X = _required(X)
         return self.unwarp(Y.squeeze(-1), X).unsqueeze(-1), None
 
     def untransform_posterior(self, posterior: Posterior, X: Tensor | None = None) -> Posterior:
-        assert X is not None
+        X = _required(X)
         return LossPosterior(posterior, self, X)
 
     def subset_output(self, idcs: list[int]) -> Self:
@@ -176,3 +176,12 @@ class LossPosterior(TransformedPosterior):
 
 def _losses(warp: FrontierWarp, X: Tensor, gaps: Tensor, fall: Tensor | float = 0.0) -> Tensor:
     return warp.unwarp(gaps.squeeze(-1), X, fall).unsqueeze(-1)
+
+
+def _required(X: Tensor | None) -> Tensor:
+    if X is None:
+        raise ValueError(
+            "The scale of `for_losses` depends on the size, so its outcome transform needs X. "
+            "For BoTorch's leave-one-out functions, pass untransform=False."
+        )
+    return X

@@ -21,7 +21,7 @@ from fabolas_botorch.kernels._bases import (
     epsilon_for,
 )
 from fabolas_botorch.models._base import SubsetGP, check_training_data
-from fabolas_botorch.models._breakdowns import allow_breakdowns
+from fabolas_botorch.models._breakdowns import BreakdownKernel, rise
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._keep_fraction import keeping_fraction
 from fabolas_botorch.models._modules import BowlMean, NearbyKernel
@@ -130,7 +130,10 @@ class FabolasModel(SubsetGP):
             mean_module=centred(BowlMean(basis, seen, X, prior), weights=prior),
         )
         model.covar_module = model.covar_module + _own_effect(seen, basis, train_X)
-        allow_breakdowns(model, X, seen, warp.in_wide_gaps(train_loss[:, 0]), DIVERGENCE)
+        height, distance = rise(X, seen, warp.in_wide_gaps(train_loss[:, 0]))
+        # Until one configuration has been seen to diverge, a rise may be a cliff between two.
+        if (height[distance == 0] > DIVERGENCE).any():
+            model.covar_module += BreakdownKernel(X, height > DIVERGENCE, seen)
         return model
 
 

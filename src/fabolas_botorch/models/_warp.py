@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from botorch.models.transforms.outcome import OutcomeTransform
+from botorch.models.transforms.outcome import OutcomeTransform, Standardize
 from botorch.posteriors import Posterior, TransformedPosterior
 from torch import Tensor
 
@@ -113,3 +113,9 @@ class LossWarp(OutcomeTransform):
         losses = self.unwarp(mean + variance.sqrt() * nodes)
         expected = (weights * losses).sum(0)
         return (weights * (losses - expected).square()).sum(0) if which else expected
+
+
+class StandardizeLog(Standardize):
+    """For a model that takes the log itself. It tells `ModelListGP` that it is not Gaussian."""
+
+    _is_linear = False

@@ -4,12 +4,14 @@ Needs the `plot` extra.
 """
 
 from fabolas_botorch.plots._curves import plot_cost_curve, plot_loss_curve
+from fabolas_botorch.plots._importances import plot_importances
 from fabolas_botorch.plots._progress import plot_incumbent, plot_sizes
 from fabolas_botorch.plots._slices import plot_gain, plot_landscape
 
 __all__ = [
     "plot_cost_curve",
     "plot_gain",
+    "plot_importances",
     "plot_incumbent",
     "plot_landscape",
     "plot_loss_curve",

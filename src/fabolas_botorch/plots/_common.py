@@ -4,6 +4,8 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
+from matplotlib.legend import Legend
 from matplotlib.ticker import FuncFormatter, LogFormatter
 
 from fabolas_botorch.tuning._result import Result, state_of
@@ -26,15 +28,27 @@ def show_fractions(ax: Axes, which: str) -> None:
     getattr(ax, f"set_{which}scale")("log", base=2)
     axis = getattr(ax, f"{which}axis")
     axis.set_major_formatter(FuncFormatter(lambda s, _: "1" if s >= 1 else f"1/{1 / s:.0f}"))
-    axis.set_label_text("fraction of the data")
+    axis.set_label_text("share of the training data")
+
+
+def show_legend(ax: Axes) -> Legend:
+    """Above the axes, where it covers nothing."""
+    return ax.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small"
+    )
 
 
 def scale_losses(ax: Axes, losses: Any) -> None:
     """A log scale, where it shows more."""
     if 0 < 4 * losses.min() < losses.max():
         ax.set_yscale("log")
-        ax.yaxis.set_major_formatter(_Plain())
-        ax.yaxis.set_minor_formatter(_Plain(minor_thresholds=(2, 0.5)))
+        show_plainly(ax.yaxis)
+
+
+def show_plainly(axis: Axis) -> None:
+    """Numbers in place of powers of ten, and fewer where they stand side by side."""
+    thresholds = (1, 0.3) if isinstance(axis, XAxis) else (2, 0.5)
+    axis.set(major_formatter=_Plain(), minor_formatter=_Plain(minor_thresholds=thresholds))
 
 
 class _Plain(LogFormatter):

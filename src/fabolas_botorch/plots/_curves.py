@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from torch import Tensor
 
-from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, start
+from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, show_legend, start
 from fabolas_botorch.tuning._run import RunState
-from fabolas_botorch.tuning.records._frames import row_of
+from fabolas_botorch.tuning.space._reading import row_of
 
 
 def plot_loss_curve(
@@ -19,7 +19,7 @@ def plot_loss_curve(
     state, ax = start(run, ax)
     band = _draw(state, config, ax, "loss")
     scale_losses(ax, band)
-    ax.set_ylabel("loss")
+    ax.set_ylabel(state.history.quantity)
     return ax
 
 
@@ -29,7 +29,7 @@ def plot_cost_curve(
     """The predicted seconds of `config`, by default the best, out to the full data."""
     state, ax = start(run, ax)
     _draw(state, config, ax, "cost")
-    ax.set(yscale="log", ylabel="seconds")
+    ax.set(yscale="log", ylabel="seconds to train")
     return ax
 
 
@@ -38,13 +38,15 @@ def _draw(state: RunState, config: Mapping[str, Any] | None, ax: Axes, what: str
     row = row_of(state.best_config if config is None else config, space)
     fractions = np.geomspace(min(float(history.fraction.min()), 0.5), 1, 64)
     X = space.points(row.expand(len(fractions), -1), space.tensor(fractions.tolist()))
-    band = getattr(state.models, f"{what}_band")(X).cpu()
+    assert state.models is not None
+    band = (state.band(X) if what == "loss" else state.models.cost_band(X)).cpu()
     (line,) = ax.plot(fractions, band[0], label="predicted")
     ax.fill_between(fractions, *band[1:], color=line.get_color(), alpha=0.2, label="90% interval")
     own = history.done & (history.keys == space.keys(row))
     if own.any():
-        measured = history.fraction[own].cpu(), getattr(history, what)[own].cpu()
+        values = history.sign * history.loss if what == "loss" else history.cost
+        measured = history.fraction[own].cpu(), values[own].cpu()
         ax.scatter(*measured, color="black", s=20, label="measured", zorder=3)
     show_fractions(ax, "x")
-    ax.legend()
+    show_legend(ax)
     return band

@@ -2,8 +2,17 @@
 
 from matplotlib.axes import Axes
 
-from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, start
+from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, show_legend, start
 from fabolas_botorch.tuning.records._frames import to_frame
+
+PURPOSES = {
+    "design": "first look",
+    "explore": "searching",
+    "confirm": "checking the best",
+    "retry": "retrying a failure",
+    "enqueued": "asked for",
+    "added": "from earlier",
+}
 
 
 def plot_incumbent(run: Run, ax: Axes | None = None) -> Axes:
@@ -15,12 +24,12 @@ def plot_incumbent(run: Run, ax: Axes | None = None) -> Axes:
         .sort_values("elapsed")
     )
     predicted, full = told.incumbent_predicted_loss, told[told.fraction == 1].dropna(subset="loss")
-    ax.step(told.elapsed, predicted, where="post", label="predicted for the incumbent")
+    ax.step(told.elapsed, predicted, where="post", label="predicted for the best so far")
     if len(full):
         ax.scatter(full.elapsed, full.loss, color="black", s=20, label="measured", zorder=3)
     scale_losses(ax, predicted)
-    ax.set(xlabel="seconds", ylabel="loss on the full data")
-    ax.legend()
+    ax.set(xlabel="seconds spent", ylabel=f"{state.history.quantity} on the full data")
+    show_legend(ax)
     return ax
 
 
@@ -29,10 +38,12 @@ def plot_sizes(run: Run, ax: Axes | None = None) -> Axes:
     state, ax = start(run, ax)
     told = to_frame(state.history.records, state.history.space).dropna(subset="elapsed")
     for purpose, trials in told[told.status == "done"].groupby("purpose", sort=False):
-        ax.scatter(trials.elapsed, trials.fraction, s=20, alpha=0.8, label=purpose)
+        ax.scatter(
+            trials.elapsed, trials.fraction, s=20, alpha=0.8, label=PURPOSES.get(purpose, purpose)
+        )
     if len(failed := told[told.status == "failed"]):
         ax.scatter(failed.elapsed, failed.fraction, marker="x", color="black", label="failed")
     show_fractions(ax, "y")
-    ax.set(xlabel="seconds", ylim=(min(told.fraction.min(), 0.5) / 1.5, 1.5))
-    ax.legend()
+    ax.set(xlabel="seconds spent", ylim=(min(told.fraction.min(), 0.5) / 1.5, 1.5))
+    show_legend(ax)
     return ax

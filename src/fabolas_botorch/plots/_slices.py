@@ -1,42 +1,86 @@
 """What the models believe along one or two parameters, with the others at the incumbent's."""
 
+import math
+from typing import Any
+
 import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
+from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
-from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, start
+from fabolas_botorch.plots._common import (
+    Run,
+    scale_losses,
+    show_fractions,
+    show_legend,
+    show_plainly,
+    start,
+)
 from fabolas_botorch.tuning._run import RunState
+from fabolas_botorch.tuning.strategies._auto import overhead_for
+from fabolas_botorch.tuning.strategies._base import Progress
 from fabolas_botorch.tuning.strategies._candidates import Candidates
 
 STEPS = 48
+MOST_TICKS = 8  # of an ordered list
+LONGEST_TICK, TICK_ROOM = 20, 40  # characters: of one label, and of all that fit side by side
 
 
 class _Along:
-    """One parameter as an axis."""
+    """One parameter as an axis. Numbers stand at their values, and other choices side by side."""
 
     def __init__(self, state: RunState, index: int) -> None:
         self.space, self.index = state.history.space, index
         self.parameter = p = self.space.parameters[index]
         spaced = (np.geomspace if p.log else np.linspace)(p.lower, p.upper, STEPS)
         self.numbers = np.unique(spaced.round()) if p.whole else spaced
+        self.listed = p.whole and (p.choices is not None or p.alias is not None)
+        self.places = places = self._place(self.numbers)
+        skewed = places[0] > 0 and np.median(places) < (places[0] + places[-1]) / 4
+        self.log = not self.listed and (p.log or skewed)
+
+    @property
+    def edges(self) -> np.ndarray:
+        """Of a cell around each place."""
+        at = np.log(self.places) if self.log else self.places
+        padded = np.pad(at, 1, "reflect", reflect_type="odd")
+        return (np.exp if self.log else np.asarray)((padded[1:] + padded[:-1]) / 2)
 
     def of(self, rows: Tensor) -> np.ndarray:
-        return self.space.numbers(rows)[:, self.index].cpu().numpy()
+        return self._place(self.space.numbers(rows)[:, self.index].cpu().numpy())
 
     def label(self, ax: Axes, which: str) -> None:
         p, axis = self.parameter, getattr(ax, f"{which}axis")
-        getattr(ax, f"set_{which}scale")("log" if p.log else "linear")
-        axis.set_label_text(p.name, parse_math=False)
-        if p.choices:
-            axis.set_ticks(range(len(p.choices)), map(str, p.choices), parse_math=False)
+        getattr(ax, f"set_{which}scale")("log" if self.log else "linear")
+        axis.set_label_text(p.label, parse_math=False)
+        if self.listed:
+            ticks = self.numbers[:: math.ceil(len(self.numbers) / MOST_TICKS) if p.ordered else 1]
+            names = [_short(p.shown(number)) for number in ticks]
+            crowded = which == "x" and max(map(len, names)) * len(names) > TICK_ROOM
+            slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if crowded else {}
+            axis.set_ticks(ticks, names, parse_math=False, **slant)
+        elif self.log:
+            show_plainly(axis)
+        else:
+            axis.set_major_locator(MaxNLocator(5, integer=p.whole))
+
+    def _place(self, numbers: np.ndarray) -> np.ndarray:
+        if self.listed:
+            return numbers
+        return np.array([n if math.isnan(n) else self.parameter.shown(n) for n in numbers], float)
+
+
+def _short(value: Any) -> str:
+    text = f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
+    return text if len(text) <= LONGEST_TICK else text[: LONGEST_TICK - 1] + "…"
 
 
 def plot_landscape(
     run: Run, x: str | None = None, y: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The predicted full-data loss over the parameters `x` and `y`, with p_min as circles.
+    """The predicted full-data loss over the parameters `x` and `y`, with contenders as circles.
 
     By default they are the incumbent's first two. With `x` alone, the loss is drawn as a curve.
     """
@@ -44,32 +88,41 @@ def plot_landscape(
     axes = _choose(state, {"x": x} if x is not None and y is None else {"x": x, "y": y})
     candidates = Candidates.of(state)
     rows, forbidden = _slice(state, axes)
-    band = candidates.models.loss_band(state.history.space.points(rows, 1.0)).cpu().numpy()
+    band = state.band(state.history.space.points(rows, 1.0)).cpu().numpy()
     band[:, forbidden] = np.nan
     points = torch.cat([candidates.representers, candidates.best_row])
+    quantity = f"predicted {state.history.quantity} on the full data"
     if len(axes) == 2:
         loss = band[0].reshape(len(axes[0].numbers), -1).T
         norm = LogNorm() if 0 < 10 * np.nanmin(loss) < np.nanmax(loss) else None
-        mesh = ax.pcolormesh(axes[0].numbers, axes[1].numbers, loss, norm=norm, cmap="Blues_r")
-        ax.figure.colorbar(mesh, ax=ax, label="predicted loss on the full data")
+        colours = "Blues_r" if state.history.sign > 0 else "Blues"
+        mesh = ax.pcolormesh(axes[0].edges, axes[1].edges, loss, norm=norm, cmap=colours)
+        bar = ax.figure.colorbar(mesh, ax=ax, label=quantity)
+        if norm:
+            show_plainly(bar.ax.yaxis)
         heights = axes[1].of(points)
         axes[1].label(ax, "y")
     else:
-        ax.plot(axes[0].numbers, band[0], label="predicted")
-        ax.fill_between(axes[0].numbers, *band[1:], alpha=0.2, label="90% interval")
-        heights = (
-            candidates.models.loss_band(state.history.space.points(points, 1.0))[0].cpu().numpy()
-        )
+        ax.plot(axes[0].places, band[0], label="predicted")
+        ax.fill_between(axes[0].places, *band[1:], alpha=0.2, label="90% interval")
+        heights = state.band(state.history.space.points(points, 1.0))[0].cpu().numpy()
         scale_losses(ax, band[0, ~forbidden])
-        ax.set_ylabel("predicted loss on the full data")
+        ax.set_ylabel(quantity)
     places, areas = (
         axes[0].of(points),
         1000 * candidates.entropy_search(state.overhead).p_min.cpu().numpy(),
     )
-    ax.scatter(places[:-1], heights[:-1], areas, "none", edgecolors="C1", label="p_min, as area")
-    ax.scatter(places[-1], heights[-1], marker="*", color="C3", label="incumbent", zorder=3)
+    ax.scatter(
+        places[:-1],
+        heights[:-1],
+        areas,
+        "none",
+        edgecolors="C1",
+        label="may be the best (larger: likelier)",
+    )
+    ax.scatter(places[-1], heights[-1], marker="*", color="C3", label="best so far", zorder=3)
     axes[0].label(ax, "x")
-    for handle in ax.legend().legend_handles[-2:]:
+    for handle in show_legend(ax).legend_handles[-2:]:
         handle.set(sizes=[40])  # type: ignore[union-attr]
     return ax
 
@@ -79,25 +132,34 @@ def plot_gain(run: Run, x: str | None = None, ax: Axes | None = None) -> Axes:
     state, ax = start(run, ax)
     (along,), candidates = _choose(state, {"x": x}), Candidates.of(state)
     rows, forbidden = _slice(state, [along])
-    alpha = candidates.entropy_search(state.overhead)(candidates.grid(rows)[:, None]).detach()
+    overhead = overhead_for(state.history, Progress(state.overhead, math.inf, 0, math.inf))
+    alpha = candidates.entropy_search(overhead)(candidates.grid(rows)[:, None]).detach()
     rate = alpha.view(len(rows), -1).cpu().numpy()
     rate[forbidden] = np.nan
     # Cells that are even on the log scale.
     sizes = np.log2(candidates.fractions.cpu().numpy())
     edges = 2 ** np.concatenate([sizes[:1] - 0.5, (sizes[1:] + sizes[:-1]) / 2, [0.5]])
-    places = along.numbers
-    between = np.concatenate([places[:1], (places[1:] + places[:-1]) / 2, places[-1:]])
-    mesh = ax.pcolormesh(between, edges, rate.T, vmin=0)
-    ax.figure.colorbar(mesh, ax=ax, label="information gain, nats per second")
+    mesh = ax.pcolormesh(along.edges, edges, rate.T, vmin=0)
+    bar = ax.figure.colorbar(mesh, ax=ax, label="what a trial would tell (nats per second)")
+    bar.ax.yaxis.set(major_formatter="{x:.2g}", major_locator=MaxNLocator(5))
     along.label(ax, "x")
     show_fractions(ax, "y")
     return ax
 
 
+def varying(state: RunState) -> dict[str, int]:
+    """The position of each of the incumbent's parameters that is not a constant."""
+    numbers = state.history.records[state.ranking[0]].numbers
+    active = (
+        (i, p) for i, p in enumerate(state.history.space.parameters) if not math.isnan(numbers[i])
+    )
+    return {p.label: i for i, p in active if p.lower < p.upper}
+
+
 def _choose(state: RunState, given: dict[str, str | None]) -> list[_Along]:
     """The parameters that were named, and for those that were not, the first that vary."""
-    parameters, config = state.history.space.parameters, state.best_config or {}
-    free = {p.name: i for i, p in enumerate(parameters) if p.name in config and p.lower < p.upper}
+    free, labels = varying(state), {p.name: p.label for p in state.history.space.parameters}
+    given = {argument: name and labels.get(name, name) for argument, name in given.items()}
     for argument, name in given.items():
         if name is not None and name not in free:
             raise ValueError(f"{argument} must be one of the incumbent's {[*free]}, not {name!r}.")

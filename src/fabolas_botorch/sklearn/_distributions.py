@@ -1,13 +1,17 @@
 """`param_distributions` as a ConfigSpace space, and a configuration as `set_params` takes it."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from ConfigSpace import Categorical, ConfigurationSpace, Constant, EqualsCondition, Float, Integer
 
-TAIL = 1e-3  # of an unbounded distribution, left out at each open end
+from fabolas_botorch.tuning.space._entries import quantile_range, values_of
+from fabolas_botorch.tuning.space._parameter import Alias
+
 DRAWS = 256  # values that stand in for a distribution that cannot be searched as a range
 BRANCH = "branch"  # which of a list of dicts; every other name says in brackets what it holds
 
@@ -38,6 +42,7 @@ class Distributions:
                 key = f"{branch}:{name}" if several else name
                 parameter, decode = _encode(key, name, values, random)
                 self._decoders[parameter.name] = name, decode
+                parameter.meta = {Alias: Alias(key, decode)}
                 self.space.add(parameter)
                 if several:
                     self.space.add(EqualsCondition(parameter, self.space[BRANCH], branch))
@@ -49,12 +54,16 @@ class Distributions:
 
 def _encode(key: str, name: str, values: Any, random: np.random.RandomState) -> tuple[Any, Decoder]:
     if hasattr(values, "ppf") and hasattr(values, "pdf"):
-        low, high = np.where(np.isfinite(values.support()), (0.0, 1.0), (TAIL, 1 - TAIL))
-        # A support that is open at 0, as for `expon` or `uniform`, is rarely meant to include it.
-        low = TAIL if values.ppf(low) == 0 else low
-        return Float(f"{key} (quantile)", (low, high)), lambda q: float(values.ppf(q))
+        return Float(f"{key} (quantile)", quantile_range(values)), partial(_quantile, values)
+    if isinstance(values, tuple) and len(values) == 2 and all(map(_is_number, values)):
+        warnings.warn(
+            f"param_distributions[{name!r}] is read as the two values {values}, as scikit-learn "
+            "reads it, and not as a range, as `minimize` does. For a range, give a SciPy "
+            "distribution such as loguniform. For the two values, give a list.",
+            stacklevel=4,
+        )
     if hasattr(values, "ppf"):
-        values = np.unique(values.ppf(np.linspace(TAIL, 1 - TAIL, 16 * DRAWS))).astype(int).tolist()
+        values = values_of(values, 16 * DRAWS)
     elif hasattr(values, "rvs"):
         values = [values.rvs(random_state=random) for _ in range(DRAWS)]
     if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray) or not len(values):
@@ -70,3 +79,11 @@ def _encode(key: str, name: str, values: Any, random: np.random.RandomState) -> 
     if ordered:
         return Integer(key, (0, len(choices) - 1)), choices.__getitem__
     return Categorical(key, list(range(len(choices)))), choices.__getitem__
+
+
+def _quantile(distribution: Any, share: float) -> float:
+    return float(distribution.ppf(share))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)

@@ -1,18 +1,20 @@
 """Cross-validation on subsets of the training folds. The validation folds stay whole."""
 
+import inspect
 import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
+from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv, cross_validate
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.parallel import Parallel, delayed
 
 from fabolas_botorch._subsample import subsample
+from fabolas_botorch.sklearn._routing import is_routing, route
 
 FEWEST_ROWS = 64
 ROWS_PER_CLASS = 8
@@ -23,16 +25,18 @@ class Folds:
     """The splits are made once, so every trial is scored on the same rows."""
 
     def __init__(self, search: Any, X: Any, y: Any, params: dict[str, Any], seed: int) -> None:
-        self.search, self.X, self.y, self.params, self.seed = search, X, y, dict(params), seed
+        self.search, self.X, self.y, self.seed = search, X, y, seed
+        self.params = route(search, params)
         classifier = is_classifier(search.estimator)
         cv = check_cv(search.cv, y, classifier=classifier)
-        splits = cv.split(X, y, self.params.pop("groups", None))
+        splits = cv.split(X, y, **self.params.split)
         self.splits = [(_indices(train), _indices(test)) for train, test in splits]
         if not self.splits:
             raise ValueError("cv yields no splits. Was it an iterator that is used up?")
         self.rows = min(len(train) for train, _ in self.splits)
         self.labels = None
-        if classifier and y is not None and type_of_target(y) in ("binary", "multiclass"):
+        dense = y is not None and not issparse(y)
+        if classifier and dense and type_of_target(y) in ("binary", "multiclass"):
             self.labels = np.asarray(y).ravel()
 
     def smallest_fraction(self, rows: int | None) -> float:
@@ -52,27 +56,39 @@ class Folds:
         """What `cross_validate` returns. It is called fold by fold, to give each its weights."""
         search = self.search
         estimator = clone(search.estimator).set_params(**clone(params, safe=False))
+        # Then one metric's error spares the others, but an error of `fit` arrives as text.
+        lenient = isinstance(search.scorer_, dict) and search.error_score != "raise"
         folds = Parallel(n_jobs=search.n_jobs, pre_dispatch=search.pre_dispatch)(
-            delayed(cross_validate)(
+            delayed(_cross_validate)(
                 estimator,
                 self.X,
                 self.y,
                 cv=[split],
                 scoring=self._scoring(*split),
-                params=self.params,
+                params=self.params.cross_validate,
                 return_train_score=search.return_train_score,
-                error_score="raise",
+                error_score=np.nan if lenient else "raise",
             )
             for split in splits
         )
         return {key: np.concatenate([fold[key] for fold in folds]) for key in folds[0]}
 
     def _scoring(self, train: np.ndarray, test: np.ndarray) -> Any:
-        weights = self.params.get("sample_weight")
-        if weights is None or get_config()["enable_metadata_routing"]:
+        weights = self.params.cross_validate.get("sample_weight")
+        if weights is None or is_routing():
             return self.search.scoring
-        weights = np.asarray(weights)
-        return partial(_weighted, self.search.scorer_, [weights[test], weights[train]])
+
+        def weighted(scorer: Callable[..., Any]) -> Callable[..., Any]:
+            return partial(_weighted, scorer, [np.asarray(weights)[rows] for rows in (test, train)])
+
+        if isinstance(scorers := self.search.scorer_, dict):
+            return {name: weighted(scorer) for name, scorer in scorers.items()}
+        return weighted(scorers)
+
+
+def _cross_validate(*arguments: Any, **options: Any) -> dict[str, np.ndarray]:
+    """Without its check of the arguments' types, which refuses the sparse y that searches take."""
+    return inspect.unwrap(cross_validate)(*arguments, **options)
 
 
 def _weighted(scorer: Callable[..., Any], weights: list[np.ndarray], *arguments: Any) -> Any:

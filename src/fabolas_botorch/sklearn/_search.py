@@ -9,19 +9,38 @@ import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fabolas_botorch._checks import check_count
 from fabolas_botorch.sklearn._distributions import Distributions
 from fabolas_botorch.sklearn._folds import Folds
+from fabolas_botorch.sklearn._routing import is_routing, router_of
 from fabolas_botorch.sklearn._trials import Abort, Trials
 from fabolas_botorch.tuning._minimize import minimize
 from fabolas_botorch.tuning._result import Result, state_of
+from fabolas_botorch.tuning._tuner import Tuner
 from fabolas_botorch.tuning.strategies._auto import Auto
+from fabolas_botorch.tuning.strategies._candidates import Candidates
 
 RESERVE = 0.7  # of the budget, at most, is kept for the full data: `best_score_` needs that run
-FALLBACKS = 3  # configurations to try on the full data after the search, if none has a score there
+FALLBACKS = 20  # configurations to try on the full data after the search, until one works
+
+
+class _Scorers(dict):
+    """By name, as in scikit-learn. Calling it gives all the scores."""
+
+    def __call__(self, *arguments: Any, **params: Any) -> dict[str, float]:
+        return {name: scorer(*arguments, **params) for name, scorer in self.items()}
+
+
+def _scorers(estimator: Any, scoring: Any) -> Any:
+    scorer = check_scoring(estimator, scoring)
+    if not isinstance(scoring, list | tuple | set | dict):
+        return scorer
+    named = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
+    return _Scorers({name: check_scoring(estimator, each) for name, each in named.items()})
 
 
 def _delegate(name: str) -> Any:
@@ -98,7 +117,7 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
             raise ValueError("estimator requires y to be passed, but the target y is None.")
         X, y = indexable(X, y)
         random = check_random_state(self.random_state)
-        self.scorer_ = check_scoring(self.estimator, self.scoring)
+        self.scorer_ = _scorers(self.estimator, self.scoring)
         folds = Folds(self, X, y, params, seed=random.randint(2**31))
         trials = Trials(self, Distributions(self.param_distributions, random), folds)
         try:
@@ -107,7 +126,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
             raise abort.__cause__ or abort from None
         trials.warn_of_failures()
         self.cv_results_ = results = trials.table()
-        self.n_splits_, self.multimetric_ = len(folds.splits), trials.metric != "score"
+        self.n_splits_ = len(folds.splits)
+        self.multimetric_ = isinstance(self.scorer_, dict) or trials.metrics != ["score"]
         if callable(self.refit):
             self.best_index_ = self.refit(results)
         else:
@@ -117,7 +137,7 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         if self.refit:
             best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
             start = time.perf_counter()
-            self.best_estimator_ = best.fit(X, *([] if y is None else [y]), **folds.params)
+            self.best_estimator_ = best.fit(X, *([] if y is None else [y]), **folds.params.refit)
             self.refit_time_ = time.perf_counter() - start
         return self
 
@@ -125,8 +145,15 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         """The score of `best_estimator_`, by `scoring`."""
         self._check_refit("score")
         check_is_fitted(self)
-        score = self.scorer_(self.best_estimator_, X, y, **params)
-        return score[self.refit] if self.multimetric_ else score
+        if is_routing():
+            params = process_routing(self, "score", **params).scorer.score
+        metric = self.refit if isinstance(self.refit, str) else "score"
+        scorer = self.scorer_[metric] if isinstance(self.scorer_, dict) else self.scorer_
+        score = scorer(self.best_estimator_, X, y, **params)
+        return score[metric] if isinstance(score, dict) else score
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        return router_of(self)
 
     predict = _delegate("predict")
     predict_proba = _delegate("predict_proba")
@@ -169,10 +196,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
             )
         except ValueError as error:  # with no result, the estimator's own error says more
             raise (trials.errors[-1] if trials.errors else error) from None
-        run = state_of(result)
-        for id in run.ranking[:FALLBACKS]:
-            if not trials.measured():
-                trials.objective(run.history.trial(id).config, 1.0)
+        if not trials.measured():
+            _measure_the_best(result, trials)
         if not trials.measured():
             cause = trials.errors[-1] if trials.errors else None
             raise ValueError("The best parameters on subsets fail on the full data.") from cause
@@ -190,3 +215,19 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
     def _check_refit(self, name: str) -> None:
         if not self.refit:
             raise AttributeError(f"{name} needs `best_estimator_`, but refit is False.")
+
+
+def _measure_the_best(result: Result, trials: Trials) -> None:
+    """Each failure moves the incumbent further from the region that fails."""
+    run = state_of(result)
+    tuner = Tuner(trials.distributions.space, min_fraction=float(run.fractions[0]), seed=run.seed)
+    tuner.add(result.trials)
+    tried: list[dict[str, Any]] = []
+    while len(tried) < FALLBACKS and not trials.measured():
+        run = state_of(tuner.result)
+        row = Candidates.of(run).best_row if run.models else run.history.rows[run.ranking]
+        if (best := run.history.space.config(run.history.numbers_of(row[0]))) in tried:
+            return
+        tried.append(best)
+        tuner.enqueue(best, 1.0)
+        tuner.tell(tuner.ask(), *trials.objective(best, 1.0))

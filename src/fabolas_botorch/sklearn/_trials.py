@@ -12,6 +12,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from fabolas_botorch.sklearn._distributions import Distributions
 from fabolas_botorch.sklearn._folds import Folds
+from fabolas_botorch.tuning._outcome import detached
 from fabolas_botorch.tuning.space._space import Config
 
 
@@ -33,7 +34,13 @@ class Trials:
         self.search, self.distributions, self.folds = search, distributions, folds
         self.evaluations: list[Evaluation] = []
         self.errors: list[Exception] = []
-        self.metric = "score"
+        self.metrics = ["score"]
+
+    @property
+    def metric(self) -> str:
+        """The one that is optimised."""
+        refit = self.search.refit
+        return refit if isinstance(refit, str) and self.metrics != ["score"] else "score"
 
     def objective(self, config: Config, fraction: float) -> tuple[float, float]:
         """The loss is 1 − score: an error rate for accuracy, and harmless for other scores."""
@@ -44,10 +51,10 @@ class Trials:
         except Exception as error:
             if self.search.error_score == "raise":
                 raise Abort from error
-            self.errors.append(error)
-        if scores and "test_score" not in scores:
-            self.metric = self.search.refit
-            if f"test_{self.metric}" not in scores:
+            self.errors.append(detached(error))
+        if scores:
+            self.metrics = [key.removeprefix("test_") for key in scores if key.startswith("test_")]
+            if self.metric not in self.metrics:
                 message = "With several metrics in scoring, refit must name the one to optimise."
                 raise Abort from ValueError(message)
         done = Evaluation(params, fraction, len(splits[0][0]), time.perf_counter() - start, scores)
@@ -83,8 +90,9 @@ class Trials:
                 column.data[i], column.mask[i] = value, False
         for key in next(e.scores for e in evaluations if e.scores):
             timing = key.endswith("_time") and not key.startswith(("test_", "train_"))
-            missing = [math.nan if timing else self.search.error_score] * folds
-            values = np.array([e.scores.get(key, missing) for e in evaluations], dtype=float)
+            values = np.array([e.scores.get(key, [math.nan] * folds) for e in evaluations], float)
+            if not timing and self.search.error_score != "raise":
+                values[np.isnan(values)] = self.search.error_score
             table[f"mean_{key}"], table[f"std_{key}"] = values.mean(1), values.std(1)
             if not timing:
                 table |= {f"split{k}_{key}": values[:, k] for k in range(folds)}

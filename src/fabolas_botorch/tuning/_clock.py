@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 
 class Clock:
@@ -20,6 +21,9 @@ class Clock:
         """For trials that run side by side."""
         start = now() - self._counted
         self._wall = lambda: now() - start
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_counted": self.spent, "_wall": None}
 
     @property
     def on_the_wall(self) -> bool:

@@ -1,19 +1,23 @@
 """The loop, run for you."""
 
-import os
 import warnings
+from collections.abc import Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import closing
+from typing import Any
 
 import torch
 
 from fabolas_botorch._checks import check_count
+from fabolas_botorch.tuning._arguments import check_function
 from fabolas_botorch.tuning._outcome import Objective
 from fabolas_botorch.tuning._progress_bar import ProgressBar
 from fabolas_botorch.tuning._result import Result
-from fabolas_botorch.tuning._tuner import Tuner
+from fabolas_botorch.tuning._tuner import Callback, Tuner, ledger_of
 from fabolas_botorch.tuning._workers import Outcomes, one_by_one, side_by_side
 from fabolas_botorch.tuning.fitting._factory import MakeModel
+from fabolas_botorch.tuning.records._history import Direction
+from fabolas_botorch.tuning.records._store import Location
 from fabolas_botorch.tuning.space._space import SpaceLike
 from fabolas_botorch.tuning.strategies._base import Strategy
 from fabolas_botorch.tuning.strategies._custom import MakeAcquisition
@@ -29,9 +33,13 @@ def minimize(
     min_fraction: float = 1 / 64,
     budget: float | None = None,
     max_trials: int | None = None,
+    tolerance: float | None = None,
+    direction: Direction = "minimize",
+    initial: Sequence[Mapping[str, Any]] | None = None,
+    callbacks: Sequence[Callback] | None = None,
     seed: int | None = None,
     strategy: str | Strategy = "auto",
-    storage: str | os.PathLike[str] | None = None,
+    storage: Location | None = None,
     device: str | torch.device | None = None,
     overhead: float | None = None,
     model: MakeModel | None = None,
@@ -42,26 +50,25 @@ def minimize(
 ) -> Result:
     """Find the configuration with the lowest loss on the full data. Ctrl-C ends the run early.
 
+    The arguments not listed here are those of `Tuner`.
+
     Args:
-        objective: Trains `config` on a `fraction` of the data, and returns the validation loss, or
-            `(loss, seconds)`. An exception, NaN or infinity is a failed trial.
-        budget, max_trials: As for `Tuner`; one of the two is needed. With an executor, the budget
-            is wall-clock time.
+        objective: Trains `config` on a `fraction` of the data. It returns the validation loss,
+            `(loss, seconds)`, or a dict with "loss", perhaps "cost", and attributes to keep.
+            An exception, NaN or infinity is a failed trial.
+        budget, max_trials, tolerance: One of them is needed. With an executor, the budget is
+            wall-clock time.
         executor: Runs the trials. It is left open.
         workers: How many trials to keep running on the executor.
         progress: Whether to show a progress bar.
-        space, min_fraction, seed, strategy, storage, device, overhead, model, acquisition: As for
-            `Tuner`.
 
     Raises:
-        The objective's own error, if no trial gives a result.
+        The objective's own error, if no trial gives a result. Any error that ends a run has the
+        run so far as its attribute `result`.
     """
-    if not callable(objective):
-        raise TypeError(
-            f"objective must be a function of (config, fraction), not {type(objective)}."
-        )
-    if budget is None and max_trials is None:
-        raise ValueError("minimize needs a budget in seconds, or max_trials.")
+    check_function("objective", objective, "config", "fraction")
+    if budget is None and max_trials is None and tolerance is None:
+        raise ValueError("minimize needs a budget in seconds, max_trials or a tolerance.")
     if executor is not None:
         check_count("workers, the executor's number of workers,", workers)
     elif workers not in (None, 1):
@@ -71,6 +78,10 @@ def minimize(
         min_fraction=min_fraction,
         budget=budget,
         max_trials=max_trials,
+        tolerance=tolerance,
+        direction=direction,
+        initial=initial,
+        callbacks=callbacks,
         seed=seed,
         strategy=strategy,
         storage=storage,
@@ -83,20 +94,31 @@ def minimize(
         outcomes = one_by_one(tuner, objective)
     else:
         outcomes = side_by_side(tuner, objective, executor, workers or 1)
-    with tuner, closing(outcomes), ProgressBar(tuner, budget, max_trials, progress) as bar:
-        try:
+    try:
+        with closing(outcomes), ProgressBar(tuner, budget, max_trials, progress) as bar:
             _tell_all(tuner, outcomes, bar)
-        except (KeyboardInterrupt, BrokenExecutor) as cause:
-            if isinstance(cause, BrokenExecutor) and tuner.best_config is None:
-                raise
-            warnings.warn(f"Stopped early by {cause!r}. All results are kept.", stacklevel=2)
-        return tuner.result
+    except BaseException as error:
+        broken = isinstance(error, BrokenExecutor) and tuner.best_config is not None
+        if not (broken or isinstance(error, KeyboardInterrupt)):
+            vars(error).setdefault("result", tuner.result)
+            raise
+        warnings.warn(f"Stopped early by {error!r}. All results are kept.", stacklevel=2)
+    finally:
+        ledger_of(tuner).close(orderly=False)  # a trial that is still running may be hanging
+    return tuner.result
+
+
+def maximize(objective: Objective, space: SpaceLike, **options: Any) -> Result:
+    """As `minimize`, for a score. Every "loss" in the result is then that score."""
+    return minimize(objective, space, direction="maximize", **options)
 
 
 def _tell_all(tuner: Tuner, outcomes: Outcomes, bar: ProgressBar) -> None:
     fractions, error = [], None  # of the failures before any result
     for trial, outcome in outcomes:
-        tuner.tell(trial, outcome.loss, outcome.cost, reason=outcome.reason)
+        if outcome.error and outcome.malformed and tuner.best_config is None:
+            raise outcome.error
+        tuner.tell(trial, outcome.loss, outcome.cost, reason=outcome.reason, attrs=outcome.attrs)
         bar.show()
         if tuner.best_config is None:
             fractions.append(trial.fraction)
@@ -109,3 +131,5 @@ def _tell_all(tuner: Tuner, outcomes: Outcomes, bar: ProgressBar) -> None:
             f"All {len(fractions)} trials failed, at fractions up to {max(fractions):g}."
         )
         raise error
+    if tuner.best_config is None:
+        warnings.warn("The run ended before any trial had a result.", stacklevel=3)

@@ -1,18 +1,28 @@
 """Running the user's objective once. This part runs in the worker."""
 
+import contextvars
 import math
 import pickle
 import time
 import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from fabolas_botorch._checks import as_number, check_seconds
-from fabolas_botorch.tuning.records._history import Trial
+from fabolas_botorch.tuning.records._history import Trial, as_attrs
 from fabolas_botorch.tuning.space._space import Config
 
-Objective = Callable[[Config, float], float | tuple[float, float]]
+Objective = Callable[[Config, float], float | tuple[float, float] | Mapping[str, Any]]
+
+_current: contextvars.ContextVar[Trial] = contextvars.ContextVar("trial")
+
+
+def current_trial() -> Trial:
+    """The trial that the calling objective is running, in a thread, in a process or on Dask."""
+    if (trial := _current.get(None)) is None:
+        raise RuntimeError("current_trial() only works in an objective that `minimize` has called.")
+    return trial
 
 
 @dataclass
@@ -20,33 +30,55 @@ class Outcome:
     loss: float
     cost: float
     error: BaseException | None = None
+    attrs: dict[str, Any] = field(default_factory=dict)
+    malformed: bool = False  # the objective returned, but not a result
 
     @classmethod
     def of(cls, objective: Objective, trial: Trial) -> Self:
         """It takes the whole trial because Dask merges calls whose arguments are equal."""
-        start = time.perf_counter()
+        start, token, returned = time.perf_counter(), _current.set(trial), False
         try:
-            returned = objective(trial.config, trial.fraction)
-            paired = isinstance(returned, tuple | list) and len(returned) == 2
-            loss, cost = returned if paired else (returned, time.perf_counter() - start)  # type: ignore[misc]
-            cost = as_number("The objective's cost", cost)
-            check_seconds("The objective's cost", cost)
-            return cls(as_number("The objective's loss", loss), cost)
+            result, returned = objective(trial.config, trial.fraction), True
+            return cls._read(result, time.perf_counter() - start)
         except Exception as error:
-            return cls(math.nan, time.perf_counter() - start, error)
+            return cls(math.nan, time.perf_counter() - start, detached(error), malformed=returned)
+        finally:
+            _current.reset(token)
+
+    @classmethod
+    def _read(cls, result: Any, seconds: float) -> Self:
+        if isinstance(result, Mapping):
+            attrs = dict(result)
+            key = "loss" if "loss" in attrs else "score"
+            if key not in attrs:
+                raise ValueError(f'The objective\'s dict needs a "loss", but has {list(attrs)}.')
+            loss, cost = attrs.pop(key), attrs.pop("cost", None)
+        else:
+            paired = isinstance(result, tuple | list) and len(result) == 2
+            (loss, cost), attrs = result if paired else (result, None), {}
+        cost = seconds if cost is None else as_number("The objective's cost", cost)
+        check_seconds("The objective's cost", cost)
+        return cls(as_number("The objective's loss", loss), cost, attrs=as_attrs(attrs))
 
     @property
     def reason(self) -> str | None:
         return None if self.error is None else f"{type(self.error).__name__}: {self.error}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """An error loses its traceback between processes, and may not survive the trip at all."""
-        error = self.error
-        if error is not None:
-            where = "".join(traceback.format_exception(error))
-            try:
-                error = pickle.loads(pickle.dumps(error))
-            except Exception:  # which would otherwise break a whole process pool
-                error = RuntimeError(self.reason)
-            error.add_note(f"In the worker:\n{where}")
-        return type(self), (self.loss, self.cost, error)
+        """An error that does not survive the trip would break a whole process pool."""
+        try:
+            error = pickle.loads(pickle.dumps(self.error))
+        except Exception:
+            error = RuntimeError(self.reason)
+            error.__notes__ = getattr(self.error, "__notes__", [])
+        return type(self), (self.loss, self.cost, error, self.attrs, self.malformed)
+
+
+def detached(error: Exception) -> Exception:
+    """With its traceback as text. The frames would keep a failed trial's model in memory."""
+    error.__notes__ = [n for n in getattr(error, "__notes__", []) if not n.startswith("Traceback")]
+    error.add_note("".join(traceback.format_exception(error)).rstrip())
+    error.__traceback__ = error.__cause__ = error.__context__ = None
+    if isinstance(error, AttributeError):
+        error.obj = None
+    return error

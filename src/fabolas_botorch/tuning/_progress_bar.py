@@ -13,8 +13,8 @@ class ProgressBar(tqdm):
 
     def __init__(self, tuner: Tuner, budget: float | None, trials: int | None, shown: bool) -> None:
         self.tuner, self.in_seconds = tuner, budget is not None
-        form = "{percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} {unit}{postfix}"
-        unit = "s" if self.in_seconds else "trials"
+        share = "{percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f}" if budget or trials else "{n:.0f}"
+        unit, form = "s" if self.in_seconds else "trials", share + " {unit}{postfix}"
         super().__init__(total=budget or trials, unit=unit, bar_format=form, disable=not shown)
         self.show()
 
@@ -23,12 +23,15 @@ class ProgressBar(tqdm):
             return
         result = self.tuner.result
         run = state_of(result)
-        told = [r for r in run.history.records if r.status != "pending"]
+        history = run.history
+        told = [r for r in history.records if r.status != "pending"]
         notes = [f"{len(told)} trials"] if self.in_seconds else []
         if failed := sum(r.status == "failed" for r in told):
             notes.append(f"{failed} failed")
         if run.models is not None:
-            notes.append(f"predicted loss {run.predicted_loss:.4g}")
+            notes.append(f"predicted {history.quantity} {run.predicted_loss:.4g}")
+        if len(full := history.loss[history.done & (history.fraction == 1)]):
+            notes.append(f"best measured {history.sign * full.min():.4g}")
         count = result.elapsed if self.in_seconds else sum(r.purpose != "added" for r in told)
-        self.n = min(count, self.total)
+        self.n = min(count, self.total or count)
         self.set_postfix_str(", ".join(notes))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +14,11 @@ from fabolas_botorch._checks import check_fraction
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.tuning._run import RunState
 from fabolas_botorch.tuning._summary import as_html, as_text, summarise
+from fabolas_botorch.tuning.answers._importances import importances
+from fabolas_botorch.tuning.answers._regret import regret
 from fabolas_botorch.tuning.fitting._fitted import FittedModels
-from fabolas_botorch.tuning.records._frames import row_of, to_frame
+from fabolas_botorch.tuning.records._frames import to_frame
+from fabolas_botorch.tuning.space._reading import row_of
 from fabolas_botorch.tuning.space._space import Config
 
 
@@ -61,7 +64,7 @@ class Result:
         if best is None:
             return None
         runs = (history.keys == history.keys[best]) & history.done & (history.fraction == 1)
-        return float(history.loss[runs].mean()) if runs.any() else None
+        return history.sign * float(history.loss[runs].mean()) if runs.any() else None
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -70,7 +73,7 @@ class Result:
 
     @property
     def model(self) -> Model:
-        """The fitted model of the loss, which `predict` reads. Its inputs come from `encode`."""
+        """The fitted model of the loss, or of the negated score. Its inputs are from `encode`."""
         return self._models().loss
 
     @property
@@ -87,8 +90,20 @@ class Result:
     def predict(self, config: Mapping[str, Any], fraction: float = 1.0) -> Prediction:
         """The loss of any configuration at any size, and the seconds that training would take."""
         X, models = self.encode(config, fraction), self._models()
-        loss, lower, upper = models.loss_band(X)[:, 0].tolist()
+        loss, lower, upper = replace(self._run, models=models).band(X)[:, 0].tolist()
         return Prediction(loss, lower, upper, float(models.seconds(X)))
+
+    @property
+    def regret(self) -> float:
+        """The model is 90% sure that nothing in the space beats `best_config` by more than this.
+
+        It is infinite until ten configurations have a result.
+        """
+        return regret(self._run.snapshot())
+
+    def importances(self) -> pd.Series:
+        """Each parameter's share in how the predicted full-data loss varies over the space."""
+        return importances(replace(self._run, models=self._models()))
 
     def _models(self) -> FittedModels:
         """Read anew, since the user may have edited them."""

@@ -4,7 +4,7 @@ import copy
 import enum
 import math
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
@@ -21,6 +21,7 @@ class Stream(enum.IntEnum):
     FIT = 1
     SEARCH = 2
     UNTRIED = 3
+    ANSWERS = 4
 
 
 @dataclass
@@ -40,6 +41,18 @@ class RunState:
     @property
     def best_config(self) -> Config | None:
         return self.history.trial(self.ranking[0]).config if self.ranking else None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a reader of the store needs, beside the space and the trials."""
+        smallest = float(self.fractions[0])
+        return {"direction": self.history.direction, "min_fraction": smallest, "seed": self.seed}
+
+    def band(self, X: Tensor) -> Tensor:
+        """The median at X and the ends of its 90% interval, in the user's direction: `3 x C`."""
+        assert self.models is not None
+        band = self.models.loss_band(X)
+        return band if self.history.sign > 0 else -band[[0, 2, 1]]
 
     def random(self, stream: Stream) -> Random:
         """Its seed depends on the run's state alone, so that reading the run never moves it."""

@@ -12,10 +12,11 @@ from fabolas_botorch.tuning._run import RunState, Stream
 from fabolas_botorch.tuning._threads import one_thread
 from fabolas_botorch.tuning.fitting._factory import ModelFactory
 from fabolas_botorch.tuning.fitting._ranking import rank_by_measurement, rank_by_model
+from fabolas_botorch.tuning.strategies._auto import overhead_for
 from fabolas_botorch.tuning.strategies._base import Progress, Strategy
 from fabolas_botorch.tuning.strategies._candidates import Candidates
-from fabolas_botorch.tuning.strategies._moves import Proposal, cheapest
-from fabolas_botorch.tuning.strategies._without_model import from_design, untried
+from fabolas_botorch.tuning.strategies._moves import Proposal, cheapest, highest
+from fabolas_botorch.tuning.strategies._without_model import from_design, smallest_new_size, untried
 
 # Any other error is a mistake, in the user's model or in ours, and has to be seen.
 NUMERICAL_ERRORS = (
@@ -57,15 +58,31 @@ def propose(
         return proposal or untried(run)
     with _falling_back("trying a random configuration"):
         candidates = Candidates.of(run, seconds_left)
-        if proposal and candidates.has_time_for(proposal.row, proposal.fraction):
+        if proposal and _fits(candidates, proposal):
             return proposal
         if proposal := strategy.choose(candidates, progress) or cheapest(candidates):
             return proposal
         # What is left is rare in the space, expected to fail, or too dear.
         proposal = untried(run)
-        fits = proposal and candidates.has_time_for(proposal.row, proposal.fraction)
-        return proposal if fits else None
+        return proposal if proposal and _fits(candidates, proposal) else None
     return untried(run)
+
+
+@torch.inference_mode()
+@one_thread()
+def size_for(
+    run: RunState, numbers: tuple[float, ...], seconds_left: float, progress: Progress
+) -> float:
+    """The size at which a given configuration tells most per second."""
+    history = run.history
+    row = history.space.rows(history.space.tensor([numbers]))
+    if run.models is not None:
+        with _falling_back("taking the smallest size"):
+            candidates = Candidates.of(run, seconds_left)
+            alpha = candidates.entropy_search(overhead_for(history, progress))
+            if proposal := highest(candidates, row, candidates.values(alpha, row), "enqueued"):
+                return proposal.fraction
+    return smallest_new_size(run, row)
 
 
 @torch.inference_mode()
@@ -74,6 +91,13 @@ def pending_seconds(run: RunState) -> float:
     if run.models is None or not run.history.pending.any():
         return 0.0
     return float(run.models.seconds(run.history.points(run.history.pending)).sum())
+
+
+def _fits(candidates: Candidates, proposal: Proposal) -> bool:
+    """While all costs are of cold trials they may be mostly start-up, so one more trial is run."""
+    history = candidates.history
+    unproven = bool((history.cold | history.failed).all())
+    return unproven or candidates.has_time_for(proposal.row, proposal.fraction)
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from fabolas_botorch.tuning._run import RunState
+from fabolas_botorch.tuning.answers._advice import advice
 
 if TYPE_CHECKING:
     from fabolas_botorch.tuning._result import Prediction, Result
@@ -13,34 +14,43 @@ if TYPE_CHECKING:
 LONGEST_REASON = 160  # characters
 DIGITS = 4, 12  # the fewest and the most that a prediction is shown with
 
+Lines = list[tuple[str, str]]
 
-def summarise(result: "Result", run: RunState) -> dict[str, str]:
-    history, config = run.history, run.best_config
+
+def summarise(result: "Result", run: RunState) -> Lines:
+    history, config, loss = run.history, run.best_config, run.history.quantity
     counts = {"failed": int(history.failed.sum()), "pending": int(history.pending.sum())}
     counts["on the full data"] = int((history.done & (history.fraction == 1)).sum())
     detail = "".join(f", {count} {what}" for what, count in counts.items() if count)
-    lines = {"trials": f"{len(history)} in {result.elapsed:,.1f} s{detail}"}
+    lines = [("trials", f"{len(history)} in {result.elapsed:,.1f} s{detail}")]
     if reasons := [r.reason or "" for r in history.records if r.status == "failed"]:
-        lines["last failure"] = textwrap.shorten(reasons[-1], LONGEST_REASON)
+        lines.append(("last failure", textwrap.shorten(reasons[-1], LONGEST_REASON)))
     if config is None:
-        return lines | {"best config": "none yet"}
-    shown = {k: f"{v:.4g}" if isinstance(v, float) else repr(v) for k, v in config.items()}
-    lines["best config"] = ", ".join(f"{name}={value}" for name, value in shown.items())
+        return [*lines, ("best config", "none yet")]
+    pairs = zip(history.space.parameters, history.records[run.ranking[0]].numbers, strict=True)
+    shown = (f"{p.label}={as_shown(p.shown(n))}" for p, n in pairs if not math.isnan(n))
+    lines.append(("best config", ", ".join(shown)))
     if run.models is not None:
-        lines["predicted loss"] = _describe(result.predict(config))
+        lines.append((f"predicted {loss}", _describe(result.predict(config))))
     measured = "not measured" if result.measured_loss is None else f"{result.measured_loss:.6g}"
-    return lines | {"measured loss": f"{measured} on the full data"}
+    lines.append((f"measured {loss}", f"{measured} on the full data"))
+    return lines + [("advice", text) for text in advice(run)]
 
 
-def as_text(lines: dict[str, str]) -> str:
-    return "\n".join(f"{name + ':':<16}{text}" for name, text in lines.items())
+def as_shown(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else repr(value)
 
 
-def as_html(lines: dict[str, str]) -> str:
+def as_text(lines: Lines) -> str:
+    width = max(16, *(len(name) + 2 for name, _ in lines))
+    return "\n".join(f"{name + ':':<{width}}{text}" for name, text in lines)
+
+
+def as_html(lines: Lines) -> str:
     left = 'style="text-align: left"'
     rows = (
         f"<tr><th {left}>{name}</th><td {left}>{html.escape(text)}</td></tr>"
-        for name, text in lines.items()
+        for name, text in lines
     )
     return f"<table>{''.join(rows)}</table>"
 

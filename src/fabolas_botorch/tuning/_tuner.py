@@ -3,13 +3,11 @@
 import contextlib
 import copy
 import math
-import os
 import secrets
 import threading
 import time
 import warnings
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -20,35 +18,42 @@ from torch import Tensor
 
 from fabolas_botorch._checks import as_number, check_count, check_fraction, check_seconds
 from fabolas_botorch.models._cost import FabolasCostModel
+from fabolas_botorch.tuning import _arguments
 from fabolas_botorch.tuning._clock import Clock
 from fabolas_botorch.tuning._result import Prediction, Result
 from fabolas_botorch.tuning._run import RunState, ladder
-from fabolas_botorch.tuning._steps import pending_seconds, propose, refit
+from fabolas_botorch.tuning._steps import pending_seconds, propose, refit, size_for
+from fabolas_botorch.tuning.answers._regret import regret
 from fabolas_botorch.tuning.fitting._factory import MakeModel, ModelFactory, checked
 from fabolas_botorch.tuning.records._frames import from_frame
-from fabolas_botorch.tuning.records._history import MAX_TRIALS, History, Record, Trial
-from fabolas_botorch.tuning.records._store import Store
+from fabolas_botorch.tuning.records._history import MAX_TRIALS, Direction, History, Record, Trial
+from fabolas_botorch.tuning.records._ledger import Ledger, Request
+from fabolas_botorch.tuning.records._store import Location, Store
+from fabolas_botorch.tuning.records._studies import as_frame
+from fabolas_botorch.tuning.space._reading import read_config
 from fabolas_botorch.tuning.space._space import Config, Space, SpaceLike
-from fabolas_botorch.tuning.strategies import STRATEGIES
 from fabolas_botorch.tuning.strategies._base import Progress, Strategy
 from fabolas_botorch.tuning.strategies._custom import Custom, MakeAcquisition
-from fabolas_botorch.tuning.strategies._moves import Proposal
 
-MAX_ATTEMPTS = 3  # a trial that was running at this many crashes is taken to cause them
+Callback = Callable[["Tuner", Trial], object]
 
 
 class TuningFinished(Exception):
-    """Raised by `Tuner.ask` when the budget, the trials or the space are used up."""
+    """Raised by `Tuner.ask` when the run has been stopped, or has met one of its limits."""
 
 
 class Tuner:
     """Finds the configuration with the lowest full-data loss, mostly from trials on subsets.
 
     Args:
-        space: A `ConfigurationSpace`, or a dict that its constructor takes.
+        space: A `ConfigurationSpace`, or a dict of bounds, choices and distributions.
         min_fraction: The smallest share of the training data to try.
         budget: Seconds: the trials' costs plus the tuner's own time.
         max_trials: The most trials to hand out. Those from `add` count towards neither limit.
+        tolerance: Ends the run once `Result.regret` is below it.
+        direction: "maximize" if the losses are really scores, of which more is better.
+        initial: Configurations to try first, such as a library's defaults.
+        callbacks: Each is called as `callback(tuner, trial)` after each result.
         seed: With a given `overhead` and reported costs, repeats a sequential run exactly.
         strategy: "auto", "paper", or "paper-short" for the paper's 10-trial initial design.
         storage: A SQLite file that keeps the run. If it exists, the run in it is resumed.
@@ -67,47 +72,52 @@ class Tuner:
         min_fraction: float = 1 / 64,
         budget: float | None = None,
         max_trials: int | None = None,
+        tolerance: float | None = None,
+        direction: Direction = "minimize",
+        initial: Sequence[Mapping[str, Any]] | None = None,
+        callbacks: Sequence[Callback] | None = None,
         seed: int | None = None,
         strategy: str | Strategy = "auto",
-        storage: str | os.PathLike[str] | None = None,
+        storage: Location | None = None,
         device: str | torch.device | None = None,
         overhead: float | None = None,
         model: MakeModel | None = None,
         acquisition: MakeAcquisition | None = None,
     ) -> None:
-        check_fraction("min_fraction", min_fraction)
-        if budget is not None:
-            check_seconds("budget", budget, positive=True)
-        if overhead is not None:
-            check_seconds("overhead", overhead)
-        if max_trials is not None:
-            check_count("max_trials", max_trials, most=MAX_TRIALS)
         seed = secrets.randbits(63) if seed is None else seed
         check_count("seed", seed, least=0)
-        _check_maker("model", model, "train_X, train_loss")
-        _check_maker("acquisition", acquisition, "model, cost_model, bounds, X_pending")
-        chosen = STRATEGIES.get(strategy) if isinstance(strategy, str) else strategy
-        if not isinstance(chosen, Strategy):
-            raise ValueError(f"strategy must be one of {list(STRATEGIES)}, not {strategy!r}.")
+        check_fraction("min_fraction", min_fraction)
+        _arguments.check_limits(budget, max_trials, tolerance, overhead)
+        _arguments.check_direction(direction)
+        _arguments.check_maker("model", model, "train_X, train_loss")
+        _arguments.check_maker("acquisition", acquisition, "model, cost_model, bounds, X_pending")
+        chosen = _arguments.as_strategy(strategy)
         self._strategy = chosen if acquisition is None else Custom(chosen, acquisition)
-        self._space = Space(space, _usable(device))
-        self._history = History(self._space)
+        self._callbacks = _arguments.as_callbacks(callbacks)
+        self._space = Space(space, _arguments.as_device(device))
+        initial = _arguments.as_list("initial", initial, "configurations")
+        first = [read_config(c, self._space, f"initial[{i}]") for i, c in enumerate(initial)]
+
+        self._history = History(self._space, direction)
         fractions = self._space.tensor(ladder(float(min_fraction)))
         self._run = RunState(self._history, fractions, int(seed))
         make_model = chosen.loss_model(fractions) if model is None else checked(model)
         self._factory = ModelFactory(make_model, fractions)
+        settings = self._run.settings | {
+            "strategy": strategy if isinstance(strategy, str) else "auto"
+        }
+        store = None if storage is None else Store(storage, self._space, settings)
+        self._ledger = Ledger(self._history, store)
+        self._clock = Clock(budget, overhead, self._ledger.spent)
         self._max_trials = math.inf if max_trials is None else max_trials
-        self._store = None if storage is None else Store(storage, self._space)
-        stored = self._store.records if self._store else []
-        spent = max((r.elapsed for r in stored if r.status != "pending"), default=0.0)
-        self._clock = Clock(budget, overhead, spent)
+        self._tolerance, self._stopped = tolerance, False
         self._lock = threading.RLock()
         self._asked_at: dict[int, float] = {}
-        self._next: list[Proposal | None] = []  # holds the next proposal, once it is known
-        self._added_before = Counter(_likeness(r) for r in stored if r.purpose == "added")
-        self._orphans = [r.id for r in stored if r.status == "pending"]  # to be handed out again
+        self._cold = True  # until this process has seen a trial end
+        self._next: list[Record | None] = []  # holds the next trial, once it is known
+        self._promised: Record | None = None  # by `finished`, whatever happens before `ask`
         try:
-            self._resume(stored)
+            self._resume(first)
         except BaseException:  # a user's model can raise here
             self.close()
             raise
@@ -115,73 +125,77 @@ class Tuner:
     def ask(self) -> Trial:
         """The next trial to run. Several may be open at once."""
         with self._step():
-            if self._orphans and self._clock.left > 0:
-                record = self._history.records[self._orphans[0]]
-            elif proposal := self._proposal():
-                numbers = tuple(self._space.numbers(proposal.row).tolist())
-                record = Record(len(self._history), numbers, proposal.fraction, proposal.purpose)
-            else:
-                raise TuningFinished("The budget, the trials or the space are used up.")
-            self._commit([replace(record, attempts=record.attempts + 1)])
-            self._asked_at[record.id] = time.perf_counter()
+            if (record := self._next_record() or self._promise()) is None:
+                raise TuningFinished("The run was stopped, or has met one of its limits.")
+            new_request = record.purpose == "enqueued" and record.id == len(self._history)
+            record = replace(record, attempts=record.attempts + 1, running=True, cold=self._cold)
+            self._commit([record], self._ledger.queue[1:] if new_request else None)
+            self._asked_at[record.id], self._promised = time.perf_counter(), None
             return self._history.trial(record.id)
 
     def tell(
-        self, trial: Trial, loss: float, cost: float | None = None, *, reason: str | None = None
+        self,
+        trial: Trial,
+        loss: float,
+        cost: float | None = None,
+        *,
+        reason: str | None = None,
+        attrs: Mapping[str, Any] | None = None,
     ) -> None:
         """Record a trial's result. With `storage`, it is on the disk when this returns.
 
         Args:
             trial: From `ask`.
-            loss: Lower is better. NaN or infinity marks a failure.
+            loss: NaN or infinity marks a failure.
             cost: The seconds that it took. By default, those since it was asked for.
-            reason: Why it failed.
+            reason: Why it failed, or any other note.
+            attrs: Values that JSON can hold. They come back as the columns `attr_NAME`.
         """
         now = time.perf_counter()
         with self._step():
-            record = self._open_record(trial)
-            loss = as_number("loss", loss)
-            cost = (
-                now - self._asked_at.get(trial.id, now) if cost is None else as_number("cost", cost)
-            )
+            record = self._history.open_record(trial)
+            waited = now - self._asked_at.get(trial.id, now)
+            cost = waited if cost is None else as_number("cost", cost)
             check_seconds("cost", cost)
-            record = replace(
-                record, status="done", loss=loss, cost=cost, elapsed=self._clock.charge(cost)
-            )
-            if not math.isfinite(loss):
-                reason = f"the loss was {loss}" if reason is None else str(reason)
-                record = replace(record, status="failed", loss=math.nan, reason=reason)
-            self._commit([record])
+            record = record.told(as_number("loss", loss), cost, reason, attrs)
+            self._commit([record := replace(record, elapsed=self._clock.charge(cost))])
             self._clock.end_step(cost)
             self._asked_at.pop(trial.id, None)
+            self._cold = False
             self._refit(record)
+        for callback in self._callbacks:
+            callback(self, trial)
 
-    def add(self, frame: pd.DataFrame) -> None:
-        """Take earlier results, in the columns of `trials`: all of them, or with an error, none.
-
-        Pending rows are skipped, and so are rows that a resumed run was given before.
-        """
+    def enqueue(self, config: Mapping[str, Any], fraction: float | None = None) -> None:
+        """Have `ask` give this configuration next. Without a `fraction`, the tuner chooses one."""
+        if fraction is not None:
+            check_fraction("fraction", fraction)
+        request = Request.of(read_config(config, self._space), fraction, self._space)
         with self._lock:
-            records: list[Record] = []
-            known = self._added_before.copy()
-            for record in from_frame(frame, self._space):
-                known[_likeness(record)] -= 1
-                if known[_likeness(record)] < 0:
-                    records.append(replace(record, id=len(self._history) + len(records)))
-            if len(self._history) + len(records) > MAX_TRIALS:
-                raise ValueError(
-                    f"frame has too many rows: a run holds at most {MAX_TRIALS:,} trials."
-                )
-            if records:
-                self._commit(records)
-                self._refit(records[-1])
-            self._added_before = Counter({row: n for row, n in known.items() if n > 0})
+            self._commit([], [*self._ledger.queue, request])
+
+    def add(self, frame: Any) -> None:
+        """Take earlier results: all of them, or with an error, none.
+
+        Args:
+            frame: A DataFrame in the columns of `trials`, or an Optuna study or its data frame.
+                Unfinished rows are skipped, and so are rows that a resumed run was given before.
+        """
+        frame = as_frame(frame, self._space, self._history.direction)
+        with self._lock:
+            if added := self._ledger.add(from_frame(frame, self._space, len(self._history))):
+                self._refit(added[-1])
+
+    def stop(self) -> None:
+        """Hand out no more trials. Those that are running can still be told."""
+        self._stopped = True
 
     @property
     def finished(self) -> bool:
-        """Whether `ask` has nothing more to give."""
+        """Whether `ask` has nothing more to give. If not, the next `ask` gives a trial."""
         with self._step():
-            return not (self._orphans and self._clock.left > 0) and self._proposal() is None
+            self._promised = self._next_record()
+            return self._promised is None
 
     @property
     def best_config(self) -> Config | None:
@@ -219,14 +233,25 @@ class Tuner:
 
     def close(self) -> None:
         """Release the `storage` file. The results stay readable."""
-        if self._store:
-            self._store.close()
+        self._ledger.close(orderly=True)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: type | None, *exception: object) -> None:
+        self._ledger.close(orderly=kind is None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        ledger = copy.copy(self._ledger)
+        if ledger.store:
+            warnings.warn("A copy of a Tuner does not write to its storage.", stacklevel=2)
+            ledger.store = None
+        waited = {id: time.perf_counter() - then for id, then in self._asked_at.items()}
+        return vars(self) | {"_ledger": ledger, "_lock": None, "_asked_at": waited}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        asked_at = {id: time.perf_counter() - ago for id, ago in state["_asked_at"].items()}
+        vars(self).update(state, _lock=threading.RLock(), _asked_at=asked_at)
 
     @contextlib.contextmanager
     def _step(self) -> Iterator[None]:
@@ -239,26 +264,42 @@ class Tuner:
             self._run.models = copy.copy(self._run.models)
             return self.result
 
-    def _proposal(self) -> Proposal | None:
-        history, clock = self._history, self._clock
-        trials = sum(r.purpose != "added" for r in history.records)
-        if clock.left <= 0 or trials >= self._max_trials or len(history) >= MAX_TRIALS:
+    def _next_record(self) -> Record | None:
+        if self._stopped or self._clock.left <= 0:
             return None
         if not self._next:
-            promised = 0.0 if clock.on_the_wall else pending_seconds(self._run)
-            progress = Progress(clock.overhead, clock.budget, trials, self._max_trials)
-            self._next = [propose(self._run, self._strategy, clock.left - promised, progress)]
+            self._next = [self._ledger.orphan or self._new_record()]
         return self._next[0]
 
-    def _commit(self, records: Sequence[Record]) -> None:
-        """The disk first: if that fails, nothing has changed, and the call can be made again."""
-        if self._store:
-            self._store.save(records)
-        self._history.put(records)
-        self._orphans = [id for id in self._orphans if all(id != r.id for r in records)]
+    def _promise(self) -> Record | None:
+        """Trials may have been told or added since it was made."""
+        if self._promised is None:
+            return None
+        return self._ledger.orphan or replace(self._promised, id=len(self._history))
+
+    def _new_record(self) -> Record | None:
+        history, clock, run = self._history, self._clock, self._run
+        trials = sum(r.purpose != "added" for r in history.records)
+        if trials >= self._max_trials or len(history) >= MAX_TRIALS:
+            return None
+        promised = 0.0 if clock.on_the_wall else pending_seconds(run)
+        progress = Progress(clock.overhead, clock.budget, trials, self._max_trials)
+        for request in self._ledger.queue[:1]:
+            numbers = request.numbers(self._space)
+            fraction = request.fraction or size_for(run, numbers, clock.left - promised, progress)
+            return Record(len(history), numbers, fraction, "enqueued")
+        if self._tolerance is not None and regret(run) < self._tolerance:
+            return None
+        if proposal := propose(run, self._strategy, clock.left - promised, progress):
+            return Record(len(history), history.numbers_of(proposal.row), *proposal[1:])
+        return None
+
+    def _commit(self, records: Sequence[Record], queue: list[Request] | None = None) -> None:
+        self._ledger.commit(records, queue)
         self._next = []
 
     def _refit(self, latest: Record) -> None:
+        self._next = []
         try:
             refit(self._run, self._factory)
         except KeyboardInterrupt:
@@ -267,13 +308,9 @@ class Tuner:
         best, predicted = self._run.incumbent, self._run.predicted_loss
         self._commit([replace(latest, incumbent=best, incumbent_predicted_loss=predicted)])
 
-    def _resume(self, stored: Sequence[Record]) -> None:
-        self._history.put(stored)
-        reason = f"the process died {MAX_ATTEMPTS} times while it ran"
-        for record in stored:
-            if record.status == "pending" and record.attempts >= MAX_ATTEMPTS:
-                failed = replace(record, status="failed", cost=0.0, reason=reason)
-                self._commit([replace(failed, elapsed=self._clock.spent)])
+    def _resume(self, initial: list[tuple[float, ...]]) -> None:
+        self._ledger.recover()
+        self._ledger.request_once(initial)
         if self._history.failed.any() and not self._history.done.any():
             warnings.warn(
                 "Every trial in storage failed, and the search will avoid their like. If the "
@@ -282,39 +319,12 @@ class Tuner:
             )
         refit(self._run, self._factory)
 
-    def _open_record(self, trial: Trial) -> Record:
-        if not isinstance(trial, Trial):
-            raise TypeError(f"trial must be a Trial from ask(), not {type(trial)}.")
-        records = self._history.records
-        if not 0 <= trial.id < len(records) or records[trial.id].fraction != trial.fraction:
-            raise ValueError(f"trial {trial.id} was not handed out by this tuner.")
-        if records[trial.id].status != "pending":
-            raise ValueError(f"trial {trial.id} was already told.")
-        return records[trial.id]
-
 
 def clock_of(tuner: Tuner) -> Clock:
     """For the package's own front ends."""
     return tuner._clock
 
 
-def _check_maker(name: str, make: Any, arguments: str) -> None:
-    if make is not None and (not callable(make) or isinstance(make, torch.nn.Module)):
-        raise TypeError(
-            f"{name} must be a function of ({arguments}) that builds a new one at each step, "
-            f"not {type(make)}."
-        )
-
-
-def _likeness(record: Record) -> str:
-    """Equal for one result before and after a trip through CSV."""
-    return " ".join(
-        f"{x:.10g}" for x in (*record.numbers, record.fraction, record.loss, record.cost)
-    )
-
-
-def _usable(device: str | torch.device | None) -> torch.device:
-    try:
-        return torch.zeros((), dtype=torch.float64, device=device or "cpu").device
-    except (RuntimeError, AssertionError, TypeError) as error:  # all of which torch raises here
-        raise ValueError(f"device {device!r} cannot be used: {error}") from None
+def ledger_of(tuner: Tuner) -> Ledger:
+    """Likewise."""
+    return tuner._ledger

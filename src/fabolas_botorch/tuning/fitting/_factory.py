@@ -1,6 +1,7 @@
 """Building and fitting the models after each result."""
 
 from collections.abc import Callable
+from functools import partial
 
 from botorch.models.gpytorch import GPyTorchModel
 from botorch.models.model import Model
@@ -9,13 +10,14 @@ from torch import Tensor
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._recommend import columns_of
 from fabolas_botorch.kernels._bases import CostBasis, epsilon_for
-from fabolas_botorch.models._breakdowns import allow_breakdowns
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._loss import FabolasModel
 from fabolas_botorch.models._members import has_one_data_set, training_outcomes
 from fabolas_botorch.tuning.fitting._fitted import FittedModels
+from fabolas_botorch.tuning.fitting._outgrown import Outgrown
 from fabolas_botorch.tuning.fitting._sampling import Allowance, WarmSampler
 from fabolas_botorch.tuning.fitting._selection import by_importance, in_turn, largest_blind_size
+from fabolas_botorch.tuning.fitting._start_up import running_costs
 from fabolas_botorch.tuning.records._history import History
 
 MakeModel = Callable[[Tensor, Tensor], Model]
@@ -49,38 +51,39 @@ class ModelFactory:
 
         ids = important[: FOR_COST.conditioned_on]
         cost = FabolasCostModel(
-            history.points(ids), history.cost[ids, None], basis=self.cost_basis, residual=True
+            history.points(ids),
+            running_costs(history)[ids, None],
+            basis=self.cost_basis,
+            residual=True,
         )
         self.for_cost.fit(cost, len(done), random)
 
+        ids = in_turn(failed.flip(0), important)[: FOR_SUCCESS.conditioned_on]
+        outgrown, ids = Outgrown.split(history, ids) if len(failed) else (None, ids)
         success = None
-        if len(failed):
-            ids = in_turn(failed.flip(0), important)[: FOR_SUCCESS.conditioned_on]
-            signs = 2 * history.done[ids, None].double() - 1
-            success = FabolasModel(
-                history.points(ids), signs, basis=self.success_basis, residual=True
-            )
-            allow_breakdowns(success, history.points(ids), history.space.columns, -signs[:, 0], 1)
+        if history.failed[ids].any():
+            X, signs = history.points(ids), 2 * history.done[ids, None].double() - 1
+            success = FabolasModel(X, signs, basis=self.success_basis, residual=True)
             self.for_success.fit(success, len(done) + len(failed), random)
-        return FittedModels(loss, cost, success, loss_ids, blind_size)
+        return FittedModels(loss, cost, success, outgrown, loss_ids, blind_size)
 
 
 def checked(make_model: MakeModel) -> MakeModel:
     """A user's function, refused if the tuner would misread its models."""
+    return partial(_make_checked, make_model)
 
-    def make(train_X: Tensor, train_loss: Tensor) -> Model:
-        model = make_model(train_X.clone(), train_loss.clone())
-        if not isinstance(model, GPyTorchModel) or not hasattr(model, "train_targets"):
-            raise TypeError(f"model must return an exact BoTorch GP, not {type(model)}.")
-        columns_of(model, -1, train_X.shape[-1])
-        if not has_one_data_set(model) or not _same(training_outcomes(model), train_loss[:, 0]):
-            raise ValueError(
-                "model must return a GP of train_loss as it is given, where lower is better. "
-                "To model it on another scale, give the GP an outcome_transform."
-            )
-        return model
 
-    return make
+def _make_checked(make_model: MakeModel, train_X: Tensor, train_loss: Tensor) -> Model:
+    model = make_model(train_X.clone(), train_loss.clone())
+    if not isinstance(model, GPyTorchModel) or not hasattr(model, "train_targets"):
+        raise TypeError(f"model must return an exact BoTorch GP, not {type(model)}.")
+    columns_of(model, -1, train_X.shape[-1])
+    if not has_one_data_set(model) or not _same(training_outcomes(model), train_loss[:, 0]):
+        raise ValueError(
+            "model must return a GP of train_loss as it is given, where lower is better. "
+            "To model it on another scale, give the GP an outcome_transform."
+        )
+    return model
 
 
 def _same(outcomes: Tensor, losses: Tensor) -> bool:

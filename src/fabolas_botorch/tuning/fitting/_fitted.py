@@ -14,6 +14,7 @@ from fabolas_botorch._random import sobol_normal
 from fabolas_botorch.models._beliefs import belief_of
 from fabolas_botorch.models._cost import FabolasCostModel, expected_seconds, log_cost_belief
 from fabolas_botorch.models._frontier import FrontierWarp
+from fabolas_botorch.tuning.fitting._outgrown import Outgrown
 
 TAIL = 0.05  # on each side of an interval
 Z = NormalDist().inv_cdf(1 - TAIL)
@@ -27,6 +28,7 @@ class FittedModels:
     loss: Model
     cost: FabolasCostModel
     success: Model | None  # of +1 for a result and −1 for a failure, once there is a failure
+    outgrown: Outgrown | None  # the failures that it is not given
     trial_ids: Tensor  # of the loss model's observations
     blind_size: Tensor  # subsets up to this tell no configurations apart
 
@@ -51,10 +53,11 @@ class FittedModels:
 
     def chance(self, X: Tensor) -> Tensor:
         """The probability that a trial gives a result."""
+        fits = torch.ones_like(X[:, 0]) if self.outgrown is None else self.outgrown.chance(X)
         if self.success is None:
-            return torch.ones_like(X[:, 0])
+            return fits
         at = self._success_belief.marginals(X)
-        return torch.special.ndtr(at.mean / (at.variance + at.noise).sqrt()).mean(0)
+        return fits * torch.special.ndtr(at.mean / (at.variance + at.noise).sqrt()).mean(0)
 
     @cached_property
     def _log_cost(self) -> Belief:

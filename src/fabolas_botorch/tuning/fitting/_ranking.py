@@ -7,6 +7,8 @@ from fabolas_botorch.acquisition._recommend import full_data_merits
 from fabolas_botorch.tuning.fitting._fitted import FittedModels
 from fabolas_botorch.tuning.records._history import History
 
+SAFE = 0.9  # the chance of working on the full data that it takes to replace one known to
+
 
 def rank_by_model(history: History, models: FittedModels) -> tuple[list[int], float]:
     """Trial ids, and the predicted loss of the first.
@@ -19,8 +21,11 @@ def rank_by_model(history: History, models: FittedModels) -> tuple[list[int], fl
     )
     worked = history.largest_tried(history.rows[ids], history.done)
     failed_on_more = history.largest_tried(history.rows[ids], history.failed) > worked
-    order = _order_by(history.fraction[ids] < worked, failed_on_more, -merits)
-    return ids[order].tolist(), float(predicted[order[0]])
+    chance = models.chance(history.space.points(history.rows[ids], 1.0))
+    # Until something has worked on the full data, it may be that nothing can.
+    doubtful = (chance < SAFE) & (worked < 1) & (worked == 1).any()
+    order = _order_by(history.fraction[ids] < worked, failed_on_more, doubtful, -merits)
+    return ids[order].tolist(), history.sign * float(predicted[order[0]])
 
 
 def rank_by_measurement(history: History) -> list[int]:

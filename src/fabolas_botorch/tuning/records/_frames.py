@@ -1,19 +1,18 @@
-"""Trials as a DataFrame, and back, also after a trip through CSV."""
+"""Trials as a DataFrame, and back."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from fabolas_botorch._checks import check_fraction, check_seconds
-from fabolas_botorch.tuning.records._history import Record
-from fabolas_botorch.tuning.space._parameter import Parameter, plain
+from fabolas_botorch.tuning.records._history import Record, as_attrs, as_reason
+from fabolas_botorch.tuning.space._reading import BadRow, read_columns
 from fabolas_botorch.tuning.space._space import Space
 
-PREFIX = "param_"
+PARAM, ATTR = "param_", "attr_"
 COLUMNS = {
     "fraction": float,
     "loss": float,
@@ -25,131 +24,113 @@ COLUMNS = {
     "incumbent": "Int64",
     "incumbent_predicted_loss": float,
 }
-READ_AS_BLANK = {"", "none", "null", "nan", "na", "n/a", "<na>"}  # by `read_csv`
-ROUNDING = 1e-9  # `read_csv` does not keep a float's last digits
+MEASURED = "fraction", "loss", "cost"
+# Ours and Optuna's. A pruned trial's value is not its result.
+STATUSES = {"done": "done", "complete": "done", "failed": "failed", "fail": "failed"}
+UNFINISHED = "pending", "running", "waiting", "pruned"
 
 
 def to_frame(records: Sequence[Record], space: Space) -> pd.DataFrame:
-    configs = [space.config(record.numbers) for record in records]
     columns = {}
-    for p in space.parameters:
-        values = [config.get(p.name, math.nan) for config in configs]
-        columns[PREFIX + p.name] = pd.Series(values, dtype=object if p.choices else None)
+    for i, p in enumerate(space.parameters):
+        numbers = [record.numbers[i] for record in records]
+        for name, read in {p.label: p.shown, p.name: p.value}.items():
+            values = [number if math.isnan(number) else read(number) for number in numbers]
+            columns[PARAM + name] = pd.Series(values, dtype=object if p.choices else None)
     for name, dtype in COLUMNS.items():
         columns[name] = pd.Series([getattr(record, name) for record in records], dtype=dtype)
+    for name in dict.fromkeys(name for record in records for name in record.attrs):
+        columns[ATTR + name] = pd.Series([record.attrs.get(name, math.nan) for record in records])
     return pd.DataFrame(columns).rename_axis("id")
 
 
-def from_frame(frame: pd.DataFrame, space: Space) -> list[Record]:
-    """The finished rows, as records that still need their ids."""
-    if not isinstance(frame, pd.DataFrame):
-        raise TypeError(f"frame must be a pandas DataFrame, not {type(frame)}.")
+def from_frame(frame: pd.DataFrame, space: Space, first_id: int) -> list[Record]:
+    """The finished rows."""
+    frame = _with_our_headers(frame, space)
+    for column in {"status", "state"} & set(frame):
+        frame = frame[~_lower(frame[column]).isin(UNFINISHED).to_numpy()]
+    labels, frame = frame.index, frame.reset_index(drop=True)
+    given = {p.name: frame[PARAM + p.name] for p in space.parameters if PARAM + p.name in frame}
+    rest = frame.drop(columns=[PARAM + name for name in given])
+    try:
+        pairs = zip(
+            read_columns(given, len(frame), space).tolist(), rest.to_dict("records"), strict=True
+        )
+        return [_record(i, first_id, tuple(numbers), row) for i, (numbers, row) in enumerate(pairs)]
+    except BadRow as error:
+        label = labels.tolist()[error.position]
+        raise ValueError(f"Row {label!r} of frame: {error} Nothing was added.") from None
+
+
+def _with_our_headers(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
+    """Spreadsheets change a header's case, and pad it."""
+    ours = [*(PARAM + p.name for p in space.parameters), *COLUMNS, "state"]
+    absent = {name.casefold(): name for name in ours if name not in frame}
+    loose = {c: str(c).strip("\ufeff ").casefold() for c in frame if c not in ours}
+    frame = frame.rename(columns={c: absent[key] for c, key in loose.items() if key in absent})
+    if twice := sorted(set(frame.columns[frame.columns.duplicated()]) & set(ours)):
+        raise ValueError(f"frame has the columns {twice} more than once.")
     always = [p.name for p in space.parameters if not space.source.parent_conditions_of[p.name]]
-    needed = [*(PREFIX + name for name in always), "fraction", "loss", "cost"]
-    if missing := [name for name in needed if name not in frame]:
+    if missing := [c for c in (*(PARAM + name for name in always), *MEASURED) if c not in frame]:
+        joined = (sep for sep in ";\t|," if any(f"{sep}loss" in key for key in loose.values()))
+        if sep := next(joined, None):
+            raise ValueError(
+                f"frame was read with the wrong separator: use read_csv(..., sep={sep!r})."
+            )
         raise ValueError(f"frame lacks the columns {missing}.")
-    records = []
-    for label, row in zip(frame.index, frame.to_dict("records"), strict=True):
-        try:
-            if _or_default(row.get("status"), "done") != "pending":
-                records.append(_record(row, space))
-        except ValueError as error:
-            raise ValueError(f"Row {label!r} of frame: {error} Nothing was added.") from None
-    return records
+    return frame
 
 
-def row_of(config: Any, space: Space) -> Tensor:
-    """A configuration that a user asks about, as one row."""
-    if not isinstance(config, Mapping):
-        raise TypeError(f"config must be a dict, not {type(config)}.")
-    if unknown := sorted(set(config) - set(space.source)):
-        raise ValueError(f"config has parameters that the space lacks: {unknown}.")
+def _record(position: int, first_id: int, numbers: tuple[float, ...], row: dict) -> Record:
     try:
-        return space.rows(space.tensor([read_config(config, space)]))
+        fraction, loss, cost = (_float(name, row[name]) for name in MEASURED)
+        stated = _given(row.get("status"), _given(row.get("state"), "done"))
+        if (status := STATUSES.get(str(stated).strip().lower())) is None and "status" in row:
+            raise ValueError(f'status must be "done", "failed" or "pending", not {stated!r}.')
+        reason = _given(row.get("reason"), None)
+        if failed := status == "failed" or not math.isfinite(loss):
+            reason, loss, cost = reason or f"the loss was {loss}", math.nan, _given(cost, 0.0)
+        check_fraction("fraction", fraction)
+        check_seconds("cost", cost)
+        attrs = {
+            name.removeprefix(ATTR): value
+            for name, value in row.items()
+            if str(name).startswith(ATTR) and _given(value, None) is not None
+        }
+        return Record(
+            first_id + position,
+            numbers,
+            fraction,
+            "added",
+            "failed" if failed else "done",
+            loss,
+            cost,
+            as_reason(reason),
+            elapsed=0.0,
+            attrs=as_attrs(attrs, otherwise=str),
+        )
     except ValueError as error:
-        raise ValueError(f"config is not in the space: {error}") from None
+        raise BadRow(position, str(error)) from None
 
 
-def read_config(config: Mapping[str, Any], space: Space) -> tuple[float, ...]:
-    """A configuration's numbers. Values of inactive parameters are ignored."""
-    numbers, errors = [], {}
-    for i, p in enumerate(space.parameters):
-        try:
-            numbers.append(_number(p, config.get(p.name, math.nan)))
-        except ValueError as error:  # which only counts if the parameter turns out to be active
-            numbers.append(p.lower)
-            errors[i] = error
-    allowed = True
-    if space.constrained:
-        (numbers,), (allowed,) = (a.tolist() for a in space.constrain(np.array([numbers], float)))
-    for i, found in errors.items():
-        if not math.isnan(numbers[i]):
-            raise found
-    if not allowed:
-        raise ValueError(f"the space forbids {space.config(numbers)}.")
-    return tuple(numbers)
+def likeness(record: Record) -> bytes:
+    """Equal for one result before and after a trip through CSV."""
+    numbers = np.array([*record.numbers, record.fraction, record.loss, record.cost])
+    digits, exponents = np.frexp(np.where(np.isnan(numbers), np.inf, numbers))
+    return np.ldexp(digits.round(10), exponents).tobytes()
 
 
-def _record(row: dict[Any, Any], space: Space) -> Record:
-    config = {p.name: row.get(PREFIX + p.name, math.nan) for p in space.parameters}
-    fraction, loss, cost = (_float(name, row[name]) for name in ("fraction", "loss", "cost"))
-    status = _or_default(row.get("status"), "done")
-    if status not in ("done", "failed"):
-        raise ValueError(f'status must be "done", "failed" or "pending", not {status!r}.')
-    failed = status == "failed" or not math.isfinite(loss)
-    if failed and math.isnan(cost):
-        cost = 0.0
-    check_fraction("fraction", fraction)
-    check_seconds("cost", cost)
-    reason = str(_or_default(row.get("reason"), f"the loss was {loss}")) if failed else None
-    outcome = ("failed", math.nan) if failed else ("done", loss)
-    return Record(-1, read_config(config, space), fraction, "added", *outcome, cost, reason, 0.0)  # type: ignore[arg-type]
-
-
-def _number(p: Parameter, value: Any) -> float:
-    if p.choices is not None:
-        return _index(p, plain(value))
-    number = _float(p.name, value)
-    slack = ROUNDING * max(abs(number), abs(p.lower))
-    if math.isnan(number):
-        raise ValueError(f"{p.name} is active, but has no value.")
-    if math.isinf(number) or not p.lower - slack <= number <= p.upper + slack:
-        raise ValueError(f"{p.name} must be from {p.lower} to {p.upper}, not {value!r}.")
-    if p.whole and not number.is_integer():
-        raise ValueError(f"{p.name} must be an integer, not {value!r}.")
-    return min(max(number, p.lower), p.upper)
-
-
-def _index(p: Parameter, value: Any) -> int:
-    """The choice that is this value, or else the only one that CSV could have turned into it."""
-    choices = list(enumerate(p.choices or ()))
-    same = [i for i, c in choices if c is value or (type(c) is type(value) and c == value)]
-    alike = same[:1] or [i for i, c in choices if _as_read(c) == _as_read(value)]
-    if not alike and pd.isna(value) is True:
-        raise ValueError(f"{p.name} is active, but has no value.")
-    if len(alike) != 1:
-        raise ValueError(f"{p.name} must be one of {list(p.choices or ())}, not {value!r}.")
-    return alike[0]
-
-
-def _as_read(value: Any) -> str:
-    text = str(value)
-    if text.lower() in READ_AS_BLANK:
-        return ""
-    if text.lower() in ("true", "false"):
-        return text.lower()
-    try:
-        return f"{float(text):.12g}"
-    except ValueError:
-        return text
+def _lower(column: pd.Series) -> pd.Series:
+    return column.astype(str).str.strip().str.lower()
 
 
 def _float(name: str, value: Any) -> float:
     try:
-        return float(_or_default(value, math.nan))
+        return float(_given(value, math.nan))
     except (TypeError, ValueError):
-        raise ValueError(f"{name} must be a number, not {value!r}.") from None
+        hint = ' For a decimal comma, use read_csv(..., decimal=",").' * ("," in str(value))
+        raise ValueError(f"{name} must be a number, not {value!r}.{hint}") from None
 
 
-def _or_default(value: Any, default: Any) -> Any:
+def _given(value: Any, default: Any) -> Any:
     return default if pd.isna(value) is True else value

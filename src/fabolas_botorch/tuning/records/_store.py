@@ -1,178 +1,182 @@
-"""Trials in a SQLite file. docs/parallel.md describes the format."""
+"""Trials in a SQLite file, with one writer and any number of readers.
+
+Each write has a connection of its own. Between writes the file is complete by itself, and holds no
+lock that copying it or forking could disturb.
+"""
 
 import contextlib
-import dataclasses
 import json
-import math
 import os
-import re
+import secrets
 import sqlite3
+import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from fabolas_botorch.tuning.records import _format
+from fabolas_botorch.tuning.records._format import FORMAT_VERSION, Run, StorageError
 from fabolas_botorch.tuning.records._history import Record
-from fabolas_botorch.tuning.space._parameter import plain
+from fabolas_botorch.tuning.space._description import describe, difference, rebuild, unconfirmed
 from fabolas_botorch.tuning.space._space import Space
 
-APPLICATION_ID = 0x46424C53  # "FBLS"
-FORMAT_VERSION = 1
-TRIALS = """CREATE TABLE trials (
-    id INTEGER PRIMARY KEY, numbers TEXT NOT NULL, fraction REAL NOT NULL, purpose TEXT NOT NULL,
-    status TEXT NOT NULL, loss REAL, cost REAL, reason TEXT, elapsed REAL, incumbent INTEGER,
-    incumbent_predicted_loss REAL, attempts INTEGER NOT NULL
-)"""
-COLUMNS = [field.name for field in dataclasses.fields(Record)]
-MAY_BE_NAN = ("loss", "cost", "elapsed", "incumbent_predicted_loss")  # SQLite keeps NaN as NULL
+Location = str | os.PathLike[str]
 
-# By device and inode. A notebook cell that runs again takes its file over from the old tuner.
-_open_here: "weakref.WeakValueDictionary[tuple[int, int], Store]" = weakref.WeakValueDictionary()
+PATIENCE = 5  # seconds, for another program's lock
+CAUSES = {
+    sqlite3.SQLITE_BUSY: "is locked: another process is using it",
+    sqlite3.SQLITE_NOTADB: "is not a store of trials",
+    sqlite3.SQLITE_FULL: "cannot be written: the disk is full",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened: check that it and its folder exist",
+}
 
-
-class StorageError(RuntimeError):
-    """The `storage` file cannot be used. It is left as it was."""
+# A notebook cell that runs again takes its file over from the old tuner.
+_open_here: "weakref.WeakValueDictionary[tuple[int, Path], Store]" = weakref.WeakValueDictionary()
 
 
 class Store:
-    """Holds the file's lock from opening to closing; the system frees it if the process dies."""
+    """The writer. It locks a file beside the store, which the system frees if the process dies.
 
-    def __init__(self, path: str | os.PathLike[str], space: Space) -> None:
-        self.path, self.description = Path(path), _describe(space)
+    In case that lock is lost, each write also checks that the store still holds this one's token.
+    """
+
+    def __init__(self, location: Location, space: Space, settings: dict[str, Any]) -> None:
+        self.path, self.run = path_of(location), Run(describe(space), settings, [])
+        self.records: list[Record] = []
+        self._names = [p.name for p in space.parameters]
+        self._token, self._process = secrets.token_hex(), os.getpid()
         self._closed_because: str | None = None
-        if self.path.exists() and (earlier := _open_here.get(self._identity())):
-            self._check_space(earlier.description)
+        if earlier := _open_here.get((self._process, self.path)):
+            self._check(earlier.run)
             earlier.close("a newer Tuner in this process has taken it over")
-        if self.path.is_file() and self.path.stat().st_size == 1:  # SQLite would overwrite it
-            raise StorageError(f"storage {self.path} is not a store of trials.")
-        with self._explained():
-            self._connection = sqlite3.connect(
-                self.path.absolute(), timeout=1, isolation_level=None, check_same_thread=False
-            )
-            try:
-                self._connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-                self._connection.execute("PRAGMA synchronous = FULL")
-                with self._transaction():
-                    self._create_or_check()
-                    self.records = self._read()
-            except BaseException:
-                self._connection.close()
-                raise
-        _open_here[self._identity()] = self
-        # A connection is part of a cycle, so it would keep the lock until the next collection.
-        weakref.finalize(self, self._connection.close)
+        self._unlock = weakref.finalize(self, _unlock, *_lock(self.path), self._process)
+        try:
+            self._open()
+        except BaseException:
+            self._unlock()
+            raise
+        _open_here[self._process, self.path] = self
 
-    def save(self, records: Sequence[Record]) -> None:
-        """All of them are on the disk when this returns, or none is."""
+    def save(self, records: Sequence[Record], queue: list[Any] | None = None) -> None:
+        """All of it is on the disk when this returns, or none is."""
         if self._closed_because:
             raise StorageError(f"storage {self.path} is closed: {self._closed_because}.")
-        names, marks = ", ".join(COLUMNS), ", ".join(f":{name}" for name in COLUMNS)
-        with self._explained(), self._transaction():
-            statement = f"INSERT OR REPLACE INTO trials ({names}) VALUES ({marks})"
-            self._connection.executemany(statement, map(self._to_row, records))
+        if os.getpid() != self._process:
+            raise StorageError(f"storage {self.path} belongs to the process that forked this one.")
+        with _transaction(self.path, "rw") as connection:
+            if connection.execute("SELECT writer FROM run").fetchone()[0] != self._token:
+                raise StorageError(f"storage {self.path} was replaced, or taken over by another.")
+            _format.write_trials(connection, self._names, records)
+            if queue is not None:
+                connection.execute("UPDATE run SET queue = ?", [json.dumps(queue)])
 
     def close(self, because: str = "the tuner was closed") -> None:
-        if self._closed_because:
+        if self._closed_because or os.getpid() != self._process:
             return
         self._closed_because = because
-        for identity in [key for key, store in _open_here.items() if store is self]:
-            del _open_here[identity]
-        with contextlib.suppress(sqlite3.Error):  # a full disk must not keep the file locked
-            self._connection.execute("UPDATE trials SET attempts = 0 WHERE status = 'pending'")
-        self._connection.close()
+        _open_here.pop((self._process, self.path), None)
+        # Without a log, the file can also be read where no other file can be made beside it.
+        with contextlib.suppress(StorageError), _connected(self.path, "rw", 0) as connection:
+            connection.execute("PRAGMA journal_mode = DELETE")
+        self._unlock()
 
-    def _create_or_check(self) -> None:
-        execute = self._connection.execute
-        application, version = (
-            execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-        )
-        if application == version == 0 and not execute("SELECT 1 FROM sqlite_master").fetchone():
-            execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            execute(TRIALS)
-            execute("CREATE TABLE run (space TEXT NOT NULL)")
-            execute("INSERT INTO run VALUES (?)", [json.dumps(self.description)])
-        elif application != APPLICATION_ID:
-            raise StorageError(f"storage {self.path} is a database, but not a store of trials.")
-        elif version > FORMAT_VERSION:
-            raise StorageError(
-                f"storage {self.path} has the newer format version {version}, and this release "
-                f"reads up to {FORMAT_VERSION}: upgrade fabolas-botorch."
-            )
-        else:
-            self._check_space(json.loads(execute("SELECT space FROM run").fetchone()[0]))
+    def _open(self) -> None:
+        if self.path.is_file() and self.path.stat().st_size == 1:  # SQLite would overwrite it
+            raise StorageError(f"storage {self.path} is not a store of trials.")
+        with _transaction(self.path, "rwc") as connection:
+            if version := _format.version_of(connection, self.path):
+                self._check(stored := _format.read_run(connection))
+                self.run = self.run._replace(queue=stored.queue)
+                self.records = _format.read_trials(connection, self._names, self.path)
+            if version < FORMAT_VERSION:
+                _format.create_tables(connection)
+                _format.write_trials(connection, self._names, self.records)
+            _format.write_run(connection, self.run, self._token)
+        with _connected(self.path, "rw") as connection:
+            connection.execute("PRAGMA journal_mode = WAL")  # so that no reader holds up a write
 
-    def _check_space(self, stored: dict[str, Any]) -> None:
-        ours, theirs = self.description["parameters"], stored["parameters"]
-        differing = sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name))
-        if differing or stored["rules"] != self.description["rules"]:
-            where = ", ".join(differing) or "its conditions or forbidden clauses"
+    def _check(self, stored: Run) -> None:
+        if where := difference(self.run.space, stored.space):
             raise StorageError(
                 f"storage {self.path} belongs to another space, which differs in {where}. "
                 "Use a new file, and bring the earlier results in with `add`."
             )
+        if (was := stored.settings.get("direction", "minimize")) != self.run.settings["direction"]:
+            raise StorageError(f"storage {self.path} belongs to a run whose direction is {was}.")
+        if names := unconfirmed(self.run.space, stored.space):
+            warnings.warn(
+                f"Some choices of {names} print alike, so storage cannot check that they are in "
+                "the order that it was written with. Names as choices would be safe.",
+                stacklevel=2,
+            )
 
-    def _read(self) -> list[Record]:
-        records, names = [], self.description["parameters"]
-        for row in self._connection.execute(f"SELECT {', '.join(COLUMNS)} FROM trials ORDER BY id"):
-            fields = dict(zip(COLUMNS, row, strict=True))
-            fields |= {name: math.nan for name in MAY_BE_NAN if fields[name] is None}
-            numbers = json.loads(fields["numbers"])
-            fields["numbers"] = tuple(numbers.get(name, math.nan) for name in names)
-            records.append(Record(**fields))
-        if records and records[-1].id != len(records) - 1:
-            raise StorageError(f"storage {self.path} is damaged: some of its trials are missing.")
-        return records
 
-    def _to_row(self, record: Record) -> dict[str, Any]:
-        pairs = zip(self.description["parameters"], record.numbers, strict=True)
-        active = {name: number for name, number in pairs if not math.isnan(number)}
-        return vars(record) | {"numbers": json.dumps(active)}
+def read_store(location: Location) -> tuple[Space, dict[str, Any], list[Record]]:
+    """The space, the settings and the trials at one moment. It never writes."""
+    path = path_of(location)
+    with _connected(path, "ro") as connection:
+        connection.execute("BEGIN")
+        if not _format.version_of(connection, path):
+            raise StorageError(f"storage {path} is empty.")
+        run = _format.read_run(connection)
+        space = rebuild(run.space)
+        records = _format.read_trials(connection, [p.name for p in space.parameters], path)
+    return space, run.settings, records
 
-    def _identity(self) -> tuple[int, int]:
-        status = self.path.stat()
-        return status.st_dev, status.st_ino
 
-    @contextlib.contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with self._connection:  # commits, or rolls back
-            self._connection.execute("BEGIN EXCLUSIVE")
-            yield
+def path_of(location: Any) -> Path:
+    if not isinstance(location, str | os.PathLike):
+        raise TypeError(f"storage must be the path of a file, not {type(location)}.")
+    path = os.fspath(location).removeprefix("sqlite:///")
+    if "://" in path or not path:
+        raise ValueError("storage must be the path of a SQLite file, or sqlite:/// and that path.")
+    return Path(path).expanduser().resolve()
 
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+
+def _lock(path: Path) -> tuple[sqlite3.Connection, Path]:
+    """SQLite's locks are portable, and a forked child does not inherit them."""
+    file = Path(f"{path}-lock")
+    with _explained(path):
+        connection = sqlite3.connect(file, timeout=1, isolation_level=None, check_same_thread=False)
         try:
-            yield
-        except sqlite3.Error as error:
-            cause = {
-                sqlite3.SQLITE_BUSY: "is locked: another process is using it",
-                sqlite3.SQLITE_NOTADB: "is not a store of trials",
-                sqlite3.SQLITE_FULL: "cannot be written: the disk is full",
-                sqlite3.SQLITE_CANTOPEN: "cannot be opened: check that its folder exists",
-            }.get(getattr(error, "sqlite_errorcode", 0), "cannot be read or written")
-            raise StorageError(f"storage {self.path} {cause} ({error}).") from error
+            connection.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.Error:
+            connection.close()
+            raise
+    return connection, file
 
 
-def _describe(space: Space) -> dict[str, Any]:
-    """What must match for stored trials to mean the same. ConfigSpace's own JSON may change."""
+def _unlock(connection: sqlite3.Connection, file: Path, process: int) -> None:
+    if os.getpid() == process:
+        connection.close()
+        with contextlib.suppress(OSError):
+            file.unlink()
 
-    def text(value: Any) -> str:
-        if isinstance(value, list | tuple):
-            return f"[{', '.join(map(text, value))}]"
-        return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(plain(value)))
 
-    def rule(r: Any) -> str:
-        if hasattr(r, "components"):
-            return f"{type(r).__name__}({', '.join(sorted(map(rule, r.components)))})"
-        roles = ("child", "parent", "hyperparameter", "left", "right")
-        names = [getattr(r, role).name for role in roles if hasattr(r, role)]
-        values = r.values if hasattr(r, "values") else [getattr(r, "value", None)]
-        return f"{type(r).__name__}({text(names)}, {sorted(map(text, values))})"
+@contextlib.contextmanager
+def _connected(path: Path, mode: str, patience: float = PATIENCE) -> Iterator[sqlite3.Connection]:
+    with _explained(path):
+        uri = f"{path.as_uri()}?mode={mode}"
+        with contextlib.closing(
+            sqlite3.connect(uri, patience, isolation_level=None, uri=True)
+        ) as c:
+            c.row_factory = sqlite3.Row
+            yield c
 
-    return {
-        "parameters": {
-            p.name: [p.lower, p.upper, p.log, p.whole, p.ordered, p.choices and text(p.choices)]
-            for p in space.parameters
-        },
-        "rules": sorted(map(rule, [*space.source.conditions, *space.source.forbidden_clauses])),
-    }
+
+@contextlib.contextmanager
+def _transaction(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
+    with _connected(path, mode) as connection, connection:  # which commits, or rolls back
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("BEGIN IMMEDIATE")
+        yield connection
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        cause = CAUSES.get(getattr(error, "sqlite_errorcode", 0), "cannot be read or written")
+        raise StorageError(f"storage {path} {cause} ({error}).") from error

@@ -1,13 +1,22 @@
 """One ConfigSpace hyperparameter, as a range of numbers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from ConfigSpace import CategoricalHyperparameter, Constant, OrdinalHyperparameter
 from ConfigSpace.hyperparameters import Hyperparameter, IntegerHyperparameter
+
+LARGEST_INTEGER = 2**53
+
+
+class Alias(NamedTuple):
+    """What a parameter stands for, where a front end searches a stand-in such as a quantile."""
+
+    name: str
+    value: Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -21,10 +30,12 @@ class Parameter:
     whole: bool = True
     choices: tuple[Any, ...] | None = None
     ordered: bool = True
+    alias: Alias | None = None
 
     @classmethod
     def of(cls, source: Any) -> Self:
         values: Sequence[Any]
+        alias = (source.meta or {}).get(Alias)
         match source:
             case Constant():
                 values, ordered = [source.value], True
@@ -35,9 +46,14 @@ class Parameter:
             case _:
                 bounds = plain(source.lower), plain(source.upper)
                 whole = isinstance(source, IntegerHyperparameter)
-                return cls(source.name, *bounds, bool(source.log), whole)
+                if whole and max(map(abs, bounds)) >= LARGEST_INTEGER:
+                    raise ValueError(
+                        f"space[{source.name!r}] reaches 2**53, from where integers are not held "
+                        "exactly. Narrow it, or give a list of values."
+                    )
+                return cls(source.name, *bounds, bool(source.log), whole, alias=alias)
         choices = tuple(map(plain, values))
-        return cls(source.name, 0, len(choices) - 1, choices=choices, ordered=ordered)
+        return cls(source.name, 0, len(choices) - 1, choices=choices, ordered=ordered, alias=alias)
 
     @property
     def span(self) -> tuple[float, float]:
@@ -50,8 +66,15 @@ class Parameter:
             return self.choices[round(number)]
         return round(number) if self.whole else float(number)
 
+    @property
+    def label(self) -> str:
+        return self.name if self.alias is None else self.alias.name
+
+    def shown(self, number: float) -> Any:
+        return self.value(number) if self.alias is None else self.alias.value(self.value(number))
+
     def vector(self, source: Hyperparameter, numbers: np.ndarray) -> np.ndarray:
-        """ConfigSpace's own encoding, which its conditions and forbidden clauses read."""
+        """ConfigSpace's own encoding, which its conditions read."""
         if isinstance(source, Constant):
             return np.full_like(numbers, source.to_vector(source.value))
         if self.choices is not None:

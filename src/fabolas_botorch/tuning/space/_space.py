@@ -1,20 +1,19 @@
 """A ConfigSpace space, as tensors."""
 
-import copy
 import math
-from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import torch
 from ConfigSpace import ConfigurationSpace
-from ConfigSpace.hyperparameters import Hyperparameter
 from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._representers import perturb
+from fabolas_botorch.tuning.space._entries import read_space
 from fabolas_botorch.tuning.space._parameter import Parameter
 
 Config = dict[str, Any]
@@ -29,7 +28,7 @@ class Space:
     """Converts between a configuration's forms, and draws rows that can really run."""
 
     def __init__(self, space: SpaceLike, device: torch.device) -> None:
-        self.source, self.device = _configuration_space(space), device
+        (self.source, self.paths), self.device = read_space(space), device
         self.parameters = parameters = [Parameter.of(p) for p in self.source.values()]
         columns = [(i, *column) for i, p in enumerate(parameters) for column in _columns(p)]
         if len(parameters) > MAX_PARAMETERS or len(columns) > MAX_FEATURES:
@@ -51,7 +50,7 @@ class Space:
         self._owner, self._one_hot = owner.long(), one_hot.bool()
         self._salt = 2 * Random(0, device).integers(2**62, len(parameters)) + 1
 
-    def tensor(self, values: Sequence[Any]) -> Tensor:
+    def tensor(self, values: Sequence[Any] | np.ndarray) -> Tensor:
         return torch.tensor(values, dtype=torch.float64, device=self.device)
 
     def numbers(self, rows: Tensor) -> Tensor:
@@ -62,9 +61,26 @@ class Space:
     def rows(self, numbers: Tensor) -> Tensor:
         return (numbers.log().where(self._log, numbers) - self._low) / (self._high - self._low)
 
-    def config(self, numbers: Sequence[float]) -> Config:
+    def values(self, numbers: Iterable[float]) -> Config:
+        """By parameter name, where `config` nests them."""
         pairs = zip(self.parameters, numbers, strict=True)
         return {p.name: p.value(number) for p, number in pairs if not math.isnan(number)}
+
+    def config(self, numbers: Iterable[float]) -> Config:
+        config: Config = {}
+        for name, value in self.values(numbers).items():
+            *above, key = self.paths.get(name, (name,))
+            reduce(lambda inner, step: inner.setdefault(step, {}), above, config)[key] = value
+        return config
+
+    def flat(self, config: Mapping[str, Any], prefix: str = "") -> Config:
+        """From a `config` to its `values`."""
+        values: Config = {}
+        for key, value in config.items():
+            name = f"{prefix}{key}"
+            nested = self.paths and isinstance(value, Mapping) and name not in self.source
+            values |= self.flat(value, f"{name}.") if nested else {name: value}
+        return values
 
     def features(self, rows: Tensor) -> Tensor:
         """An inactive parameter sits at its centre, so it never tells two configurations apart."""
@@ -115,10 +131,13 @@ class Space:
             vectors[i] = p.vector(self.source[p.name], numbers[:, i])
             for condition in self.source.parent_conditions_of[p.name]:
                 vectors[i, ~condition.satisfied_by_vector_array(vectors)] = np.nan
-        allowed = np.ones(len(numbers), dtype=bool)
-        for clause in self.source.forbidden_clauses:
-            allowed &= ~clause.is_forbidden_vector_array(vectors)
-        return np.where(np.isnan(vectors.T), np.nan, numbers), allowed
+        numbers = np.where(np.isnan(vectors.T), np.nan, numbers)
+        if not (clauses := self.source.forbidden_clauses):
+            return numbers, np.ones(len(numbers), dtype=bool)
+        # One by one, since ConfigSpace's test of a whole array inverts one kind of clause.
+        configs = map(self.values, numbers.tolist())
+        allowed = [not any(c.is_forbidden_value(values) for c in clauses) for values in configs]
+        return numbers, np.array(allowed, dtype=bool)
 
 
 def _columns(p: Parameter) -> list[tuple[float, bool]]:
@@ -129,31 +148,3 @@ def _columns(p: Parameter) -> list[tuple[float, bool]]:
         return [(0.5, False)]
     count = int(p.upper) + 1
     return [((index + 0.5) / count, True) for index in range(count)]
-
-
-def _configuration_space(space: SpaceLike) -> ConfigurationSpace:
-    if not isinstance(space, Mapping):
-        raise TypeError(f"space must be a ConfigurationSpace or a dict, not {type(space)}.")
-    if len(space) == 0:
-        raise ValueError("space has no parameters.")
-    if isinstance(space, ConfigurationSpace):
-        return copy.copy(space)
-    for name, entry in space.items():
-        if mistake := _mistake(name, entry):
-            raise ValueError(f"space[{name!r}] {mistake}.")
-    return ConfigurationSpace(space=dict(space))
-
-
-def _mistake(name: str, entry: Any) -> str | None:
-    """Entries of a dict that ConfigSpace would silently read as something else."""
-    if isinstance(entry, Hyperparameter):
-        return None if entry.name == name else f"is a parameter with another name, {entry.name!r}"
-    if isinstance(entry, range | set | np.ndarray) or hasattr(entry, "rvs"):
-        return "would be one constant: give two bounds, a list, or a ConfigSpace parameter"
-    if not isinstance(entry, tuple):
-        return None
-    if len(entry) != 2 or not all(isinstance(b, Real) and math.isfinite(b) for b in entry):
-        return f"is a tuple, so it must be two finite bounds, not {entry}. Put choices in a list"
-    if isinstance(entry[0], Integral) != isinstance(entry[1], Integral):
-        return f"has bounds of mixed type, {entry}: write both as floats, or both as integers"
-    return f"has reversed or equal bounds, {entry}" if entry[0] >= entry[1] else None

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from fabolas_botorch.acquisition._cost import growing_overhead
+from fabolas_botorch.acquisition._cost import CHECK_SHARE, growing_overhead
 from fabolas_botorch.models._loss import FabolasModel
 from fabolas_botorch.tuning.fitting._factory import MakeModel
+from fabolas_botorch.tuning.fitting._start_up import running_costs
+from fabolas_botorch.tuning.records._history import History
 from fabolas_botorch.tuning.strategies._base import Progress
 from fabolas_botorch.tuning.strategies._candidates import Candidates
 from fabolas_botorch.tuning.strategies._moves import Proposal, confirm, explore, retry
@@ -17,7 +19,6 @@ from fabolas_botorch.tuning.strategies._without_model import CENTRE
 DESIGN = 4  # trials
 DESIGN_SHARE = 1 / 3  # of max_trials, at most
 LEAST_OVERHEAD = 1e-9  # seconds, so that rates stay finite where trials are free
-CHECK_SHARE = 1 / 3  # of the seconds worked so far
 STRIDE = 3  # a check takes at least this many times the rows, or it would tell little
 # The end of a run is kept for full runs: the first may show that the incumbent diverges.
 FULL_RUNS = 3  # at most
@@ -42,16 +43,23 @@ class Auto:
 
     def choose(self, candidates: Candidates, progress: Progress) -> Proposal | None:
         history = candidates.history
-        # An exception's cost is measured, so leaving failures out lets a seed repeat a run.
-        work = float(history.cost[history.done].sum()) + progress.overhead * len(history)
-        overhead = growing_overhead(work, len(history.space.parameters))
-        overhead = max(overhead, progress.overhead, LEAST_OVERHEAD)
+        work, overhead = _work(history, progress), overhead_for(history, progress)
         full = candidates.within(1.0)
         early = _before_the_end(candidates, progress, self.reserve_share)
         proposal = early and (
             _retry(early, work) or _check(early, work) or explore(early, overhead)
         )
         return proposal or confirm(full) or explore(full, overhead) or explore(candidates, overhead)
+
+
+def overhead_for(history: History, progress: Progress) -> float:
+    growing = growing_overhead(_work(history, progress), len(history.space.parameters))
+    return max(growing, progress.overhead, LEAST_OVERHEAD)
+
+
+def _work(history: History, progress: Progress) -> float:
+    # An exception's cost is measured, so leaving failures out lets a seed repeat a run.
+    return float(running_costs(history)[history.done].sum()) + progress.overhead * len(history)
 
 
 def _before_the_end(candidates: Candidates, progress: Progress, share: float) -> Candidates | None:

@@ -28,6 +28,8 @@ FANTASIES = 6
 MOST_PENDING = 64  # the latest of them are accounted for
 # Regions that fail have no losses, so they always look promising: hence a high power of the chance.
 FEAR_OF_FAILURE = 4
+LIKELY = 0.5
+RULED_OUT = -1e6  # below any log expected improvement that could be drawn
 
 
 @dataclass
@@ -46,6 +48,9 @@ class Candidates:
     def of(cls, run: RunState, seconds_left: float = math.inf) -> Self:
         assert run.models is not None
         ranked, random = run.history.rows[run.ranking], run.random(Stream.SEARCH)
+        if run.history.failed.any():  # the search goes on from what could be trained
+            doubtful = run.models.chance(run.history.space.points(ranked, 1.0)) < LIKELY
+            ranked = ranked[doubtful.int().argsort(stable=True)]
         return cls(run.history, run.models, ranked, run.fractions, random, seconds_left)
 
     def within(self, least: float, most: float = 1.0, seconds: float = math.inf) -> Self:
@@ -65,7 +70,7 @@ class Candidates:
         seconds = self.models.seconds(X).view(shape)
         known = self.history.largest_tried(rows).maximum(self.models.blind_size)
         new = self.fractions > known[:, None]
-        likely = self.models.chance(X).view(shape) > 0.5
+        likely = self.models.chance(X).view(shape) > LIKELY
         return seconds.where(new & likely & (seconds <= self.seconds_left), math.inf)
 
     def values(self, acquisition: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
@@ -127,7 +132,8 @@ class Candidates:
         def score(rows: Tensor) -> Tensor:
             X = self.history.space.points(rows, 1.0)
             chance = self.models.chance(X).clamp_min(1e-12)
-            return self._improvement(X) + FEAR_OF_FAILURE * chance.log()
+            score = self._improvement(X) + FEAR_OF_FAILURE * chance.log()
+            return score.where(chance > LIKELY, score + RULED_OUT)
 
         return self.search(score)
 

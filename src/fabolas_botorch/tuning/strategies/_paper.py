@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import partial
 
 from torch import Tensor
 
@@ -24,8 +25,7 @@ class Paper:
     rotate: bool = False
 
     def loss_model(self, fractions: Tensor) -> MakeModel:
-        basis = LossBasis(epsilon=epsilon_for(fractions))
-        return lambda X, loss: FabolasModel(X, loss, None, standardised(LossWarp()), basis=basis)
+        return partial(_model, LossBasis(epsilon=epsilon_for(fractions)))
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
         if self.rotate:
@@ -34,3 +34,7 @@ class Paper:
 
     def choose(self, candidates: Candidates, progress: Progress) -> Proposal | None:
         return explore(candidates, progress.overhead, refine=True)
+
+
+def _model(basis: LossBasis, X: Tensor, loss: Tensor) -> FabolasModel:
+    return FabolasModel(X, loss, None, standardised(LossWarp()), basis=basis)

@@ -1,5 +1,7 @@
 """The trials that no model chooses: the initial design, and random ones."""
 
+from torch import Tensor
+
 from fabolas_botorch.tuning._run import RunState, Stream
 from fabolas_botorch.tuning.strategies._moves import Proposal
 
@@ -12,10 +14,11 @@ FAILURES_PER_SIZE = 2  # before any result: this many failures, and the size is 
 def from_design(run: RunState, design: list[tuple[int, float]]) -> Proposal | None:
     history, smallest = run.history, float(run.fractions[0])
     design = list(dict.fromkeys((i, max(fraction, smallest)) for i, fraction in design))
-    if len(history) >= len(design):
+    done = sum(record.purpose != "enqueued" for record in history.records)
+    if done >= len(design):
         return None
     rows = history.space.sobol(SOBOL_POINTS, run.seed % 2**32)
-    for i, fraction in design[len(history) :]:
+    for i, fraction in design[done:]:
         fraction = max(fraction, _smallest_workable(run))
         row = history.space.centre() if i == CENTRE else rows[i : i + 1]
         if len(row) and history.largest_tried(row) < fraction:
@@ -26,14 +29,20 @@ def from_design(run: RunState, design: list[tuple[int, float]]) -> Proposal | No
 def untried(run: RunState) -> Proposal | None:
     """A random configuration, at the smallest size that is new for it."""
     random = run.random(Stream.UNTRIED)
-    fractions = run.fractions[run.fractions >= _smallest_workable(run)]
     for count in SAMPLES:
         rows = run.history.space.sample(count, random)
         tried = run.history.largest_tried(rows)
         if (tried < 1).any():
-            i = tried.argmin()
-            return Proposal(rows[i], float(fractions[fractions > tried[i]][0]), "random")
+            row = rows[tried.argmin()]
+            return Proposal(row, smallest_new_size(run, row[None]), "random")
     return None
+
+
+def smallest_new_size(run: RunState, row: Tensor) -> float:
+    """Or the full data, if the row has run there too."""
+    fractions = run.fractions
+    new = (fractions >= _smallest_workable(run)) & (fractions > run.history.largest_tried(row))
+    return float(fractions.where(new, 1.0).min())
 
 
 def _smallest_workable(run: RunState) -> float:

@@ -1,0 +1,66 @@
+"""The generation strategy, and what Ax needs to know in order to save and load it."""
+
+from typing import Any
+
+from ax.adapter.registry import (
+    GENERATOR_KEY_TO_GENERATOR_SETUP,
+    GeneratorRegistryBase,
+    Generators,
+    GeneratorSetup,
+    MBM_X_trans,
+)
+from ax.adapter.torch import TorchAdapter
+from ax.generation_strategy.generation_node import GenerationNode
+from ax.generation_strategy.generation_strategy import GenerationStrategy
+from ax.generation_strategy.generator_spec import GeneratorSpec
+from ax.generation_strategy.transition_criterion import MinTrials
+from ax.storage.botorch_modular_registry import register_acquisition_function, register_model
+from ax.storage.json_store.registry import CORE_DECODER_REGISTRY
+
+from fabolas_botorch._checks import check_count
+from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
+from fabolas_botorch.ax._generator import FabolasGenerator
+from fabolas_botorch.models._loss import FabolasModel
+
+
+class FabolasGenerators(GeneratorRegistryBase):
+    FABOLAS = "FABOLAS"
+
+
+# Without Ax's transforms of the outcomes, so that costs arrive in seconds.
+GENERATOR_KEY_TO_GENERATOR_SETUP["FABOLAS"] = GeneratorSetup(
+    TorchAdapter, FabolasGenerator, MBM_X_trans
+)
+CORE_DECODER_REGISTRY[FabolasGenerators.__name__] = FabolasGenerators
+register_model(FabolasModel)
+register_acquisition_function(EntropySearchPerCost)
+
+
+def generation_strategy(
+    initial_trials: int = 8, cost_metric: str | None = None, **options: Any
+) -> GenerationStrategy:
+    """Sobol trials, then `FabolasModel` with `EntropySearchPerCost`.
+
+    The experiment needs one parameter for the fraction, with `is_fidelity=True` and
+    `target_value=1.0`.
+
+    Args:
+        initial_trials: The number of Sobol trials. Attached trials count towards it.
+        cost_metric: The tracking metric that holds a trial's seconds. By default it is "cost" if
+            there is one, and otherwise a trial is taken to cost 0.01 + s.
+        options: `cost_model`, `overhead`, `num_representers`, `num_samples` and `num_fantasies`,
+            as for `EntropySearchPerCost`. Here `overhead` is "auto" by default.
+    """
+    check_count("initial_trials", initial_trials)
+    if cost_metric is not None and options.get("cost_model") is not None:
+        raise ValueError("cost_metric and cost_model each give the costs: give one of them.")
+    fabolas = GeneratorSpec(
+        FabolasGenerators.FABOLAS,
+        generator_kwargs={"cost_metric": cost_metric, "options": options},
+        generator_gen_kwargs={
+            "model_gen_options": {"optimizer_kwargs": {"num_restarts": 8, "raw_samples": 256}}
+        },
+    )
+    enough = MinTrials(initial_trials, "FABOLAS", use_all_trials_in_exp=True)
+    sobol = GenerationNode("Sobol", [GeneratorSpec(Generators.SOBOL)], [enough])
+    return GenerationStrategy(name="FABOLAS", nodes=[sobol, GenerationNode("FABOLAS", [fabolas])])

@@ -1,0 +1,92 @@
+"""A study as one of the tuner's runs. All of it can be rebuilt from the study."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from optuna.trial import FrozenTrial, TrialState
+
+from fabolas_botorch._checks import as_number, check_seconds
+from fabolas_botorch.optuna._search_space import SearchSpace
+from fabolas_botorch.tuning._run import RunState, ladder
+from fabolas_botorch.tuning._steps import refit
+from fabolas_botorch.tuning.fitting._factory import ModelFactory
+from fabolas_botorch.tuning.records._history import Direction, History, Record
+from fabolas_botorch.tuning.space._space import Space
+from fabolas_botorch.tuning.strategies._base import Strategy
+
+PLAN = "fabolas:plan"  # the system attribute in which a trial keeps what was proposed, and why
+
+
+class Mirror:
+    def __init__(
+        self,
+        search_space: SearchSpace,
+        fraction: str,
+        min_fraction: float,
+        direction: Direction,
+        strategy: Strategy,
+        seed: int,
+    ) -> None:
+        self.search_space, self.fraction, self.min_fraction = search_space, fraction, min_fraction
+        self.space = Space(search_space.configuration_space(), torch.device("cpu"))
+        fractions = self.space.tensor(ladder(min_fraction))
+        self.run = RunState(History(self.space, direction), fractions, seed)
+        self.trials: list[FrozenTrial] = []  # by record id
+        self._factory = ModelFactory(strategy.loss_model(fractions), fractions)
+        self._ids: dict[int, int] = {}  # by trial number
+
+    def follow(self, trials: Sequence[FrozenTrial]) -> None:
+        """Take in the trials that are new or have ended."""
+        records, ids, known = [], dict(self._ids), list(self.trials)
+        for trial in trials:
+            id = ids.get(trial.number, len(known))
+            if id < len(known) and known[id].state.is_finished():
+                continue
+            if record := self._record(id, trial):
+                ids[trial.number], known[id : id + 1] = id, [trial]
+                records.append(record)
+        self.run.history.put(records)
+        self._ids, self.trials = ids, known
+        if any(record.status != "pending" for record in records):
+            refit(self.run, self._factory)
+
+    def _record(self, id: int, trial: FrozenTrial) -> Record | None:
+        plan = trial.system_attrs.get(PLAN, {})
+        params = plan.get("params", {}) | trial.params
+        complete = trial.state == TrialState.COMPLETE
+        if not complete and self.fraction not in params:  # it has not said what it would run
+            return None
+        fraction = float(params.get(self.fraction, 1.0))
+        purpose = plan.get(
+            "purpose", "enqueued" if "fixed_params" in trial.system_attrs else "design"
+        )
+        record = Record(id, self._numbers(params), fraction, purpose, cold=plan.get("cold", False))
+        if not trial.state.is_finished():
+            return record
+        # A pruned trial has no result, and was not worth finishing: it is avoided as a failure is.
+        return record.told(trial.values[0] if complete else math.nan, cost_of(trial))
+
+    def _numbers(self, params: dict[str, Any]) -> tuple[float, ...]:
+        """A parameter that was not asked for, by no rule that is known, counts as its centre."""
+        space, axes = self.space, self.search_space.axes
+        given = {name: value for name, value in params.items() if name in axes}
+        numbers = np.array([self.search_space.numbers(given, list(space.source))])
+        centre = space.numbers(space.tensor(np.full_like(numbers, 0.5))).numpy()
+        return tuple(space.constrain(np.where(np.isnan(numbers), centre, numbers))[0][0].tolist())
+
+
+def cost_of(trial: FrozenTrial) -> float:
+    if "cost" not in trial.user_attrs:
+        seconds = trial.duration.total_seconds() if trial.duration else 0.0
+        return max(seconds - own_seconds(trial), 0.0)
+    name = f'The user attribute "cost" of trial {trial.number}'
+    check_seconds(name, cost := as_number(name, trial.user_attrs["cost"]))
+    return cost
+
+
+def own_seconds(trial: FrozenTrial) -> float:
+    """The sampler's. Optuna counts them into the trial's duration."""
+    return trial.system_attrs.get(PLAN, {}).get("seconds", 0.0)

@@ -1,0 +1,70 @@
+"""A run as one HTML page that needs no other file."""
+
+import base64
+import html
+import io
+from collections.abc import Callable
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fabolas_botorch.plots._curves import plot_cost_curve, plot_loss_curve
+from fabolas_botorch.plots._importances import plot_importances
+from fabolas_botorch.plots._progress import plot_incumbent, plot_sizes
+from fabolas_botorch.plots._slices import plot_landscape, varying
+from fabolas_botorch.tuning._result import Result, state_of
+from fabolas_botorch.tuning._summary import as_html, summarise
+
+MOST_TRIALS = 2000  # in the table: the latest
+PICTURES: dict[str, Callable[..., Axes]] = {
+    "The best configuration over time": plot_incumbent,
+    "How much data each trial used": plot_sizes,
+    "Which parameters matter": plot_importances,
+    "Around the best configuration": plot_landscape,
+    "What more data gives": plot_loss_curve,
+    "What more data costs": plot_cost_curve,
+}
+STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; margin: 2em auto; max-width: 75em; padding: 0 1em }
+h1, td { overflow-wrap: anywhere }
+table { border-collapse: collapse }
+th, td { padding: .2em .7em; border-bottom: 1px solid #ddd; text-align: left; vertical-align: top }
+th, .trials td { white-space: nowrap }
+.pictures { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(28em, 100%), 1fr)) }
+.trials { overflow: auto; max-height: 80vh; font-size: 13px }
+thead { position: sticky; top: 0; background: white }
+figure { margin: 1em } figcaption { font-weight: bold } img { width: 100% }
+"""
+
+
+def report(result: Result, title: str) -> str:
+    run, title = state_of(result), html.escape(title)
+    lines, pictures = summarise(result, run), {}
+    if run.models is not None:
+        if (regret := result.regret) < float("inf"):
+            lines.append(("regret", f"90% sure that nothing is better by more than {regret:.3g}"))
+        pictures = {c: p for c, p in PICTURES.items() if p is not plot_landscape or varying(run)}
+    figures = "".join(_figure(result, caption, plot) for caption, plot in pictures.items())
+    trials = result.trials.tail(MOST_TRIALS).reset_index()
+    cells = trials.astype(object).where(trials.notna(), "").map(_cell)
+    shown = f" (the last {MOST_TRIALS:,})" if len(run.history) > MOST_TRIALS else ""
+    return f"""<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>{title}</title><style>{STYLE}</style></head>
+<body><h1>{title}</h1>{as_html(lines)}<div class="pictures">{figures}</div>
+<h2>Trials{shown}</h2><div class="trials">{cells.to_html(index=False, border=0)}</div></body></html>
+"""
+
+
+def _cell(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _figure(result: Result, caption: str, plot: Callable[..., Axes]) -> str:
+    figure, image = Figure(figsize=(6, 4), layout="constrained"), io.BytesIO()
+    plot(result, ax=figure.subplots())
+    figure.savefig(image, format="png", dpi=130)
+    source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+    return (
+        f'<figure><figcaption>{caption}</figcaption><img alt="{caption}" src="{source}"></figure>'
+    )

@@ -1,0 +1,81 @@
+"""Checks of the arguments that only the tuner takes."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import torch
+
+from fabolas_botorch._checks import check_count, check_seconds
+from fabolas_botorch.tuning.records._history import MAX_TRIALS
+from fabolas_botorch.tuning.strategies import STRATEGIES
+from fabolas_botorch.tuning.strategies._base import Strategy
+
+DIRECTIONS = "minimize", "maximize"
+
+
+def as_strategy(strategy: Any) -> Strategy:
+    chosen = STRATEGIES.get(strategy) if isinstance(strategy, str) else strategy
+    if not isinstance(chosen, Strategy):
+        raise ValueError(f"strategy must be one of {list(STRATEGIES)}, not {strategy!r}.")
+    return chosen
+
+
+def as_device(device: str | torch.device | None) -> torch.device:
+    try:
+        return torch.zeros((), dtype=torch.float64, device=device or "cpu").device
+    except (RuntimeError, AssertionError, TypeError) as error:  # all of which torch raises here
+        raise ValueError(f"device {device!r} cannot be used: {error}") from None
+
+
+def as_list(name: str, given: Any, of: str) -> list[Any]:
+    if given is not None and (isinstance(given, str | Mapping) or not isinstance(given, Iterable)):
+        raise TypeError(f"{name} must be a list of {of}, not {type(given)}.")
+    return [] if given is None else list(given)
+
+
+def as_callbacks(callbacks: Any) -> list[Callable[..., Any]]:
+    callbacks = as_list("callbacks", callbacks, "functions")
+    for callback in callbacks:
+        check_function("Each of callbacks", callback, "tuner", "trial")
+    return callbacks
+
+
+def check_function(name: str, function: Any, *arguments: str) -> None:
+    message = f"{name} must be a function of ({', '.join(arguments)}), not {function!r}."
+    if not callable(function):
+        raise TypeError(message)
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*arguments)
+    except ValueError:  # it has no signature to check
+        pass
+    except TypeError as error:
+        raise TypeError(f"{message} It is called with those: {error}.") from None
+
+
+def check_maker(name: str, make: Any, arguments: str) -> None:
+    if make is not None and (not callable(make) or isinstance(make, torch.nn.Module)):
+        raise TypeError(
+            f"{name} must be a function of ({arguments}) that builds a new one at each step, "
+            f"not {type(make)}."
+        )
+
+
+def check_direction(direction: Any) -> None:
+    if direction not in DIRECTIONS:
+        raise ValueError(f"direction must be one of {list(DIRECTIONS)}, not {direction!r}.")
+
+
+def check_limits(budget: Any, max_trials: Any, tolerance: Any, overhead: Any) -> None:
+    if budget is not None:
+        check_seconds("budget", budget, positive=True)
+    if overhead is not None:
+        check_seconds("overhead", overhead)
+    if max_trials is not None:
+        check_count("max_trials", max_trials, most=MAX_TRIALS)
+    if tolerance is not None and not (
+        isinstance(tolerance, Real) and 0 < float(tolerance) < math.inf
+    ):
+        raise ValueError(f"tolerance must be a positive difference in loss, not {tolerance!r}.")

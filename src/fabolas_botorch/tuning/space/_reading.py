@@ -1,0 +1,115 @@
+"""Users' values to numbers, also after a trip through CSV."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from fabolas_botorch.tuning.space._parameter import Parameter, plain
+from fabolas_botorch.tuning.space._space import Space
+
+READ_AS_BLANK = {"", "none", "null", "nan", "na", "n/a", "<na>"}  # by `read_csv`
+ROUNDING = 1e-9  # `read_csv` does not keep a float's last digits
+
+
+class BadRow(ValueError):
+    def __init__(self, position: int, message: str) -> None:
+        super().__init__(message)
+        self.position = position
+
+
+def read_config(config: Any, space: Space, name: str = "config") -> tuple[float, ...]:
+    if not isinstance(config, Mapping):
+        raise TypeError(f"{name} must be a dict, not {type(config)}.")
+    values = space.flat(config)
+    if unknown := sorted(set(values) - set(space.source), key=str):
+        raise ValueError(f"{name} has parameters that the space lacks: {unknown}.")
+    try:
+        numbers = read_columns({key: [value] for key, value in values.items()}, 1, space)
+    except BadRow as error:
+        raise ValueError(f"{name} is not in the space: {error}") from None
+    return tuple(numbers[0].tolist())
+
+
+def row_of(config: Any, space: Space) -> Tensor:
+    """A configuration that a user asks about, as one row."""
+    return space.rows(space.tensor([read_config(config, space)]))
+
+
+def read_columns(columns: Mapping[str, Any], count: int, space: Space) -> np.ndarray:
+    """The numbers of `count` configurations. Values of inactive parameters are ignored."""
+    given = [columns.get(p.name, [math.nan] * count) for p in space.parameters]
+    numbers = np.column_stack(list(map(_numbers, space.parameters, given)))
+    bad, allowed = np.isnan(numbers), np.ones(count, dtype=bool)
+    if space.constrained:
+        lowest = [p.lower for p in space.parameters]
+        numbers, allowed = space.constrain(np.where(bad, lowest, numbers))
+        bad &= ~np.isnan(numbers)
+    for row, column in np.argwhere(bad)[:1]:
+        raise BadRow(row, _complaint(space.parameters[column], plain(given[column][row])))
+    for row in np.flatnonzero(~allowed)[:1]:
+        raise BadRow(row, f"the space forbids {space.config(numbers[row])}.")
+    return numbers
+
+
+def _numbers(p: Parameter, values: Any) -> np.ndarray:
+    """NaN where a value is missing or wrong."""
+    if p.choices is not None:
+        return np.array(list(map(_finder(p.choices), values)), dtype=float)
+    series = pd.Series(values, dtype=getattr(values, "dtype", object))
+    numbers = pd.to_numeric(series, errors="coerce").to_numpy(float, na_value=math.nan)
+    inside = numbers.clip(p.lower, p.upper)
+    if p.whole:
+        return np.where(numbers == inside.round(), inside, math.nan)
+    return np.where(
+        np.isclose(numbers, inside, ROUNDING, ROUNDING * abs(p.lower)), inside, math.nan
+    )
+
+
+def _finder(choices: Sequence[Any]) -> Callable[[Any], float]:
+    """Finds the choice that is a value, or else the only one that CSV could have turned into it."""
+    known: dict[Any, float] = {}
+
+    def search(value: Any) -> float:
+        for i, choice in enumerate(choices):
+            if choice is value or (type(choice) is type(value) and choice == value):
+                return i
+        text = _as_read(value)
+        alike = [i for i, choice in enumerate(choices) if _as_read(choice) == text] or [
+            i for i, c in enumerate(choices) if isinstance(c, bool) and str(int(c)) == text
+        ]
+        return alike[0] if len(alike) == 1 else math.nan
+
+    def find(value: Any) -> float:
+        if not isinstance(value, str | int | float | np.generic):
+            return search(value)
+        if (key := (type(value), repr(value))) not in known:
+            known[key] = search(plain(value))
+        return known[key]
+
+    return find
+
+
+def _as_read(value: Any) -> str:
+    text = str(value)
+    if text.lower() in READ_AS_BLANK:
+        return ""
+    if text.lower() in ("true", "false") or isinstance(value, Integral):
+        return text.lower()
+    try:
+        return f"{float(text):.12g}"
+    except ValueError:
+        return text
+
+
+def _complaint(p: Parameter, value: Any) -> str:
+    if pd.isna(value) is True:
+        return f"{p.name} is active, but has no value."
+    if p.choices is not None:
+        return f"{p.name} must be one of {list(p.choices)}, not {value!r}."
+    kind = "an integer" if p.whole else "a number"
+    return f"{p.name} must be {kind} from {p.lower} to {p.upper}, not {value!r}."

@@ -1,0 +1,118 @@
+import pickle
+
+import optuna
+import pytest
+from optuna.storages import JournalStorage
+from optuna.storages.journal import JournalFileBackend
+from optuna.testing import pytest_samplers
+
+from fabolas_botorch.optuna import FabolasSampler
+from tests.tuning.toys import REPEATABLE, bowl, distance
+
+optuna.logging.set_verbosity("ERROR")
+
+
+def objective(trial):
+    config = {name: trial.suggest_float(name, 0, 1) for name in "xy"}
+    loss, seconds = bowl(config, trial.suggest_float("fraction", 1 / 64, 1, log=True))
+    trial.set_user_attr("cost", seconds)
+    return loss
+
+
+def study_of(storage=None, direction="minimize", **options):
+    sampler = FabolasSampler(**REPEATABLE | options)
+    return optuna.create_study(
+        storage=storage, sampler=sampler, direction=direction, study_name="a", load_if_exists=True
+    )
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_it_finds_the_optimum_on_subsets_and_stops_at_its_budget(sign):
+    study = study_of(direction="minimize" if sign > 0 else "maximize", budget=60)
+    study.optimize(lambda trial: sign * objective(trial), n_trials=500)
+    best, trials = study.sampler.best_params(study), study.trials_dataframe()
+    assert set(best) == {"x", "y"}
+    assert distance(best) < 0.06
+    assert trials.params_fraction.median() < 0.2
+    assert trials.params_fraction.max() == 1
+    assert 50 < trials.user_attrs_cost.sum() < 61
+
+
+def test_a_space_that_is_defined_by_running_it():
+    def branching(trial):
+        fraction = trial.suggest_float("fraction", 1 / 16, 1, log=True)
+        trial.set_user_attr("cost", fraction)
+        if trial.suggest_categorical("model", ["linear", "net", None]) != "net":
+            return 0.8 + trial.suggest_float("rate", 1e-4, 1, log=True)
+        layers = range(trial.suggest_int("layers", 1, 3))
+        widths = [trial.suggest_int(f"width{i}", 8, 64, step=8) for i in layers]
+        return 0.1 + abs(sum(widths) - 96) / 200 + trial.suggest_float("drop", 0, 0.3, step=0.1)
+
+    study = study_of(max_trials=35)
+    study.optimize(branching)
+    assert len(study.trials) == 35
+    best = study.sampler.best_params(study)
+    assert branching(optuna.trial.FixedTrial(best | {"fraction": 1})) < 0.2
+    conditions = study.sampler._mirror.search_space.conditions
+    assert {conditions[name][0] for name in ("rate", "layers", "drop")} == {"model"}
+
+
+def test_enqueued_failed_and_pruned_trials():
+    def awkward(trial):
+        loss = objective(trial)
+        if trial.number in (1, 5):
+            trial.report(0.0, 0)
+            raise optuna.TrialPruned if trial.number == 5 else MemoryError
+        return loss
+
+    study = study_of()
+    study.enqueue_trial({"x": 0.9})
+    study.optimize(awkward, n_trials=7, catch=[MemoryError])
+    assert study.trials[0].params["x"] == 0.9
+    assert study.sampler.best_params(study)["x"] != study.trials[5].params["x"]
+    study.enqueue_trial({"x": 0.3, "y": 0.7, "fraction": 1.0})
+    study.optimize(awkward, n_trials=1)
+    assert distance(study.sampler.best_params(study)) == 0
+
+
+@pytest.mark.parametrize("kind", ["rdb", "journal"])
+def test_samplers_that_share_a_storage_see_each_others_trials(kind, tmp_path):
+    def storage():
+        file = str(tmp_path / "study")
+        return f"sqlite:///{file}" if kind == "rdb" else JournalStorage(JournalFileBackend(file))
+
+    first, second = study_of(storage()), study_of(storage())
+    first.optimize(objective, n_trials=1)
+    for _ in range(5):
+        running = [(study, study.ask()) for study in (first, second)]
+        for (study, trial), loss in [(pair, objective(pair[1])) for pair in running]:
+            study.tell(trial, loss)
+    assert len({tuple(trial.params.values()) for trial in first.trials}) == 11
+    restored = pickle.loads(pickle.dumps(first.sampler))
+    assert distance(restored.best_params(second)) < 0.2
+
+
+def test_threads_run_no_trial_twice():
+    study = study_of()
+    study.optimize(objective, n_trials=12, n_jobs=3)
+    assert len({tuple(trial.params.values()) for trial in study.trials}) == 12
+
+
+def test_mistakes_are_named():
+    with pytest.raises(ValueError, match="budget"):
+        FabolasSampler(budget=-1)
+    with pytest.raises(ValueError, match="fraction must be suggested as"):
+        study_of().optimize(lambda trial: trial.suggest_int("fraction", 1, 100), n_trials=1)
+    with pytest.warns(UserWarning, match="suggests no such parameter"):
+        study_of(fraction="share").optimize(objective, n_trials=2)
+    with pytest.raises(ValueError, match="no completed trial"):
+        FabolasSampler().best_params(study_of())
+
+
+@pytest.mark.filterwarnings("ignore:fraction is")
+class TestOptunasOwnCases(
+    pytest_samplers.BasicSamplerTestCase, pytest_samplers.SingleOnlySamplerTestCase
+):
+    @pytest.fixture
+    def sampler(self):
+        return FabolasSampler
