@@ -41,7 +41,7 @@ class WithoutCentre(_auto.Auto):
         return [(point + 1, fraction) for point, fraction in super().design(progress)]
 
 
-def random_gain(acqf, X):
+def at_random(acqf, X):
     return torch.rand(X.shape[:-2], dtype=X.dtype)
 
 
@@ -118,7 +118,7 @@ OURS = {name: functools.partial(tune, strategy=name) for name in STRATEGIES} | {
     "bad-default": starting_from(0.9),
     "no-bumps": patched(_loss, "DIVERGENCE", math.inf),
     "no-centre": functools.partial(tune, strategy=WithoutCentre()),
-    "no-entropy-search": patched(EntropySearchPerCost, "information_gain", random_gain),
+    "no-entropy-search": patched(EntropySearchPerCost, "forward", at_random),
     "no-growing-overhead": patched(_auto, "growing_overhead", lambda *_: 0.0),
     "no-checks": patched(_auto, "CHECK_SHARE", 0),
     "no-ending": patched(_auto, "FULL_RUNS", 0),

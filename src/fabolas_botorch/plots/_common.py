@@ -34,7 +34,7 @@ def show_fractions(ax: Axes, which: str) -> None:
 def show_legend(ax: Axes) -> Legend:
     """Above the axes, where it covers nothing."""
     return ax.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small"
+        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small"
     )
 
 

@@ -7,7 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from torch import Tensor
 
-from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, show_legend, start
+from fabolas_botorch.plots._common import (
+    Run,
+    scale_losses,
+    show_fractions,
+    show_legend,
+    show_plainly,
+    start,
+)
 from fabolas_botorch.tuning._run import RunState
 from fabolas_botorch.tuning.space._reading import row_of
 
@@ -30,6 +37,7 @@ def plot_cost_curve(
     state, ax = start(run, ax)
     _draw(state, config, ax, "cost")
     ax.set(yscale="log", ylabel="seconds to train")
+    show_plainly(ax.yaxis)
     return ax
 
 

@@ -16,11 +16,19 @@ from fabolas_botorch.tuning._result import Result, state_of
 from fabolas_botorch.tuning._summary import as_html, summarise
 
 MOST_TRIALS = 2000  # in the table: the latest
+
+
+def _landscape(result: Result, ax: Axes) -> Axes:
+    """Over the two parameters that matter most."""
+    free = varying(state_of(result))
+    return plot_landscape(result, *[n for n in result.importances().index if n in free][:2], ax=ax)
+
+
 PICTURES: dict[str, Callable[..., Axes]] = {
     "The best configuration over time": plot_incumbent,
     "How much data each trial used": plot_sizes,
     "Which parameters matter": plot_importances,
-    "Around the best configuration": plot_landscape,
+    "Around the best configuration": _landscape,
     "What more data gives": plot_loss_curve,
     "What more data costs": plot_cost_curve,
 }
@@ -43,7 +51,7 @@ def report(result: Result, title: str) -> str:
     if run.models is not None:
         if (regret := result.regret) < float("inf"):
             lines.append(("regret", f"90% sure that nothing is better by more than {regret:.3g}"))
-        pictures = {c: p for c, p in PICTURES.items() if p is not plot_landscape or varying(run)}
+        pictures = {c: p for c, p in PICTURES.items() if p is not _landscape or varying(run)}
     figures = "".join(_figure(result, caption, plot) for caption, plot in pictures.items())
     trials = result.trials.tail(MOST_TRIALS).reset_index()
     cells = trials.astype(object).where(trials.notna(), "").map(_cell)

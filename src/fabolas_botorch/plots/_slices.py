@@ -80,9 +80,10 @@ def _short(value: Any) -> str:
 def plot_landscape(
     run: Run, x: str | None = None, y: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The predicted full-data loss over the parameters `x` and `y`, with contenders as circles.
+    """The predicted full-data loss over the parameters `x` and `y`, with the incumbent as a star.
 
-    By default they are the incumbent's first two. With `x` alone, the loss is drawn as a curve.
+    A circle's area is the chance that its configuration is the best. By default the parameters are
+    the incumbent's first two. With `x` alone, the loss is drawn as a curve.
     """
     state, ax = start(run, ax)
     axes = _choose(state, {"x": x} if x is not None and y is None else {"x": x, "y": y})
@@ -118,7 +119,7 @@ def plot_landscape(
         areas,
         "none",
         edgecolors="C1",
-        label="may be the best (larger: likelier)",
+        label="likely to be best",
     )
     ax.scatter(places[-1], heights[-1], marker="*", color="C3", label="best so far", zorder=3)
     axes[0].label(ax, "x")

@@ -4,42 +4,54 @@ import math
 
 import torch
 from linear_operator.utils.cholesky import psd_safe_cholesky
+from torch import Tensor
 
+from fabolas_botorch._random import Random
 from fabolas_botorch.tuning._run import RunState, Stream
 from fabolas_botorch.tuning._threads import one_thread
-from fabolas_botorch.tuning.strategies._candidates import Candidates
+from fabolas_botorch.tuning.strategies._candidates import LIKELY, Candidates
 
 CONFIDENCE = 0.9
-PROMISING, STRANGERS = 128, 128  # the rivals: by expected improvement, and at random
+RIVALS = 128  # by expected improvement, and as many again at random
 DRAWS = 64  # for each member of the ensemble
 FEWEST = 10  # configurations, below which the model has not seen how much they differ
+# The model alone is far too sure that no rival overtakes on the full data: its bound held half of
+# the time. So each rival gets a further doubt, of this many spreads between the trials, over the
+# root of the full runs' worth of rows that the run has seen.
+UNFORESEEN = 6.0
 
 
 @torch.inference_mode()
 @one_thread()
 def regret(run: RunState) -> float:
-    """A quantile, over joint posterior draws on the full data, of the best rival's lead."""
-    history, space, random = run.history, run.history.space, run.random(Stream.ANSWERS)
+    """A quantile, over joint draws of the full-data losses, of the best rival's lead."""
     if run.models is None:
         return math.inf
+    history, space, random = run.history, run.history.space, run.random(Stream.ANSWERS)
     candidates = Candidates.of(run)
-    rivals = candidates.promising.representers(PROMISING, random), space.sample(STRANGERS, random)
-    rows = torch.cat([candidates.best_row, *rivals])
-    seen = history.done & (history.fraction > run.models.blind_size)
-    if len(history.keys[seen].unique()) < min(FEWEST, len(space.keys(rows).unique())):
-        return math.inf
+    rivals = candidates.promising.representers(RIVALS, random), space.sample(RIVALS, random)
+    rows = torch.cat([history.rows[run.ranking[:1]], *rivals])
     keys = space.keys(rows)
     rows = rows[~(keys[:, None] == keys).tril(-1).any(1)]  # the first of each
-    X = space.points(rows, 1.0)
-    belief = run.models.loss_belief
+    seen = history.done & (history.fraction > run.models.blind_size)
+    if len(history.keys[seen].unique()) < min(FEWEST, len(rows)):
+        return math.inf
+    X, full = space.points(rows, 1.0), history.done & (history.fraction == 1)
+    same = space.keys(rows)[:, None] == history.keys[full]
+    measured = history.loss[full].where(same, torch.nan).nanmean(1)
+    losses = measured.where(same.any(1), _draws(run, X, random))
+    trainable = same.any(1) | (run.models.chance(X) > LIKELY)
+    leads = losses[:, 0] - losses.where(trainable, torch.inf).amin(1)
+    return float(leads.clamp_min(0).quantile(CONFIDENCE))
+
+
+def _draws(run: RunState, X: Tensor, random: Random) -> Tensor:
+    """Of the losses at X, one to a row."""
+    assert run.models is not None
+    history, belief = run.history, run.models.loss_belief
+    spread = belief.marginals(history.points(run.models.trial_ids)).mean.std(correction=0)
+    unforeseen = (UNFORESEEN * spread) ** 2 / (1 + history.fraction[history.done].sum())
     at = belief.at(X)
-    covariance = belief.covariance(at, at) + at.noise.diag_embed()
-    noise = psd_safe_cholesky(covariance) @ random.normal(len(at.mean), len(X), DRAWS)
-    losses = belief.outcome((at.mean[..., None] + noise).mT.flatten(0, 1), X)
-    worked = history.largest_tried(rows, history.done) == 1
-    measured = history.done & (history.fraction == 1)
-    same = space.keys(rows)[:, None] == history.keys[measured]
-    losses = history.loss[measured].where(same, torch.nan).nanmean(1).where(worked, losses)
-    trainable = worked | (run.models.chance(X) > 0.5)
-    best = losses.where(trainable, torch.inf).amin(1)
-    return float((losses[:, 0] - best).clamp_min(0).quantile(CONFIDENCE))
+    covariance = belief.covariance(at, at) + (at.noise + unforeseen).diag_embed()
+    deviations = psd_safe_cholesky(covariance) @ random.normal(*at.mean.shape, DRAWS)
+    return belief.outcome((at.mean[..., None] + deviations).mT.flatten(0, 1), X)
