@@ -76,7 +76,8 @@ class Curves:
         targets = [peer.worst_from(share * self.budget) + slack for share in MOMENTS]
         ratios = [peer.time_to(t) / self.time_to(t) for t in targets if t < typical]
         if not ratios:  # the peer never beats the table's median, so time the way to that
-            ratios = [peer.time_to(typical) / self.time_to(typical)]
+            better = np.nextafter(typical, -np.inf)
+            ratios = [peer.time_to(better) / self.time_to(better)]
         return min(geometric_mean(ratios), MOST_SPEED_UP)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from botorch.acquisition.objective import PosteriorTransform
 from botorch.exceptions import UnsupportedError
@@ -43,7 +44,10 @@ class EnsembleMixin(GPyTorchModel):
     @property
     def batch_shape(self) -> torch.Size:
         own = super().batch_shape
-        return torch.broadcast_shapes(own, (count_members(self),)) if self._is_ensemble else own
+        if not self._is_ensemble:
+            return own
+        # torch's own imports SymPy, which takes a second.
+        return torch.Size(np.broadcast_shapes(own, (count_members(self),)))
 
     @property
     def num_outputs(self) -> int:
