@@ -116,3 +116,20 @@ class TestOptunasOwnCases(
     @pytest.fixture
     def sampler(self):
         return FabolasSampler
+
+
+@pytest.mark.filterwarnings("ignore:The user attribute")
+def test_a_bad_trial_does_not_spoil_the_study_and_limits_hold_without_results():
+    def picky(trial):
+        trial.set_user_attr("cost", float("nan"))
+        return trial.suggest_categorical("c", [1, 2]) * trial.suggest_float("fraction", 0.1, 1)
+
+    study = study_of()
+    study.optimize(picky, n_trials=2)
+    study.enqueue_trial({"c": "typo", "fraction": 0.5})
+    study.optimize(picky, n_trials=3, catch=[ValueError])
+    assert [t.state.name for t in study.trials[2:]] == ["FAIL", "COMPLETE", "COMPLETE"]
+    for limit in {"max_trials": 3}, {"budget": 0.1}:
+        study = study_of(**limit)
+        study.optimize(lambda trial: trial.suggest_float("x", 0, 1) * float("nan"), n_trials=20)
+        assert len(study.trials) == 3

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+MOST_DATA = 100  # times the rows that there are, in a forecast
+
 
 def as_number(name: str, value: Any) -> float:
     """Anything that holds one number will do, such as a tensor; text will not."""
@@ -56,3 +58,10 @@ def check_seconds(name: str, value: float, *, positive: bool = False) -> None:
 def check_fraction(name: str, value: float) -> None:
     if not isinstance(value, Real) or not 0 < float(value) <= 1:
         raise ValueError(f"{name} must be a fraction of the data in (0, 1], not {value!r}.")
+
+
+def check_size(name: str, value: float) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) <= MOST_DATA:
+        raise ValueError(
+            f"{name} must be a multiple of the data in (0, {MOST_DATA}], not {value!r}."
+        )

@@ -94,7 +94,8 @@ def test_of_an_optuna_study_or_its_frame_only_completed_trials_count():
     study.optimize(objective, n_trials=6)
     frame = study.trials_dataframe()
     renamed = frame.rename(columns={"params_x": "param_x", "value": "loss"})
-    for given in study, through_csv(frame), renamed.assign(fraction=1, cost=1):
+    named = frame.rename(columns={"value": "value_error"})
+    for given in study, through_csv(frame), named, renamed.assign(fraction=1, cost=1):
         tuner = Tuner({"x": (0.0, 1.0)})
         tuner.add(given)
         assert list(tuner.trials.fraction) == [1, 1, 1]

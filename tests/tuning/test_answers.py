@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
-from fabolas_botorch import Tuner
+from fabolas_botorch import Tuner, plots
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, bowl, run
 
 
@@ -52,3 +53,36 @@ def test_advice_on_subsets_that_save_little_or_rank_badly():
     assert "Subsets save little" in repr(told(round_bowl, cost=lambda s: 5 + s))
     reversed_on_subsets = told(lambda x, y, s: 1 + (x - 0.5) * (1 + np.log2(s) / 3))
     assert "rank configurations badly" in repr(reversed_on_subsets)
+
+
+def test_a_forecast_past_the_data_brackets_the_truth_ever_more_widely():
+    result = run(budget=60)
+    config = result.best_config
+    forecasts = {s: result.predict(config, s) for s in (1, 4, 16)}
+    for s, forecast in forecasts.items():
+        assert forecast.lower < bowl(config, s)[0] < forecast.upper
+    assert forecasts[4].seconds == pytest.approx(40, rel=0.25)
+    assert np.diff([f.upper - f.lower for f in forecasts.values()]).min() > 0
+    (line,) = plots.plot_loss_curve(result, config, Figure().subplots(), up_to=4).lines
+    assert list(line.get_xydata()[-1]) == pytest.approx([4, forecasts[4].loss])
+    with pytest.raises(ValueError, match="for_losses"):
+        run(strategy="paper-short", max_trials=2).predict(config, 4)
+
+
+def test_while_nothing_can_be_trained_there_is_no_bound_on_the_regret():
+    result = run(lambda c, s: bowl(c, s) if s < 0.1 else (math.nan, s), max_trials=30)
+    assert result.regret > 0.01
+
+
+@pytest.mark.parametrize("shift", [0, -50])
+def test_many_exploded_losses_do_not_hide_the_differences_between_the_others(shift):
+    result = told(lambda x, y, s: np.where(x > 0.65, 1e6, shift + round_bowl(x, y, s)))
+    truth = shift + round_bowl(**result.best_config, s=1)
+    assert truth <= result.trials.query("fraction == 1").loss.min()
+    assert result.predict(result.best_config).loss == pytest.approx(truth, abs=0.05)
+
+
+def test_a_score_between_0_and_1_is_predicted_between_them():
+    tuner = Tuner(SQUARE, direction="maximize", **REPEATABLE)
+    advance(tuner, 6, lambda config, s: (0.9 * config["x"] ** 4, s))
+    assert tuner.predict({"x": 0.0, "y": 0.0}, 1 / 64).lower >= 0

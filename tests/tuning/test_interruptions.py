@@ -10,6 +10,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -82,7 +83,7 @@ class Flaky(Executor):
     def __init__(self, deaths, closes_at=None):
         self.deaths, self.closes_at = deaths, closes_at
 
-    def submit(self, function, objective, trial):
+    def submit(self, function, objective, trial, *others):
         future = Future()
         if trial.id == self.closes_at:
             future.cancel()
@@ -90,7 +91,7 @@ class Flaky(Executor):
             self.deaths[trial.id] -= 1
             future.set_exception(OSError("the worker died"))
         else:
-            future.set_result(function(objective, trial))
+            future.set_result(function(objective, trial, *others))
         return future
 
 
@@ -154,6 +155,11 @@ def test_where_the_best_region_fails_on_many_rows_the_choice_can_be_trained():
     assert distance(result.best_config) < 0.35
 
 
+@dataclass(frozen=True)
+class Frozen(Exception):
+    pass
+
+
 def test_what_a_failed_trial_built_is_freed_before_the_next():
     models, alive = [], []
 
@@ -165,7 +171,7 @@ def test_what_a_failed_trial_built_is_freed_before_the_next():
             try:
                 (lambda: model.no_such_method())()
             except AttributeError as error:
-                raise error if len(models) == 1 else MemoryError from error
+                raise (error, MemoryError(error), Frozen())[len(models) - 1] from error
         return 0.5
 
     gc.disable()

@@ -125,3 +125,12 @@ def test_bad_attributes_leave_the_trial_open():
     with pytest.raises(TypeError, match="attrs"):
         tuner.tell(trial, 0.5, attrs={"model": object()})
     assert tuner.trials.status[0] == "pending"
+
+
+def test_of_a_loss_and_a_score_the_direction_picks_one_and_a_constant_may_be_left_out():
+    def both(config, fraction):
+        return {"loss": config["x"], "score": -config["x"]}
+
+    options = {"max_trials": 1, "initial": [DEFAULTS], "space": SQUARE | {"n_jobs": 4}}
+    assert run(both, **options).trials.attr_score[0] == -0.31
+    assert run(both, direction="maximize", **options).trials.attr_loss[0] == 0.31

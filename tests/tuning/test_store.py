@@ -13,6 +13,7 @@ from unittest.mock import patch
 
 import pandas as pd
 import pytest
+from ConfigSpace import Categorical, ConfigurationSpace, ForbiddenEqualsClause
 
 from fabolas_botorch import StorageError, Tuner, load
 from fabolas_botorch.tuning import _tuner
@@ -257,3 +258,15 @@ def test_choices_that_print_alike_are_refused_in_another_order(path, choices):
     with Tuner({"f": choices}, storage=path) as tuner:
         assert tuner.best_config == best.best_config == {"f": choices[0]}
     assert load(path).best_config["f"].endswith("#0")
+
+
+def test_load_gives_back_plain_choices_any_clause_and_the_latest_best(path):
+    space = ConfigurationSpace({"layers": [[64], [64, 32]], "shape": [(1,), (2,)]})
+    space.add(Categorical("norm", [1, math.inf], default=math.inf))
+    space.add(ForbiddenEqualsClause(space["norm"], 1))
+    with Tuner(space, storage=path) as tuner:
+        advance(tuner, 2, lambda config, fraction: (1.0, 1.0))
+        tuner.add(tuner.trials[:1].assign(fraction=1.0, loss=0.1))
+    loaded = load(path)
+    assert loaded.trials.equals(tuner.trials)
+    assert (loaded.best_config, loaded.measured_loss) == (tuner.best_config, 0.1)

@@ -5,9 +5,11 @@ import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import cloudpickle
 import pytest
 from distributed import Client
 
+from fabolas_botorch.tuning._outcome import run_trial
 from tests.tuning.toys import bowl, distance, run
 
 
@@ -59,6 +61,10 @@ def test_processes_send_back_results_and_errors():
         trials = run(fails_on_the_right, max_trials=14, executor=executor, workers=2).trials
     assert list(trials.status == "failed") == list(trials.param_x > 0.5)
     assert trials.reason.dropna().str.contains("x is too large").all()
+
+
+def test_what_goes_to_a_worker_survives_cloudpickle_which_a_scripts_objective_needs():
+    assert cloudpickle.loads(cloudpickle.dumps(run_trial)) is run_trial
 
 
 @pytest.mark.filterwarnings("ignore:Port .* is already in use")

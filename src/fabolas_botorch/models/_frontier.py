@@ -25,6 +25,7 @@ from fabolas_botorch.models._warp import highest_prediction, normal_quadrature, 
 RESOLUTION, WIDE = 0.07, 0.9
 SLOPES = np.append(0.0, -np.geomspace(1e-4, 10, 255))  # of the lines that make up the frontier
 NEAREST_FLOOR, FARTHEST_FLOOR = 0.01, 100  # below the lowest loss, in spreads of the losses
+EXPLODED = 30  # the ratio of the upper to the lower quartile of the losses, above the lowest
 
 # Past the size of the lowest loss, the frontier's fall is a guess. Distances are in log size.
 USUAL_RATE = 0.4  # the exponent of a learning curve, until the run has measured its own
@@ -109,7 +110,14 @@ class FrontierWarp(OutcomeTransform):
         """It is 0 for errors, −1 for negated scores such as accuracy, and otherwise far below."""
         self.lowest, spread = losses.min(), typical_gap(losses, 0.75)
         floor = torch.where(self.lowest >= -1, -(self.lowest < 0).to(losses), -math.inf)
-        self.height = (self.lowest - floor).clamp(NEAREST_FLOOR * spread, FARTHEST_FLOOR * spread)
+        height = self.lowest - floor
+        # Where many losses have exploded, the spread is theirs, and would flatten all the others.
+        healthy = typical_gap(losses, 0.25)
+        self.height = torch.where(
+            spread > EXPLODED * healthy,
+            height.where(floor.isfinite(), healthy).maximum(NEAREST_FLOOR * healthy),
+            height.clamp(NEAREST_FLOOR * spread, FARTHEST_FLOOR * spread),
+        )
         self.limits = torch.stack([floor, highest_prediction(losses, spread)])
 
     def _find_frontier(self, log_loss: Tensor, log_size: Tensor) -> None:

@@ -35,9 +35,10 @@ def typical_gap(losses: Tensor, quantile: float = 0.5) -> Tensor:
 
 
 def highest_prediction(losses: Tensor, spread: Tensor) -> Tensor:
-    """A little above the worst loss, and at most 1 if all could be error rates."""
+    """A little above the worst loss, but within the range of error rates or negated scores."""
     lowest, worst = losses.aminmax()
     highest = worst + HEADROOM * (worst - lowest).maximum(spread)
+    highest = highest.clamp_max(0).where((lowest >= -1) & (worst <= 0) & (lowest < 0), highest)
     return highest.clamp_max(1).where((lowest >= 0) & (worst <= 1), highest)
 
 

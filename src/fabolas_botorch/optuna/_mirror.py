@@ -1,6 +1,7 @@
 """A study as one of the tuner's runs. All of it can be rebuilt from the study."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,12 +80,16 @@ class Mirror:
 
 
 def cost_of(trial: FrozenTrial) -> float:
-    if "cost" not in trial.user_attrs:
-        seconds = trial.duration.total_seconds() if trial.duration else 0.0
-        return max(seconds - own_seconds(trial), 0.0)
-    name = f'The user attribute "cost" of trial {trial.number}'
-    check_seconds(name, cost := as_number(name, trial.user_attrs["cost"]))
-    return cost
+    """A bad cost stays in the study for good, so it must not stop the sampler."""
+    if "cost" in trial.user_attrs:
+        name = f'The user attribute "cost" of trial {trial.number}'
+        try:
+            check_seconds(name, cost := as_number(name, trial.user_attrs["cost"]))
+            return cost
+        except (TypeError, ValueError) as error:
+            warnings.warn(f"{error} Its duration counts instead.", stacklevel=2)
+    seconds = trial.duration.total_seconds() if trial.duration else 0.0
+    return max(seconds - own_seconds(trial), 0.0)
 
 
 def own_seconds(trial: FrozenTrial) -> float:

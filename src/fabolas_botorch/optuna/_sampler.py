@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 import warnings
+import zlib
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -56,11 +57,11 @@ class FabolasSampler(BaseSampler):
         if not isinstance(fraction, str):
             raise TypeError(f"fraction must be the name of a parameter, not {fraction!r}.")
         check_limits(budget, max_trials, None, overhead)
-        self._seed = secrets.randbits(63) if seed is None else seed
-        check_count("seed", self._seed, least=0)
+        seed = secrets.randbits(63) if seed is None else seed
+        check_count("seed", seed, least=0)
+        self._seed = int(seed)
         self._fraction, self._overhead = fraction, overhead
         self._budget, self._max_trials = budget or math.inf, max_trials or math.inf
-        self._random = RandomSampler(int(self._seed) % 2**32)
         self.__setstate__({})
 
     def best_params(self, study: Study) -> dict[str, Any]:
@@ -103,16 +104,15 @@ class FabolasSampler(BaseSampler):
             return param_distribution.low
         if trial.number == 0:
             return Axis(param_distribution).centre()
-        return self._random.sample_independent(study, trial, param_name, param_distribution)
+        # By the trial's number, so that processes with one seed draw different values.
+        random = RandomSampler(zlib.crc32(ascii((self._seed, trial.number, param_name)).encode()))
+        return random.sample_independent(study, trial, param_name, param_distribution)
 
     def after_trial(
         self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
     ) -> None:
         if trial.system_attrs.get(PLAN, {}).get("last") and study._thread_local.in_optimize_loop:
             study.stop()
-
-    def reseed_rng(self) -> None:
-        self._random.reseed_rng()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_lock": None, "_mirror": None, "_study": None}
@@ -126,23 +126,23 @@ class FabolasSampler(BaseSampler):
     def _plan(self, study: Study, trial: FrozenTrial) -> dict[str, Any]:
         start, plan = time.perf_counter(), dict[str, Any](params={})
         others = [t for t in study.get_trials(deepcopy=False) if t.number != trial.number]
+        ended = [t for t in others if t.state.is_finished()]
+        left, budget, most = self._budget - self._spent(ended), self._budget, self._max_trials
+        over = trial.number >= most or left <= 0
+        if over and any(t.system_attrs.get(PLAN, {}).get("last") for t in ended):
+            left = budget = most = math.inf  # the user has chosen to go on
+        plan["last"] = left <= 0 or trial.number + 1 >= most
         if mirror := self._follow(study, others):
-            ended = [t for t in others if t.state.is_finished()]
             recent = [own_seconds(t) for t in ended[-RECENT:]]
             overhead = sum(recent) / len(recent) if self._overhead is None else self._overhead
-            left = self._budget - self._spent(ended)
-            progress = Progress(overhead, self._budget, trial.number, self._max_trials)
-            over = trial.number >= self._max_trials or left <= 0
-            if going_on := over and any(t.system_attrs.get(PLAN, {}).get("last") for t in ended):
-                left, progress = math.inf, Progress(overhead, math.inf, trial.number, math.inf)
+            progress = Progress(overhead, budget, trial.number, most)
             if proposal := propose(mirror.run, STRATEGY, left, progress):
                 numbers = mirror.space.values(mirror.run.history.numbers_of(proposal.row))
                 params = mirror.search_space.params(numbers) | {self._fraction: proposal.fraction}
                 plan |= {"params": params, "purpose": proposal.purpose}
-            spent = proposal is None and math.isfinite(left)
-            plan["last"] = not going_on and (spent or trial.number + 1 >= self._max_trials)
-        if fixed := trial.system_attrs.get("fixed_params"):
-            plan["params"], plan["purpose"] = plan["params"] | fixed, "enqueued"
+            plan["last"] |= proposal is None and math.isfinite(left)
+        if "fixed_params" in trial.system_attrs:
+            plan["purpose"] = "enqueued"
         return plan | {"cold": mirror is None, "seconds": time.perf_counter() - start}
 
     def _spent(self, ended: Sequence[FrozenTrial]) -> float:
@@ -171,7 +171,7 @@ class FabolasSampler(BaseSampler):
         if mirror is None or (mirror.search_space, mirror.min_fraction) != (space, smallest):
             more = study.direction == StudyDirection.MAXIMIZE
             direction: Direction = "maximize" if more else "minimize"
-            mirror = Mirror(space, self._fraction, smallest, direction, STRATEGY, int(self._seed))
+            mirror = Mirror(space, self._fraction, smallest, direction, STRATEGY, self._seed)
         mirror.follow(trials)
         self._mirror, self._study = mirror, study
         return mirror

@@ -27,7 +27,7 @@ def start(run: Run, ax: Axes | None) -> tuple[RunState, Axes]:
 def show_fractions(ax: Axes, which: str) -> None:
     getattr(ax, f"set_{which}scale")("log", base=2)
     axis = getattr(ax, f"{which}axis")
-    axis.set_major_formatter(FuncFormatter(lambda s, _: "1" if s >= 1 else f"1/{1 / s:.0f}"))
+    axis.set_major_formatter(FuncFormatter(lambda s, _: f"{s:g}" if s >= 1 else f"1/{1 / s:.0f}"))
     axis.set_label_text("share of the training data")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from torch import Tensor
 
+from fabolas_botorch._checks import check_size
 from fabolas_botorch.plots._common import (
     Run,
     scale_losses,
@@ -20,31 +21,34 @@ from fabolas_botorch.tuning.space._reading import row_of
 
 
 def plot_loss_curve(
-    run: Run, config: Mapping[str, Any] | None = None, ax: Axes | None = None
+    run: Run, config: Mapping[str, Any] | None = None, ax: Axes | None = None, *, up_to: float = 1.0
 ) -> Axes:
-    """The predicted loss of `config`, by default the best, out to the full data."""
+    """The predicted loss of `config`, by default the best, out to `up_to` times the data."""
     state, ax = start(run, ax)
-    band = _draw(state, config, ax, "loss")
+    band = _draw(state, config, ax, "loss", up_to)
     scale_losses(ax, band)
     ax.set_ylabel(state.history.quantity)
     return ax
 
 
 def plot_cost_curve(
-    run: Run, config: Mapping[str, Any] | None = None, ax: Axes | None = None
+    run: Run, config: Mapping[str, Any] | None = None, ax: Axes | None = None, *, up_to: float = 1.0
 ) -> Axes:
-    """The predicted seconds of `config`, by default the best, out to the full data."""
+    """The predicted seconds of `config`, by default the best, out to `up_to` times the data."""
     state, ax = start(run, ax)
-    _draw(state, config, ax, "cost")
+    _draw(state, config, ax, "cost", up_to)
     ax.set(yscale="log", ylabel="seconds to train")
     show_plainly(ax.yaxis)
     return ax
 
 
-def _draw(state: RunState, config: Mapping[str, Any] | None, ax: Axes, what: str) -> Tensor:
+def _draw(
+    state: RunState, config: Mapping[str, Any] | None, ax: Axes, what: str, up_to: float
+) -> Tensor:
+    check_size("up_to", up_to)
     history, space = state.history, state.history.space
     row = row_of(state.best_config if config is None else config, space)
-    fractions = np.geomspace(min(float(history.fraction.min()), 0.5), 1, 64)
+    fractions = np.geomspace(min(float(history.fraction.min()), up_to / 2), up_to, 64)
     X = space.points(row.expand(len(fractions), -1), space.tensor(fractions.tolist()))
     assert state.models is not None
     band = (state.band(X) if what == "loss" else state.models.cost_band(X)).cpu()
@@ -55,6 +59,8 @@ def _draw(state: RunState, config: Mapping[str, Any] | None, ax: Axes, what: str
         values = history.sign * history.loss if what == "loss" else history.cost
         measured = history.fraction[own].cpu(), values[own].cpu()
         ax.scatter(*measured, color="black", s=20, label="measured", zorder=3)
+    if up_to > 1:
+        ax.axvspan(1, up_to, color="0.93", zorder=0, label="more rows than there are")
     show_fractions(ax, "x")
     show_legend(ax)
     return band

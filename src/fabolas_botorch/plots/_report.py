@@ -21,7 +21,8 @@ MOST_TRIALS = 2000  # in the table: the latest
 def _landscape(result: Result, ax: Axes) -> Axes:
     """Over the two parameters that matter most."""
     free = varying(state_of(result))
-    return plot_landscape(result, *[n for n in result.importances().index if n in free][:2], ax=ax)
+    x, y, *_ = [name for name in result.importances().index if name in free] + [None]
+    return plot_landscape(result, x, y, ax)
 
 
 PICTURES: dict[str, Callable[..., Axes]] = {

@@ -1,10 +1,12 @@
 """Reading a stored run."""
 
+import itertools
+
 from fabolas_botorch.tuning._result import Result
 from fabolas_botorch.tuning._run import RunState, ladder
 from fabolas_botorch.tuning._steps import refit
 from fabolas_botorch.tuning.fitting._factory import ModelFactory
-from fabolas_botorch.tuning.records._history import History
+from fabolas_botorch.tuning.records._history import History, Record
 from fabolas_botorch.tuning.records._store import Location, read_store
 from fabolas_botorch.tuning.strategies import STRATEGIES
 
@@ -22,8 +24,18 @@ def load(storage: Location) -> Result:
     run = RunState(history, space.tensor(ladder(smallest)), settings.get("seed", 0))
     make_model = STRATEGIES[settings.get("strategy", "auto")].loss_model(run.fractions)
     refit(run, ModelFactory(make_model, run.fractions))
-    told = sorted((r for r in records if r.status != "pending"), key=lambda r: r.elapsed)
+    told = _in_order_of_telling(records)
     # This fit's random draws differ from the writer's, and could break a near tie the other way.
     for best in [r.incumbent for r in told if r.incumbent is not None][-1:]:
         run.ranking = [best, *(id for id in run.ranking if id != best)]
-    return Result(run, told[-1].elapsed if told else 0.0)
+    return Result(run, max((r.elapsed for r in told), default=0.0))
+
+
+def _in_order_of_telling(records: list[Record]) -> list[Record]:
+    """An added trial has no time of its own, and comes after those with lower ids."""
+    told = [r for r in records if r.status != "pending"]
+    latest = itertools.accumulate((r.elapsed for r in told), max)
+    times = {
+        r.id: t if r.purpose == "added" else r.elapsed for r, t in zip(told, latest, strict=True)
+    }
+    return sorted(told, key=lambda r: times[r.id])

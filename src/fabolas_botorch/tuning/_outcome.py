@@ -7,7 +7,7 @@ import time
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 from fabolas_botorch._checks import as_number, check_seconds
 from fabolas_botorch.tuning.records._history import Trial, as_attrs
@@ -33,33 +33,6 @@ class Outcome:
     attrs: dict[str, Any] = field(default_factory=dict)
     malformed: bool = False  # the objective returned, but not a result
 
-    @classmethod
-    def of(cls, objective: Objective, trial: Trial) -> Self:
-        """It takes the whole trial because Dask merges calls whose arguments are equal."""
-        start, token, returned = time.perf_counter(), _current.set(trial), False
-        try:
-            result, returned = objective(trial.config, trial.fraction), True
-            return cls._read(result, time.perf_counter() - start)
-        except Exception as error:
-            return cls(math.nan, time.perf_counter() - start, detached(error), malformed=returned)
-        finally:
-            _current.reset(token)
-
-    @classmethod
-    def _read(cls, result: Any, seconds: float) -> Self:
-        if isinstance(result, Mapping):
-            attrs = dict(result)
-            key = "loss" if "loss" in attrs else "score"
-            if key not in attrs:
-                raise ValueError(f'The objective\'s dict needs a "loss", but has {list(attrs)}.')
-            loss, cost = attrs.pop(key), attrs.pop("cost", None)
-        else:
-            paired = isinstance(result, tuple | list) and len(result) == 2
-            (loss, cost), attrs = result if paired else (result, None), {}
-        cost = seconds if cost is None else as_number("The objective's cost", cost)
-        check_seconds("The objective's cost", cost)
-        return cls(as_number("The objective's loss", loss), cost, attrs=as_attrs(attrs))
-
     @property
     def reason(self) -> str | None:
         return None if self.error is None else f"{type(self.error).__name__}: {self.error}"
@@ -74,11 +47,43 @@ class Outcome:
         return type(self), (self.loss, self.cost, error, self.attrs, self.malformed)
 
 
+def run_trial(objective: Objective, trial: Trial, quantity: str) -> Outcome:
+    """It takes the whole trial because Dask merges calls whose arguments are equal."""
+    start, token, returned = time.perf_counter(), _current.set(trial), False
+    try:
+        result, returned = objective(trial.config, trial.fraction), True
+        return _read(result, time.perf_counter() - start, quantity)
+    except Exception as error:
+        return Outcome(math.nan, time.perf_counter() - start, detached(error), malformed=returned)
+    finally:
+        _current.reset(token)
+
+
+def _read(result: Any, seconds: float, quantity: str) -> Outcome:
+    if isinstance(result, Mapping):
+        attrs = dict(result)
+        if (key := quantity if quantity in attrs else "loss") not in attrs:
+            raise ValueError(f"The objective's dict needs {quantity!r}, but has {list(attrs)}.")
+        loss, cost = attrs.pop(key), attrs.pop("cost", None)
+    else:
+        paired = isinstance(result, tuple | list) and len(result) == 2
+        (loss, cost), attrs = result if paired else (result, None), {}
+    cost = seconds if cost is None else as_number("The objective's cost", cost)
+    check_seconds("The objective's cost", cost)
+    return Outcome(as_number("The objective's loss", loss), cost, attrs=as_attrs(attrs))
+
+
 def detached(error: Exception) -> Exception:
     """With its traceback as text. The frames would keep a failed trial's model in memory."""
-    error.__notes__ = [n for n in getattr(error, "__notes__", []) if not n.startswith("Traceback")]
-    error.add_note("".join(traceback.format_exception(error)).rstrip())
-    error.__traceback__ = error.__cause__ = error.__context__ = None
-    if isinstance(error, AttributeError):
-        error.obj = None
+    notes = vars(error).setdefault("__notes__", [])  # not by assignment: it may be frozen
+    notes[:] = [note for note in notes if not note.startswith("Traceback")]
+    notes.append("".join(traceback.format_exception(error)).rstrip())
+    waiting: list[Any] = [error]
+    while waiting:
+        if isinstance(linked := waiting.pop(), BaseException) and linked.__traceback__:
+            linked.with_traceback(None)
+            waiting += linked.__cause__, linked.__context__, *linked.args
+            waiting += getattr(linked, "exceptions", ())
+            if isinstance(linked, AttributeError):
+                linked.obj = None
     return error

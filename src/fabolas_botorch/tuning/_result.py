@@ -10,7 +10,7 @@ import pandas as pd
 from botorch.models.model import Model
 from torch import Tensor
 
-from fabolas_botorch._checks import check_fraction
+from fabolas_botorch._checks import check_size
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.tuning._run import RunState
 from fabolas_botorch.tuning._summary import as_html, as_text, summarise
@@ -83,12 +83,15 @@ class Result:
 
     def encode(self, config: Mapping[str, Any], fraction: float = 1.0) -> Tensor:
         """A trial as the models see it, `1 x (d + 1)`: in the unit cube, then the fraction."""
-        check_fraction("fraction", fraction)
+        check_size("fraction", fraction)
         space = self._run.history.space
         return space.points(row_of(config, space), float(fraction))
 
     def predict(self, config: Mapping[str, Any], fraction: float = 1.0) -> Prediction:
-        """The loss of any configuration at any size, and the seconds that training would take."""
+        """The loss of any configuration at any size, and the seconds that training would take.
+
+        A `fraction` above 1 forecasts what more rows would give.
+        """
         X, models = self.encode(config, fraction), self._models()
         loss, lower, upper = replace(self._run, models=models).band(X)[:, 0].tolist()
         return Prediction(loss, lower, upper, float(models.seconds(X)))

@@ -10,6 +10,7 @@ from linear_operator.utils.errors import NanError, NotPSDError
 
 from fabolas_botorch.tuning._run import RunState, Stream
 from fabolas_botorch.tuning._threads import one_thread
+from fabolas_botorch.tuning.answers._regret import regret
 from fabolas_botorch.tuning.fitting._factory import ModelFactory
 from fabolas_botorch.tuning.fitting._ranking import rank_by_measurement, rank_by_model
 from fabolas_botorch.tuning.strategies._auto import overhead_for
@@ -91,6 +92,12 @@ def pending_seconds(run: RunState) -> float:
     if run.models is None or not run.history.pending.any():
         return 0.0
     return float(run.models.seconds(run.history.points(run.history.pending)).sum())
+
+
+def is_within(tolerance: float, run: RunState) -> bool:
+    with _falling_back("going on without the regret"):
+        return regret(run) < tolerance
+    return False
 
 
 def _fits(candidates: Candidates, proposal: Proposal) -> bool:

@@ -22,8 +22,7 @@ from fabolas_botorch.tuning import _arguments
 from fabolas_botorch.tuning._clock import Clock
 from fabolas_botorch.tuning._result import Prediction, Result
 from fabolas_botorch.tuning._run import RunState, ladder
-from fabolas_botorch.tuning._steps import pending_seconds, propose, refit, size_for
-from fabolas_botorch.tuning.answers._regret import regret
+from fabolas_botorch.tuning._steps import is_within, pending_seconds, propose, refit, size_for
 from fabolas_botorch.tuning.fitting._factory import MakeModel, ModelFactory, checked
 from fabolas_botorch.tuning.records._frames import from_frame
 from fabolas_botorch.tuning.records._history import MAX_TRIALS, Direction, History, Record, Trial
@@ -288,7 +287,7 @@ class Tuner:
             numbers = request.numbers(self._space)
             fraction = request.fraction or size_for(run, numbers, clock.left - promised, progress)
             return Record(len(history), numbers, fraction, "enqueued")
-        if self._tolerance is not None and regret(run) < self._tolerance:
+        if self._tolerance is not None and is_within(self._tolerance, run):
             return None
         if proposal := propose(run, self._strategy, clock.left - promised, progress):
             return Record(len(history), history.numbers_of(proposal.row), *proposal[1:])

@@ -7,7 +7,7 @@ import time
 from collections.abc import Generator
 from concurrent.futures import BrokenExecutor, Executor, Future
 
-from fabolas_botorch.tuning._outcome import Objective, Outcome
+from fabolas_botorch.tuning._outcome import Objective, Outcome, run_trial
 from fabolas_botorch.tuning._tuner import Tuner, clock_of, ledger_of
 from fabolas_botorch.tuning.records._history import Trial
 
@@ -20,11 +20,12 @@ Outcomes = Generator[tuple[Trial, Outcome], None, None]
 def one_by_one(tuner: Tuner, objective: Objective) -> Outcomes:
     while not tuner.finished:
         trial = tuner.ask()
-        yield trial, Outcome.of(objective, trial)
+        yield trial, run_trial(objective, trial, ledger_of(tuner).history.quantity)
 
 
 def side_by_side(tuner: Tuner, objective: Objective, executor: Executor, workers: int) -> Outcomes:
-    clock, ledger, pool = clock_of(tuner), ledger_of(tuner), _Pool(executor, objective)
+    clock, ledger = clock_of(tuner), ledger_of(tuner)
+    pool = _Pool(executor, objective, ledger.history.quantity)
     clock.follow_the_wall()
 
     def has_room() -> bool:
@@ -50,15 +51,15 @@ def side_by_side(tuner: Tuner, objective: Objective, executor: Executor, workers
 class _Pool:
     """The trials on an executor. Its own failures raise `BrokenExecutor`, and blame no trial."""
 
-    def __init__(self, executor: Executor, objective: Objective) -> None:
-        self.executor, self.objective = executor, objective
+    def __init__(self, executor: Executor, objective: Objective, quantity: str) -> None:
+        self.executor, self.objective, self.quantity = executor, objective, quantity
         self.running: dict[Future[Outcome], tuple[Trial, float]] = {}
         self._lost_a_worker: set[int] = set()
         self._news = threading.Event()  # `concurrent.futures.wait` misses a cancelled future
 
     def submit(self, trial: Trial) -> None:
         try:
-            future = self.executor.submit(Outcome.of, self.objective, trial)
+            future = self.executor.submit(run_trial, self.objective, trial, self.quantity)
         except (*NOT_SENT, BrokenExecutor):
             raise
         except Exception as error:

@@ -41,6 +41,8 @@ def regret(run: RunState) -> float:
     measured = history.loss[full].where(same, torch.nan).nanmean(1)
     losses = measured.where(same.any(1), _draws(run, X, random))
     trainable = same.any(1) | (run.models.chance(X) > LIKELY)
+    if not trainable[0]:
+        return math.inf
     leads = losses[:, 0] - losses.where(trainable, torch.inf).amin(1)
     return float(leads.clamp_min(0).quantile(CONFIDENCE))
 

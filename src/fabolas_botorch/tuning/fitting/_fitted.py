@@ -36,13 +36,21 @@ class FittedModels:
     def loss_belief(self) -> Belief:
         return belief_of(self.loss)
 
+    @property
+    def frontier(self) -> FrontierWarp | None:
+        return next((m for m in self.loss.modules() if isinstance(m, FrontierWarp)), None)
+
     def seconds(self, X: Tensor) -> Tensor:
         return expected_seconds(self._log_cost, X)
 
     def loss_band(self, X: Tensor) -> Tensor:
         """The median of a trial's loss, and the ends of its 90% interval: `3 x C`."""
-        warp = next((m for m in self.loss.modules() if isinstance(m, FrontierWarp)), None)
-        if warp is None:
+        if (warp := self.frontier) is None:
+            if (X[:, -1] > 1).any():
+                raise ValueError(
+                    "fraction can only be above 1 with the model of FabolasModel.for_losses: "
+                    "others do not know how learning curves go on."
+                )
             return self.loss_belief.outcome(_band(self.loss_belief, X), X)
         (mean, sd), draws = _observed(self.loss_belief, X), sobol_normal(DRAWS, 2, 0, X.device)
         losses = warp.unwarp(mean + sd * draws[:, :1], X, fall=draws[:, 1:])

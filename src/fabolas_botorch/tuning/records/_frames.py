@@ -46,7 +46,7 @@ def to_frame(records: Sequence[Record], space: Space) -> pd.DataFrame:
 
 def from_frame(frame: pd.DataFrame, space: Space, first_id: int) -> list[Record]:
     """The finished rows."""
-    frame = _with_our_headers(frame, space)
+    frame = _with_our_headers(frame, space).dropna(how="all")
     for column in {"status", "state"} & set(frame):
         frame = frame[~_lower(frame[column]).isin(UNFINISHED).to_numpy()]
     labels, frame = frame.index, frame.reset_index(drop=True)
@@ -70,14 +70,15 @@ def _with_our_headers(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
     frame = frame.rename(columns={c: absent[key] for c, key in loose.items() if key in absent})
     if twice := sorted(set(frame.columns[frame.columns.duplicated()]) & set(ours)):
         raise ValueError(f"frame has the columns {twice} more than once.")
-    always = [p.name for p in space.parameters if not space.source.parent_conditions_of[p.name]]
+    varying = (p for p in space.parameters if p.lower < p.upper)
+    always = [p.name for p in varying if not space.source.parent_conditions_of[p.name]]
     if missing := [c for c in (*(PARAM + name for name in always), *MEASURED) if c not in frame]:
-        joined = (sep for sep in ";\t|," if any(f"{sep}loss" in key for key in loose.values()))
+        joined = (sep for sep in ";\t|," if any(key.count(sep) > 2 for key in loose.values()))
         if sep := next(joined, None):
             raise ValueError(
                 f"frame was read with the wrong separator: use read_csv(..., sep={sep!r})."
             )
-        raise ValueError(f"frame lacks the columns {missing}.")
+        raise ValueError(f"frame lacks the columns {missing}. It starts with {list(frame)[:5]}.")
     return frame
 
 
@@ -128,8 +129,7 @@ def _float(name: str, value: Any) -> float:
     try:
         return float(_given(value, math.nan))
     except (TypeError, ValueError):
-        hint = ' For a decimal comma, use read_csv(..., decimal=",").' * ("," in str(value))
-        raise ValueError(f"{name} must be a number, not {value!r}.{hint}") from None
+        raise ValueError(f"{name} must be a number, not {value!r}.") from None
 
 
 def _given(value: Any, default: Any) -> Any:

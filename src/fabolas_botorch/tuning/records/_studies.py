@@ -19,7 +19,10 @@ def as_frame(given: Any, space: Space, direction: str) -> pd.DataFrame:
     if not isinstance(given, pd.DataFrame):
         raise TypeError(f"frame must be a pandas DataFrame or an Optuna study, not {type(given)}.")
     ours = any(str(column).startswith(PARAM) for column in given)
-    return _from_optuna(given, space) if {"value", "state"} <= set(given) and not ours else given
+    values = [c for c in given if str(c).partition("_")[0] == "value"]  # it may carry a name
+    if ours or len(values) != 1 or "state" not in given:
+        return given
+    return _from_optuna(given.rename(columns={values[0]: "value"}), space)
 
 
 def _from_optuna(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
@@ -37,9 +40,11 @@ def _from_optuna(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
             "is the share of the data, rename it to fraction."
         )
     sizes = "fraction", *[PARAM + "fraction"] * ("fraction" not in space.source), ATTR + "fraction"
-    fraction = next((frame[name] for name in sizes if name in frame), 1.0)
+    fraction = next((frame[name].fillna(1.0) for name in sizes if name in frame), 1.0)
     cost = next((frame[name] for name in ("cost", ATTR + "cost") if name in frame), None)
-    if "duration" in frame:
+    if "duration" in frame and (cost is None or cost.isna().any()):
+        if frame.duration.dtype.kind in "iuf":
+            raise ValueError("frame has durations without a unit: give seconds in a column cost.")
         seconds = pd.to_timedelta(frame.duration).dt.total_seconds()
         cost = seconds if cost is None else cost.fillna(seconds)
     return frame.assign(loss=frame.value, fraction=fraction, cost=cost)

@@ -23,14 +23,14 @@ RULES = vars(ConfigSpace.conditions) | vars(ConfigSpace.forbidden)
 
 def describe(space: Space) -> Description:
     parameters = space.parameters
-    texts = {p.name: list(map(_text, p.choices)) for p in parameters if p.choices}
+    texts = {p.name: list(map(_repr, p.choices)) for p in parameters if p.choices}
     twins = [p for p in parameters if p.choices and max(Counter(texts[p.name]).values()) > 1]
     return {
         "parameters": {
             p.name: [p.lower, p.upper, p.log, p.whole, p.ordered, p.choices and _text(p.choices)]
             for p in parameters
         },
-        "rules": sorted(map(_rule, [*space.source.conditions, *space.source.forbidden_clauses])),
+        "rules": sorted(map(_rule, [*space.source.conditions, *space.forbidden])),
         "choices": texts,
         "fingerprints": {p.name: list(map(_fingerprint, p.choices or ())) for p in twins},
         "paths": space.paths,
@@ -66,7 +66,8 @@ def rebuild(description: Description) -> Space:
             continue
         texts = description.get("choices", {}).get(name) or _split(listed, upper + 1)
         choices = [_value(t) if texts.count(t) == 1 else f"{t} #{i}" for i, t in enumerate(texts)]
-        values[name] = dict(zip(texts, choices, strict=True))
+        pairs = zip(texts, choices, strict=True)
+        values[name] = {t if isinstance(c, str) else _text(c): c for t, c in pairs}
         source.add((OrdinalHyperparameter if ordered else Categorical)(name, choices))
 
     def rule(call: Any) -> Any:
@@ -80,8 +81,11 @@ def rebuild(description: Description) -> Space:
         relation = kind.__name__.endswith("Relation")
         return kind(*(source[name] for name in names), *([] if relation else compared))
 
-    source.add([rule(ast.parse(text, mode="eval").body) for text in description["rules"]])
+    rules = {text: rule(ast.parse(text, mode="eval").body) for text in description["rules"]}
+    source.add([each for text, each in rules.items() if not text.startswith("Forbidden")])
     space = Space(source, torch.device("cpu"))
+    # Not through ConfigSpace, which would refuse a clause that forbids its made-up defaults.
+    space.forbidden = [each for text, each in rules.items() if text.startswith("Forbidden")]
     space.paths = {name: tuple(path) for name, path in description.get("paths", {}).items()}
     return space
 
@@ -89,17 +93,18 @@ def rebuild(description: Description) -> Space:
 def _text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_text, value))}]"
+    return _repr(value)
+
+
+def _repr(value: Any) -> str:
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(plain(value)))
 
 
 def _value(text: str) -> Any:
-    def frozen(value: Any) -> Any:
-        return tuple(map(frozen, value)) if isinstance(value, list) else value
-
-    try:
-        return frozen(ast.literal_eval(text))
-    except (ValueError, SyntaxError):
-        return text
+    for read in ast.literal_eval, float:  # infinity is no literal
+        with contextlib.suppress(ValueError, SyntaxError):
+            return read(text)
+    return text
 
 
 def _split(listed: str, count: int) -> list[str]:

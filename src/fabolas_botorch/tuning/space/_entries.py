@@ -76,7 +76,9 @@ def _is_nested(entry: Any) -> bool:
     """A dict with nothing to search in it, such as class weights, is a constant."""
 
     def varies(value: Any) -> bool:
-        kinds = tuple | list | range | np.ndarray | Hyperparameter
+        if isinstance(value, tuple):
+            return len(value) == 2 and all(isinstance(bound, Real) for bound in value)
+        kinds = list | range | np.ndarray | Hyperparameter
         return isinstance(value, kinds) or _library(value) is not None or _is_nested(value)
 
     named = isinstance(entry, Mapping) and all(isinstance(key, str) for key in entry)

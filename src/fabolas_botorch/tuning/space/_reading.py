@@ -42,7 +42,7 @@ def row_of(config: Any, space: Space) -> Tensor:
 
 def read_columns(columns: Mapping[str, Any], count: int, space: Space) -> np.ndarray:
     """The numbers of `count` configurations. Values of inactive parameters are ignored."""
-    given = [columns.get(p.name, [math.nan] * count) for p in space.parameters]
+    given = [columns.get(p.name, [_if_left_out(p)] * count) for p in space.parameters]
     numbers = np.column_stack(list(map(_numbers, space.parameters, given)))
     bad, allowed = np.isnan(numbers), np.ones(count, dtype=bool)
     if space.constrained:
@@ -54,6 +54,10 @@ def read_columns(columns: Mapping[str, Any], count: int, space: Space) -> np.nda
     for row in np.flatnonzero(~allowed)[:1]:
         raise BadRow(row, f"the space forbids {space.config(numbers[row])}.")
     return numbers
+
+
+def _if_left_out(p: Parameter) -> Any:
+    return p.value(p.lower) if p.lower == p.upper else math.nan
 
 
 def _numbers(p: Parameter, values: Any) -> np.ndarray:

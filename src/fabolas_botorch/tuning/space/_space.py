@@ -39,7 +39,10 @@ class Space:
             )
         columns = columns or [(0, 0.5, False)]  # all constants
         self.dims, self.columns = len(columns), Columns.of(-1, len(columns) + 1)
-        self.constrained = bool(self.source.conditions or self.source.forbidden_clauses)
+        self.forbidden, self._conditional = (
+            self.source.forbidden_clauses,
+            bool(self.source.conditions),
+        )
         self._low, self._high, self._lower, self._upper = self.tensor(
             [(*p.span, p.lower, p.upper) for p in parameters]
         ).unbind(-1)
@@ -49,6 +52,10 @@ class Space:
         owner, self._centre, one_hot = self.tensor(columns).unbind(-1)
         self._owner, self._one_hot = owner.long(), one_hot.bool()
         self._salt = 2 * Random(0, device).integers(2**62, len(parameters)) + 1
+
+    @property
+    def constrained(self) -> bool:
+        return self._conditional or bool(self.forbidden)
 
     def tensor(self, values: Sequence[Any] | np.ndarray) -> Tensor:
         return torch.tensor(values, dtype=torch.float64, device=self.device)
@@ -132,7 +139,7 @@ class Space:
             for condition in self.source.parent_conditions_of[p.name]:
                 vectors[i, ~condition.satisfied_by_vector_array(vectors)] = np.nan
         numbers = np.where(np.isnan(vectors.T), np.nan, numbers)
-        if not (clauses := self.source.forbidden_clauses):
+        if not (clauses := self.forbidden):
             return numbers, np.ones(len(numbers), dtype=bool)
         # One by one, since ConfigSpace's test of a whole array inverts one kind of clause.
         configs = map(self.values, numbers.tolist())
