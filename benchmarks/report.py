@@ -103,9 +103,9 @@ def arrivals(race, target):
 
 def draw(races, tuners, path):
     """Median loss against time, with our quartiles as a band."""
-    columns = min(len(races), 4)
+    columns = min(len(races), 3)
     rows = -(-len(races) // columns)
-    figure = plt.figure(figsize=(3.4 * columns, 2.8 * rows + 0.6), layout="constrained")
+    figure = plt.figure(figsize=(3.8 * columns, 2.8 * rows + 0.6), layout="constrained")
     for i, (name, race) in enumerate(races.items()):
         ax, losses = figure.add_subplot(rows, columns, i + 1), race.problem.full_losses
         times = race.problem.budget * np.geomspace(3e-3, 1, 300)

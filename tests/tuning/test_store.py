@@ -79,9 +79,10 @@ def test_resuming_a_run_that_only_failed_warns(path):
         assert list(run(max_trials=4, storage=path).trials.status) == ["failed"] * 3 + ["done"]
 
 
-def test_a_version_1_file_opens_whole(path):
-    shutil.copy(FIXTURES / "version-1.db", path)
-    expected = pd.read_csv(FIXTURES / "version-1.csv", index_col="id", dtype=str, na_filter=False)
+@pytest.mark.parametrize("name", ["version-1", "version-2"])
+def test_a_file_of_each_format_opens_whole(path, name):
+    shutil.copy(FIXTURES / f"{name}.db", path)
+    expected = pd.read_csv(FIXTURES / f"{name}.csv", index_col="id", dtype=str, na_filter=False)
     with Tuner(awkward_space(), storage=path) as tuner:
         assert tuner.trials[expected.columns].to_csv() == expected.to_csv()
         advance(tuner, 2, awkward)

@@ -53,7 +53,7 @@ class Axis:
     def centre(self) -> Any:
         d = self.distribution
         if self.is_category:
-            return d.choices[len(d.choices) // 2]
+            return d.choices[round((len(d.choices) - 1) / 2)]  # as the tuner rounds
         return self.value(self.number((d.low * d.high) ** 0.5 if d.log else (d.low + d.high) / 2))
 
     def value(self, number: float) -> Any:
