@@ -44,12 +44,22 @@ class Clock:
     def evaluate(self, config, fraction):
         with self.paused():
             loss, cost = self.problem.evaluate(config, fraction)
-            self.training += cost
-            if self.now > self.problem.budget or self.own > self.own_limit:
-                raise TimeIsUp
-            truth = self.problem.evaluate(config, 1.0)[0]
-            self.trials.append(Trial(self.now, fraction, loss, cost, truth, config))
+            self._record(config, fraction, loss, cost)
         return loss, cost
+
+    def train(self, config, fraction, first, last):
+        """Those epochs alone. The trial is recorded by its share of a full run."""
+        with self.paused():
+            losses, cost = self.problem.train(config, fraction, first, last)
+            self._record(config, fraction * last / self.problem.max_epochs, min(losses), cost)
+        return losses, cost
+
+    def _record(self, config, fraction, loss, cost):
+        self.training += cost
+        if self.now > self.problem.budget or self.own > self.own_limit:
+            raise TimeIsUp
+        truth = self.problem.evaluate(config, 1.0)[0]
+        self.trials.append(Trial(self.now, fraction, loss, cost, truth, config))
 
     def recommend(self, config):
         with self.paused():

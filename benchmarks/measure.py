@@ -1,6 +1,7 @@
 """Train every configuration of a table at every size, and write `measured/NAME.csv`."""
 
 import argparse
+import inspect
 import itertools
 import math
 import time
@@ -13,6 +14,7 @@ from benchmarks import tasks
 from benchmarks.tables import OWN_TABLES
 
 FRACTIONS = [1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1]
+EPOCHS = [1, 2, 3, 4, 6, 8, 12, 16]
 # Sampled on a log scale, and whole where both ends are.
 BOOSTING_RANGES = {
     "n_estimators": (10, 300),
@@ -85,7 +87,27 @@ def forest():
     )
 
 
-PLANS = {plan.__name__: plan for plan in (flights, letters, network, ridge, forest)}
+def rounds():
+    ranges = {name: ends for name, ends in BOOSTING_RANGES.items() if name != "n_estimators"}
+    return tasks.boosting_rounds(tasks.flights(), 100_000, 16, 10_000), quasi_random(ranges, 128)
+
+
+PLANS = {plan.__name__: plan for plan in (flights, letters, network, ridge, forest, rounds)}
+
+
+def measurements(train, config, fraction):
+    """One, or if training is a generator, one at each of `EPOCHS` with the seconds up to it."""
+
+    def measured(loss):
+        assert math.isfinite(loss), config
+        return {"loss": round(loss, 5), "seconds": round(time.process_time() - start, 4)}
+
+    start = time.process_time()
+    result = train(config, fraction)
+    if not inspect.isgenerator(result):
+        return [measured(result)]
+    curve = zip(range(1, max(EPOCHS) + 1), result, strict=False)
+    return [{"epochs": epoch} | measured(loss) for epoch, loss in curve if epoch in EPOCHS]
 
 
 def main():
@@ -94,11 +116,8 @@ def main():
     for name in parser.parse_args().names:
         (train, configs), runs = PLANS[name](), []
         for config, fraction in itertools.product(configs, FRACTIONS):
-            start = time.process_time()
-            loss = train(config, fraction)
-            assert math.isfinite(loss), config
-            seconds = round(time.process_time() - start, 4)
-            runs.append(config | {"fraction": fraction, "loss": round(loss, 5), "seconds": seconds})
+            trial = config | {"fraction": fraction}
+            runs += [trial | each for each in measurements(train, config, fraction)]
         pd.DataFrame(runs).to_csv(OWN_TABLES / f"{name}.csv", index=False)
 
 

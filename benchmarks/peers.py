@@ -27,21 +27,25 @@ def random_search(problem, seed, evaluate):
         evaluate(dict(space.sample_configuration()), 1.0)
 
 
-def dehb(problem, seed, evaluate):
+def make_dehb(problem, seed, folder, least, most):
     from dehb import DEHB
 
+    return DEHB(
+        cs=seeded(problem.space, seed),
+        min_fidelity=least,
+        max_fidelity=most,
+        eta=ETA,
+        n_workers=1,
+        seed=seed,
+        output_path=folder,
+        save_freq="end",
+        log_level="ERROR",
+    )
+
+
+def dehb(problem, seed, evaluate):
     with tempfile.TemporaryDirectory() as folder:
-        tuner = DEHB(
-            cs=seeded(problem.space, seed),
-            min_fidelity=problem.min_fraction,
-            max_fidelity=1.0,
-            eta=ETA,
-            n_workers=1,
-            seed=seed,
-            output_path=folder,
-            save_freq="end",
-            log_level="ERROR",
-        )
+        tuner = make_dehb(problem, seed, folder, problem.min_fraction, 1.0)
         while True:
             job = tuner.ask()
             loss, cost = evaluate(dict(job["config"]), float(job["fidelity"]))

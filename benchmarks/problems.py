@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from ConfigSpace import Categorical, ConfigurationSpace, Float, InCondition, Integer
 
-from benchmarks.tables import TABLES, load_table
+from benchmarks.tables import EPOCH_TABLES, TABLES, load_table
 
 # YAHPO's surrogates, with their budgets in seconds. They are smooth and free of noise.
 SURROGATES = {
@@ -23,7 +23,7 @@ SURROGATES = {
     "rpart-41166": 600,
     "boosters-1590": 12_000,
 }
-PROBLEMS = [*TABLES, *SURROGATES]
+PROBLEMS = [*TABLES, *EPOCH_TABLES, *SURROGATES]
 SAMPLE = 1000  # configurations, which stand for a surrogate's table
 
 # The surrogates' numeric inputs, in their order, before the fraction and the repetition.
@@ -50,7 +50,7 @@ class Problem:
 
 def load_problem(name: str, data: Path):
     """`data` holds `svm_mnist/` and `measured/`, and for a surrogate `yahpo/`."""
-    if name in TABLES:
+    if name not in SURROGATES:
         return load_table(name, data)
     return surrogate(data / "yahpo", *name.split("-"), SURROGATES[name])
 

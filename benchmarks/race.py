@@ -19,24 +19,28 @@ from benchmarks.tables import TABLES
 OWN_LIMIT = 60  # seconds of a tuner's own time, after which its incumbent stands
 
 
-def run(problem, tuner, seed, own_limit=OWN_LIMIT):
+def tune(tuner, problem, seed, clock):
+    if peer := (PEERS | OTHER_PEERS).get(tuner):
+        peer(problem, seed, clock.evaluate)
+    else:
+        (OURS | LOOPS)[tuner](problem, seed, clock)
+
+
+def run(tune, tuner, problem, seed, own_limit):
     clock = Clock(problem, own_limit)
     with contextlib.suppress(TimeIsUp):
-        if peer := (PEERS | OTHER_PEERS).get(tuner):
-            peer(problem, seed, clock.evaluate)
-        else:
-            (OURS | LOOPS)[tuner](problem, seed, clock)
+        tune(tuner, problem, seed, clock)
     return {"curve": clock.curve, "trials": clock.trials, "own": clock.own, "checks": clock.checks}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def race(description, tune, tables, peers, out):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, required=True, help="holds the public tables")
-    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=TABLES)
-    parser.add_argument("--tuners", nargs="+", default=["auto", *PEERS])
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=tables)
+    parser.add_argument("--tuners", nargs="+", default=["auto", *peers])
     parser.add_argument("--own-limit", type=float, default=OWN_LIMIT)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--out", type=Path, default=Path("results/race"))
+    parser.add_argument("--out", type=Path, default=Path(out))
     parser.add_argument("--no-report", action="store_true")
     args = parser.parse_args()
     problems = {name: load_problem(name, args.data) for name in args.problems}
@@ -44,14 +48,14 @@ def main():
         for tuner in args.tuners:
             saved = args.out / name / tuner / f"{seed}.json"
             if not saved.exists():
-                record = run(problem, tuner, seed, args.own_limit)
+                record = run(tune, tuner, problem, seed, args.own_limit)
                 saved.parent.mkdir(parents=True, exist_ok=True)
                 saved.with_suffix(".part").write_text(json.dumps(record, default=np.generic.item))
                 saved.with_suffix(".part").replace(saved)
                 print(f"{name} {tuner} {seed}: {record['own']:.1f} s of its own", flush=True)
     if not args.no_report:
-        report(args.out, problems)
+        report(args.out, problems, [*peers, *OTHER_PEERS])
 
 
 if __name__ == "__main__":
-    main()
+    race(__doc__, tune, TABLES, PEERS, "results/race")

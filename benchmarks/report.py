@@ -6,7 +6,6 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from benchmarks.clock import Trial
 from benchmarks.loops import DESIGN, LOOPS
-from benchmarks.peers import OTHER_PEERS, PEERS
 from benchmarks.scoring import geometric_mean, load_runs, readings, standard_error
 from benchmarks.tables import HELD_OUT
 from benchmarks.timing import table
@@ -128,10 +127,10 @@ def draw(races, tuners, path):
     figure.savefig(path, dpi=100)
 
 
-def report(out, problems):
+def report(out, problems, peers):
     races = {name: Race(out / name, problem) for name, problem in problems.items()}
     tuners = sorted(set.intersection(*(set(race.runs) for race in races.values())))
-    peers = [peer for peer in PEERS | OTHER_PEERS if peer in tuners]
+    peers = [peer for peer in peers if peer in tuners]
     parts = [places(races, tuners)]
     if peers and "auto" in tuners:
         parts += [speed_ups(races, peers), endings(races, peers)]

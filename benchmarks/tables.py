@@ -57,6 +57,26 @@ class Table:
         return [coordinate(p, config[n]) if n in config else -1 for n, p in self.space.items()]
 
 
+class EpochTable(Table):
+    """As a `Table`, a trial runs to the last epoch, and its loss is the lowest on the way."""
+
+    def __init__(self, runs: pd.DataFrame):
+        self.epochs, self.max_epochs = np.unique(runs.epochs), int(runs.epochs.max())
+        self.stages = [Table(runs[runs.epochs == e].drop(columns="epochs")) for e in self.epochs]
+        trial = list(runs.columns.difference(["epochs", "loss", "seconds"], sort=False))
+        super().__init__(runs.groupby(trial).agg({"loss": "min", "seconds": "max"}).reset_index())
+
+    def train(self, config, fraction, first, last):
+        """The loss after each of those epochs, interpolated in log epochs, and their seconds."""
+        losses, seconds = np.array([stage.evaluate(config, fraction) for stage in self.stages]).T
+        losses = np.interp(np.log(range(first, last + 1)), np.log(self.epochs), losses)
+        # Some tables time each number of epochs in a run of its own, so seconds can fall.
+        spent = np.interp(
+            [first - 1, last], [0, *self.epochs], np.maximum.accumulate([0, *seconds])
+        )
+        return losses.tolist(), float(spent[1] - spent[0])
+
+
 def _space_of(configs, numeric_kind):
     """A column with gaps is conditional on the table's first category."""
     space, whole = ConfigurationSpace(), int if numeric_kind is Integer else float
@@ -80,14 +100,19 @@ def load_table(name: str, data: Path) -> Table:
         return Table(pd.DataFrame(columns, columns=["ln_C", "ln_gamma", *MEASURED]), True)
     if name in ("cnn", "rnn"):
         return Table(pd.read_csv(data / f"measured/trimtuner_{name}.csv"))
-    if name == "lenet":
+    if name in ("lenet", "lenet-epochs"):
         runs = pd.read_csv(data / "measured/hyperjump_mnist.csv")
+        if name in EPOCH_TABLES:
+            return EpochTable(runs)
         return Table(runs[runs.epochs == runs.epochs.max()].drop(columns="epochs"))
     runs = pd.read_csv(OWN_TABLES / f"{name}.csv")
-    return Table(runs.assign(seconds=STRETCH * runs.seconds))
+    return (EpochTable if name in EPOCH_TABLES else Table)(
+        runs.assign(seconds=STRETCH * runs.seconds)
+    )
 
 
 # The held-out tables play no part in choosing the defaults.
 DEVELOPMENT = ["svm", "cnn", "lenet", "flights", "letters", "ridge"]
 HELD_OUT = ["rnn", "network", "forest"]
 TABLES = DEVELOPMENT + HELD_OUT
+EPOCH_TABLES = ["lenet-epochs", "rounds"]

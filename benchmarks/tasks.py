@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.kernel_approximation import Nystroem
@@ -25,14 +26,19 @@ MLBENCH = Path("/usr/lib/R/site-library/mlbench/data")
 VALIDATION = 4000  # rows
 
 
-def fashion():
-    """Fashion-MNIST (Xiao et al., 2017), as 64 principal components."""
+def fashion_pixels():
+    """Fashion-MNIST (Xiao et al., 2017)."""
 
     def read(name, header):
         return np.frombuffer(gzip.decompress((FASHION / name).read_bytes())[header:], np.uint8)
 
     pixels = read("train-images-idx3-ubyte.gz", 16).reshape(-1, 784) / np.float32(255)
-    return PCA(64, random_state=0).fit_transform(pixels), read("train-labels-idx1-ubyte.gz", 8)
+    return pixels, read("train-labels-idx1-ubyte.gz", 8)
+
+
+def fashion():
+    pixels, labels = fashion_pixels()
+    return PCA(64, random_state=0).fit_transform(pixels), labels
 
 
 def letters():
@@ -60,10 +66,14 @@ def cross_entropy(model, X, y):
     return log_loss(y, model.predict_proba(X))
 
 
+def split(y, rows, validation):
+    order = np.random.default_rng(0).permutation(len(y))
+    return order[:validation], order[validation : validation + rows]
+
+
 def task(data, rows, make_model, loss=error_rate, validation=VALIDATION):
     X, y = data
-    order = np.random.default_rng(0).permutation(len(y))
-    held, pool = order[:validation], order[validation : validation + rows]
+    held, pool = split(y, rows, validation)
 
     def train(config, fraction):
         subset = pool[: round(fraction * rows)]
@@ -77,6 +87,52 @@ def boosted(**config):
     from lightgbm import LGBMClassifier
 
     return LGBMClassifier(n_jobs=1, verbose=-1, subsample_freq=1, random_state=0, **config)
+
+
+def boosting_rounds(data, rows, rounds, validation):
+    """Gives a generator of the cross-entropy after each block of `rounds`."""
+    import lightgbm
+
+    X, y = data
+    held, pool = split(y, rows, validation)
+    fixed = {"objective": "binary", "n_jobs": 1, "verbose": -1, "subsample_freq": 1, "seed": 0}
+
+    def train(config, fraction):
+        subset, params = pool[: round(fraction * rows)], fixed | config
+        training = lightgbm.Dataset(X[subset], y[subset], params=params)
+        booster = lightgbm.Booster(params, training)
+        booster.add_valid(training.create_valid(X[held], y[held]), "held")
+        while True:
+            for _ in range(rounds):
+                booster.update()
+            yield booster.eval_valid()[0][2]
+
+    return train
+
+
+def network_epochs(data, rows, validation):
+    """Gives a generator of a PyTorch network's error rate after each epoch."""
+    X, y = torch.tensor(data[0]), torch.tensor(data[1]).long()
+    held, pool = map(torch.tensor, split(y, rows, validation))
+    X_held, y_held, nn = X[held], y[held], torch.nn
+
+    def train(config, fraction):
+        torch.manual_seed(0)
+        subset, width = pool[: round(fraction * rows)], config["width"]
+        hidden = nn.Linear(X.shape[1], width), nn.ReLU(), nn.Dropout(config["dropout"])
+        model = nn.Sequential(*hidden, nn.Linear(width, 10))
+        optimiser = torch.optim.AdamW(
+            model.parameters(), config["lr"], weight_decay=config["decay"], fused=True
+        )
+        while True:
+            model.train()
+            for batch in subset[torch.randperm(len(subset))].split(config["batch"]):
+                optimiser.zero_grad()
+                nn.functional.cross_entropy(model(X[batch]), y[batch]).backward()
+                optimiser.step()
+            yield (model.eval()(X_held).argmax(1) != y_held).double().mean().item()
+
+    return train
 
 
 def network(width, **config):

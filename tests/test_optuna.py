@@ -6,8 +6,8 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.testing import pytest_samplers
 
-from fabolas_botorch.optuna import FabolasSampler
-from tests.tuning.toys import REPEATABLE, bowl, distance
+from fabolas_botorch.optuna import FabolasPruner, FabolasSampler
+from tests.tuning.toys import REPEATABLE, bowl, curve, distance
 
 optuna.logging.set_verbosity("ERROR")
 
@@ -133,3 +133,38 @@ def test_a_bad_trial_does_not_spoil_the_study_and_limits_hold_without_results():
         study = study_of(**limit)
         study.optimize(lambda trial: trial.suggest_float("x", 0, 1) * float("nan"), n_trials=20)
         assert len(study.trials) == 3
+
+
+def reporting(trial, epochs=16):
+    config = {name: trial.suggest_float(name, 0, 1) for name in "xy"}
+    fraction = trial.suggest_float("fraction", 1 / 16, 1, log=True)
+    for epoch in range(1, epochs + 1):
+        trial.set_user_attr("cost", fraction * epoch)
+        trial.report(loss := curve(config, fraction, epoch), 10 * epoch)
+        if trial.should_prune():
+            raise optuna.TrialPruned
+    return loss
+
+
+@pytest.mark.parametrize("max_epochs", [16, None])
+def test_the_pruner_stops_most_trials_and_their_reports_count(max_epochs):
+    sampler = FabolasSampler(budget=120, max_epochs=max_epochs, **REPEATABLE)
+    study = optuna.create_study(sampler=sampler, pruner=FabolasPruner())
+    study.optimize(reporting, n_trials=500)
+    trials = study.trials_dataframe()
+    assert (trials.state == "PRUNED").mean() > 0.5
+    assert 100 < trials.user_attrs_cost.sum() < 121
+    assert distance(sampler.best_params(study)) < 0.1
+    assert sampler.best_epochs(study) == 6
+
+
+def test_reports_count_without_the_pruner_too():
+    sampler = FabolasSampler(max_trials=8, **REPEATABLE)
+    study = optuna.create_study(sampler=sampler, pruner=optuna.pruners.NopPruner())
+    study.optimize(reporting)
+    assert sampler.best_epochs(study) == 6
+
+
+def test_the_pruner_refuses_another_sampler():
+    with pytest.raises(TypeError, match="needs a study with a FabolasSampler"):
+        optuna.create_study(pruner=FabolasPruner()).optimize(reporting, n_trials=1)

@@ -191,7 +191,7 @@ def test_a_version_1_file_loads_without_its_space_and_migrates_whole(path):
     assert path.read_bytes() == before
     with Tuner(awkward_space(), storage=f"sqlite:///{path}") as tuner:
         assert tuner.trials.equals(loaded.trials)
-    assert execute(path, "PRAGMA user_version") == [(2,)]
+    assert execute(path, "PRAGMA user_version") == [(3,)]
     assert load(path).trials.equals(loaded.trials)
     assert loaded.predict(loaded.best_config).upper > 0
 

@@ -1,5 +1,6 @@
 """Small problems that report their own cost, so that seeded runs repeat."""
 
+import itertools
 import math
 
 from ConfigSpace import (
@@ -26,6 +27,16 @@ def distance(config, x=0.3, y=0.7):
 
 def bowl(config, fraction):
     return 0.1 + distance(config) ** 2 + 0.02 / math.sqrt(fraction), 10 * fraction
+
+
+def curve(config, fraction, epoch):
+    """It overfits, and sooner on few rows. On the full data it is lowest at epoch 6."""
+    return bowl(config, fraction)[0] + 0.18 / epoch + 0.005 * epoch / math.sqrt(fraction)
+
+
+def training(config, fraction):
+    for epoch in itertools.count(1):
+        yield curve(config, fraction, epoch), fraction
 
 
 def run(objective=bowl, space=SQUARE, **options):

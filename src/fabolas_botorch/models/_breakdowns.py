@@ -55,8 +55,9 @@ def rise(
     X: Tensor, columns: Columns, values: Tensor, among: Tensor | bool = True
 ) -> tuple[Tensor, Tensor]:
     """For each trial: how far it is above the nearest smaller one, and how far away that is."""
-    x, size = columns.config_of(X), columns.size_of(X)
-    distances = torch.cdist(x, x, p=1).where((size < size[:, None]) & among, torch.inf)
+    x, size, each = columns.config_of(X), columns.size_of(X), columns.fidelities_of(X)
+    smaller = (size < size[:, None]) & (each <= each[:, None]).all(-1)
+    distances = torch.cdist(x, x, p=1).where(smaller & among, torch.inf)
     nearest = distances.amin(1, keepdim=True)
     before = values.where((distances == nearest) & nearest.isfinite(), torch.inf).amin(1)
     return values - before, nearest[:, 0]

@@ -142,7 +142,7 @@ def _own_effect(columns: Columns, basis: CostBasis, like: Tensor) -> Kernel:
 
     Without it, a neighbour's full run would remove all doubt about a configuration.
     """
-    prior = DefaultPriors(like).log_own_effect()
+    prior = DefaultPriors(like).log_own_effect(len(columns.fidelities))
     in_s = (ResidualKernel(basis, prior, active_dims=[column]) for column in columns.fidelities)
     near = NearbyKernel(active_dims=columns.config)
     return ProductKernel(near, *(centred(k, log_variance=prior) for k in in_s)).to(like.device)

@@ -36,8 +36,9 @@ class DefaultPriors:
     def log_residual(self) -> NormalPrior:
         return NormalPrior(*self._moments([-2.0], 1.0))
 
-    def log_own_effect(self) -> NormalPrior:
-        return NormalPrior(*self._moments([-2.5], 1.5))
+    def log_own_effect(self, fidelities: int) -> NormalPrior:
+        """For each fidelity's factor, so that their product has the same prior however many."""
+        return NormalPrior(*self._moments([-2.5 / fidelities], 1.5 / fidelities**0.5))
 
     def mean_weights(self, count: int) -> NormalPrior:
         return NormalPrior(*self._moments([0.0] * count, 3.0))

@@ -1,5 +1,6 @@
-"""FABOLAS as an Optuna sampler. Needs the `optuna` extra."""
+"""FABOLAS as an Optuna sampler and pruner. Needs the `optuna` extra."""
 
+from fabolas_botorch.optuna._pruner import FabolasPruner
 from fabolas_botorch.optuna._sampler import FabolasSampler
 
-__all__ = ["FabolasSampler"]
+__all__ = ["FabolasPruner", "FabolasSampler"]

@@ -3,6 +3,8 @@
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from fabolas_botorch.optuna._search_space import SearchSpace
 from fabolas_botorch.tuning._run import RunState, ladder
 from fabolas_botorch.tuning._steps import refit
 from fabolas_botorch.tuning.fitting._factory import ModelFactory
+from fabolas_botorch.tuning.records._curves import extended
 from fabolas_botorch.tuning.records._history import Direction, History, Record
 from fabolas_botorch.tuning.space._space import Space
 from fabolas_botorch.tuning.strategies._base import Strategy
@@ -27,48 +30,81 @@ class Mirror:
         search_space: SearchSpace,
         fraction: str,
         min_fraction: float,
+        max_epochs: int | None,
         direction: Direction,
         strategy: Strategy,
         seed: int,
     ) -> None:
-        self.search_space, self.fraction, self.min_fraction = search_space, fraction, min_fraction
-        self.space = Space(search_space.configuration_space(), torch.device("cpu"))
+        self.search_space, self.fraction = search_space, fraction
+        self.shape = search_space, min_fraction, max_epochs
+        self.space = Space(search_space.configuration_space(), torch.device("cpu"), max_epochs)
         fractions = self.space.tensor(ladder(min_fraction))
         self.run = RunState(History(self.space, direction), fractions, seed)
         self.trials: list[FrozenTrial] = []  # by record id
-        self._factory = ModelFactory(strategy.loss_model(fractions), fractions)
+        self._factory = ModelFactory(
+            strategy.loss_model(self.run.sizes, self.space.columns), self.run.sizes
+        )
         self._ids: dict[int, int] = {}  # by trial number
 
-    def follow(self, trials: Sequence[FrozenTrial]) -> None:
-        """Take in the trials that are new or have ended."""
+    def follow(self, trials: Sequence[FrozenTrial], paused: FrozenTrial | None = None) -> None:
+        """Take in the trials that are new or have ended. Only the `paused` one can be resumed."""
         records, ids, known = [], dict(self._ids), list(self.trials)
         for trial in trials:
             id = ids.get(trial.number, len(known))
             if id < len(known) and known[id].state.is_finished():
                 continue
-            if record := self._record(id, trial):
+            if record := self._record(id, trial, trial is paused):
                 ids[trial.number], known[id : id + 1] = id, [trial]
                 records.append(record)
+        news = any(map(self._is_news, records))
         self.run.history.put(records)
         self._ids, self.trials = ids, known
-        if any(record.status != "pending" for record in records):
+        self.run.held = tuple(id for id, trial in enumerate(known) if trial is paused)
+        if news:
             refit(self.run, self._factory)
 
-    def _record(self, id: int, trial: FrozenTrial) -> Record | None:
+    def _is_news(self, record: Record) -> bool:
+        """A trial that is pruned where it paused has nothing to add."""
+        before = self.run.history.records[record.id : record.id + 1]
+        same = [(r.status, r.losses, r.ended) for r in before] == [
+            ("done", record.losses, record.ended)
+        ]
+        return record.status != "pending" and not same
+
+    def _record(self, id: int, trial: FrozenTrial, paused: bool) -> Record | None:
         plan = trial.system_attrs.get(PLAN, {})
         params = plan.get("params", {}) | trial.params
         complete = trial.state == TrialState.COMPLETE
-        if not complete and self.fraction not in params:  # it has not said what it would run
+        if not (complete or self.fraction in params or trial.intermediate_values):
+            # It has not said what it would run.
             return None
         fraction = float(params.get(self.fraction, 1.0))
         purpose = plan.get(
             "purpose", "enqueued" if "fixed_params" in trial.system_attrs else "design"
         )
         record = Record(id, self._numbers(params), fraction, purpose, cold=plan.get("cold", False))
+        if self.space.max_epochs:
+            return self._with_epochs(record, trial, paused)
         if not trial.state.is_finished():
             return record
         # A pruned trial has no result, and was not worth finishing: it is avoided as a failure is.
         return record.told(trial.values[0] if complete else math.nan, cost_of(trial))
+
+    def _with_epochs(self, record: Record, trial: FrozenTrial, paused: bool) -> Record:
+        most = self.space.max_epochs or 1
+        losses: list[float | None] = [*reported(trial)[:most]]
+        if not (paused or trial.state.is_finished()):
+            if record.id < len(self.run.history) and self.run.history.done[record.id]:
+                return self.run.history.records[record.id]  # as at its last pause
+            planned = trial.system_attrs.get(PLAN, {}).get("epochs") or most
+            return replace(record, epochs=min(planned, most))
+        if trial.state == TrialState.COMPLETE and not losses:
+            losses = [*[None] * (most - 1), trial.values[0]]
+        elif trial.state == TrialState.FAIL and len(losses) < most:
+            losses.append(math.nan)
+        stopped = paused or trial.state == TrialState.PRUNED
+        epochs = max(len(losses), 1) if stopped else most
+        return extended(replace(record, epochs=epochs), None, losses, cost_of(trial))
 
     def _numbers(self, params: dict[str, Any]) -> tuple[float, ...]:
         """A parameter that was not asked for, by no rule that is known, counts as its centre."""
@@ -77,6 +113,11 @@ class Mirror:
         numbers = np.array([self.search_space.numbers(given, list(space.source))])
         centre = space.numbers(space.tensor(np.full_like(numbers, 0.5))).numpy()
         return tuple(space.constrain(np.where(np.isnan(numbers), centre, numbers))[0][0].tolist())
+
+
+def reported(trial: FrozenTrial) -> list[float]:
+    """One for each epoch."""
+    return [value for _, value in sorted(trial.intermediate_values.items())]
 
 
 def cost_of(trial: FrozenTrial) -> float:
@@ -88,7 +129,8 @@ def cost_of(trial: FrozenTrial) -> float:
             return cost
         except (TypeError, ValueError) as error:
             warnings.warn(f"{error} Its duration counts instead.", stacklevel=2)
-    seconds = trial.duration.total_seconds() if trial.duration else 0.0
+    end = trial.datetime_complete or datetime.now()
+    seconds = (end - (trial.datetime_start or end)).total_seconds()
     return max(seconds - own_seconds(trial), 0.0)
 
 

@@ -18,12 +18,15 @@ from optuna.trial import FrozenTrial, TrialState
 
 from fabolas_botorch._checks import check_count
 from fabolas_botorch.optuna._mirror import PLAN, Mirror, cost_of, own_seconds
+from fabolas_botorch.optuna._pruner import FabolasPruner
 from fabolas_botorch.optuna._search_space import Axis, SearchSpace
-from fabolas_botorch.tuning._arguments import check_limits
+from fabolas_botorch.tuning._arguments import MOST_EPOCHS, as_max_epochs, check_limits
 from fabolas_botorch.tuning._steps import propose
-from fabolas_botorch.tuning.records._history import MAX_TRIALS, Direction
+from fabolas_botorch.tuning.answers._epochs import best_epochs
+from fabolas_botorch.tuning.records._history import MAX_TRIALS, Direction, Record
 from fabolas_botorch.tuning.strategies import STRATEGIES
 from fabolas_botorch.tuning.strategies._base import Progress
+from fabolas_botorch.tuning.strategies._moves import Proposal
 
 STRATEGY = STRATEGIES["auto"]
 RECENT = 8  # steps, over which the sampler's own time is averaged
@@ -41,6 +44,8 @@ class FabolasSampler(BaseSampler):
         budget: The seconds that the study will run for. The end of them is kept for the full data,
             and `study.optimize` stops once no trial fits in them.
         max_trials: Likewise, for a study that runs for a number of trials.
+        max_epochs: The most values that a trial gives to `trial.report`. By default, the most that
+            a completed trial has given, so the first runs to its end.
         seed: With a given `overhead` and reported costs, repeats a sequential study exactly.
         overhead: The sampler's own seconds per step, in place of the measured time.
     """
@@ -52,6 +57,7 @@ class FabolasSampler(BaseSampler):
         seed: int | None = None,
         *,
         max_trials: int | None = None,
+        max_epochs: int | None = None,
         overhead: float | None = None,
     ) -> None:
         if not isinstance(fraction, str):
@@ -59,7 +65,7 @@ class FabolasSampler(BaseSampler):
         check_limits(budget, max_trials, None, overhead)
         seed = secrets.randbits(63) if seed is None else seed
         check_count("seed", seed, least=0)
-        self._seed = int(seed)
+        self._seed, self._max_epochs = int(seed), as_max_epochs(max_epochs)
         self._fraction, self._overhead = fraction, overhead
         self._budget, self._max_trials = budget or math.inf, max_trials or math.inf
         self.__setstate__({})
@@ -67,11 +73,15 @@ class FabolasSampler(BaseSampler):
     def best_params(self, study: Study) -> dict[str, Any]:
         """The best for the full data. `study.best_params` only knows the best value seen."""
         with self._lock:
-            mirror = self._follow(study)
-            if mirror is None or mirror.run.incumbent is None:
-                raise ValueError("study has no completed trial yet.")
-            params = mirror.trials[mirror.run.incumbent].params
+            mirror = self._with_a_result(study)
+            params = mirror.trials[mirror.run.ranking[0]].params
         return {name: value for name, value in params.items() if name != self._fraction}
+
+    def best_epochs(self, study: Study) -> int | None:
+        """After how many reports `best_params` is best on the full data. None if none are made."""
+        with self._lock:
+            mirror = self._with_a_result(study)
+            return best_epochs(mirror.run)[0] if mirror.space.max_epochs else None
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -123,27 +133,65 @@ class FabolasSampler(BaseSampler):
         self._mirror: Mirror | None = None
         self._study: Study | None = None
 
+    def _with_a_result(self, study: Study) -> Mirror:
+        if (mirror := self._follow(study)) is None or mirror.run.incumbent is None:
+            raise ValueError("study has no completed trial yet.")
+        return mirror
+
     def _plan(self, study: Study, trial: FrozenTrial) -> dict[str, Any]:
         start, plan = time.perf_counter(), dict[str, Any](params={})
         others = [t for t in study.get_trials(deepcopy=False) if t.number != trial.number]
+        left, progress = self._progress(trial, others)
+        plan["last"] = left <= 0 or trial.number + 1 >= progress.max_trials
+        if mirror := self._follow(study, others):
+            if proposal := propose(mirror.run, STRATEGY, left, progress):
+                numbers = mirror.space.values(mirror.run.history.numbers_of(proposal.row))
+                params = mirror.search_space.params(numbers) | {self._fraction: proposal.fraction}
+                epochs = mirror.space.epochs(proposal.length)
+                plan |= {"params": params, "purpose": proposal.purpose, "epochs": epochs}
+            plan["last"] |= proposal is None and math.isfinite(left)
+        if "fixed_params" in trial.system_attrs:
+            plan["purpose"] = "enqueued"
+        return plan | {"cold": mirror is None, "seconds": time.perf_counter() - start}
+
+    def _should_stop(self, study: Study, trial: FrozenTrial) -> bool:
+        """Once it has had its planned epochs, a trial goes on only if it is the next proposal."""
+        start, plan = time.perf_counter(), {"params": {}} | trial.system_attrs.get(PLAN, {})
+        if len(trial.intermediate_values) < (plan.get("epochs") or 1):
+            return False
+        with self._lock:
+            others = [t for t in study.get_trials(deepcopy=False) if t.number != trial.number]
+            most = self._most_epochs(others)
+            if most is None or len(trial.intermediate_values) >= most:
+                return False
+            mirror = self._follow(study, [*others, trial], paused=trial)
+            assert mirror is not None
+            left, progress = self._progress(trial, others)
+            left -= cost_of(trial) + own_seconds(trial)
+            proposal = propose(mirror.run, STRATEGY, left, progress)
+            epochs = proposal and _epochs_if_resumed(proposal, mirror)
+        seconds = own_seconds(trial) + time.perf_counter() - start
+        plan |= {"epochs": epochs or plan.get("epochs"), "seconds": seconds}
+        study._storage.set_trial_system_attr(trial._trial_id, PLAN, plan)
+        return not epochs
+
+    def _progress(self, trial: FrozenTrial, others: list[FrozenTrial]) -> tuple[float, Progress]:
+        """With the seconds that were left when the trial began."""
         ended = [t for t in others if t.state.is_finished()]
         left, budget, most = self._budget - self._spent(ended), self._budget, self._max_trials
         over = trial.number >= most or left <= 0
         if over and any(t.system_attrs.get(PLAN, {}).get("last") for t in ended):
             left = budget = most = math.inf  # the user has chosen to go on
-        plan["last"] = left <= 0 or trial.number + 1 >= most
-        if mirror := self._follow(study, others):
-            recent = [own_seconds(t) for t in ended[-RECENT:]]
-            overhead = sum(recent) / len(recent) if self._overhead is None else self._overhead
-            progress = Progress(overhead, budget, trial.number, most)
-            if proposal := propose(mirror.run, STRATEGY, left, progress):
-                numbers = mirror.space.values(mirror.run.history.numbers_of(proposal.row))
-                params = mirror.search_space.params(numbers) | {self._fraction: proposal.fraction}
-                plan |= {"params": params, "purpose": proposal.purpose}
-            plan["last"] |= proposal is None and math.isfinite(left)
-        if "fixed_params" in trial.system_attrs:
-            plan["purpose"] = "enqueued"
-        return plan | {"cold": mirror is None, "seconds": time.perf_counter() - start}
+        recent = [own_seconds(t) for t in ended[-RECENT:]] or [0.0]
+        overhead = sum(recent) / len(recent) if self._overhead is None else self._overhead
+        return left, Progress(overhead, budget, trial.number, most)
+
+    def _most_epochs(self, trials: Sequence[FrozenTrial]) -> int | None:
+        complete = (len(t.intermediate_values) for t in trials if t.state == TrialState.COMPLETE)
+        most = self._max_epochs or max(complete, default=0)
+        if most > MOST_EPOCHS:
+            raise ValueError(f"A trial reported {most:,} values, and {MOST_EPOCHS:,} are the most.")
+        return most or None
 
     def _spent(self, ended: Sequence[FrozenTrial]) -> float:
         """Time in which trials ran side by side counts once, as it does for a `timeout`."""
@@ -156,23 +204,29 @@ class FabolasSampler(BaseSampler):
         own = sum(own_seconds(t) if self._overhead is None else self._overhead for t in ended)
         return (sum(map(cost_of, ended)) + own) * (covered / durations if durations else 1.0)
 
-    def _follow(self, study: Study, trials: list[FrozenTrial] | None = None) -> Mirror | None:
-        """None until a trial has ended that shows what the objective asks for."""
+    def _follow(
+        self,
+        study: Study,
+        trials: list[FrozenTrial] | None = None,
+        paused: FrozenTrial | None = None,
+    ) -> Mirror | None:
+        """None until a trial has shown what the objective asks for."""
         trials = study.get_trials(deepcopy=False) if trials is None else trials
         if len(trials) >= MAX_TRIALS:
             raise ValueError(f"study is too large: FabolasSampler takes {MAX_TRIALS:,} trials.")
-        shown = [t for t in trials if t.state == TrialState.COMPLETE] or [
+        shown = [t for t in trials if t.state == TrialState.COMPLETE or t.intermediate_values] or [
             t for t in trials if t.state.is_finished() and self._fraction in t.params
         ]
         if not shown:
             return None
         space, smallest = SearchSpace.of(shown, self._fraction), self._smallest_fraction(shown)
-        mirror = self._mirror if study is self._study else None
-        if mirror is None or (mirror.search_space, mirror.min_fraction) != (space, smallest):
+        mirror, most = self._mirror if study is self._study else None, self._most_epochs(trials)
+        if mirror is None or mirror.shape != (space, smallest, most):
             more = study.direction == StudyDirection.MAXIMIZE
             direction: Direction = "maximize" if more else "minimize"
-            mirror = Mirror(space, self._fraction, smallest, direction, STRATEGY, self._seed)
-        mirror.follow(trials)
+            mirror = Mirror(space, self._fraction, smallest, most, direction, STRATEGY, self._seed)
+        mirror.run.stoppable = isinstance(study.pruner, FabolasPruner)
+        mirror.follow(trials, paused)
         self._mirror, self._study = mirror, study
         return mirror
 
@@ -180,13 +234,22 @@ class FabolasSampler(BaseSampler):
         for trial in reversed(trials):
             if (distribution := trial.distributions.get(self._fraction)) is not None:
                 return _check_fraction(self._fraction, distribution)
-        if any(PLAN in trial.system_attrs for trial in trials):
+        if any(PLAN in trial.system_attrs and not trial.intermediate_values for trial in trials):
             warnings.warn(
                 f"fraction is {self._fraction!r}, but the objective suggests no such parameter, "
                 "so every trial counts as a run on the full data.",
                 stacklevel=2,
             )
         return 1.0
+
+
+def _epochs_if_resumed(proposal: Proposal, mirror: Mirror) -> int | None:
+    numbers, epochs = (
+        mirror.run.history.numbers_of(proposal.row),
+        mirror.space.epochs(proposal.length),
+    )
+    record = Record(-1, numbers, proposal.fraction, proposal.purpose, epochs=epochs)
+    return None if mirror.run.to_resume(record) is None else epochs
 
 
 def _check_fraction(name: str, distribution: Any) -> float:

@@ -54,9 +54,9 @@ def _draw(
     band = (state.band(X) if what == "loss" else state.models.cost_band(X)).cpu()
     (line,) = ax.plot(fractions, band[0], label="predicted")
     ax.fill_between(fractions, *band[1:], color=line.get_color(), alpha=0.2, label="90% interval")
-    own = history.done & (history.keys == space.keys(row))
+    own = history.done & (history.keys == space.keys(row)) & (history.length == 1)
     if own.any():
-        values = history.sign * history.loss if what == "loss" else history.cost
+        values = history.sign * history.loss if what == "loss" else history.total_cost
         measured = history.fraction[own].cpu(), values[own].cpu()
         ax.scatter(*measured, color="black", s=20, label="measured", zorder=3)
     if up_to > 1:

@@ -19,7 +19,7 @@ from fabolas_botorch.plots._common import (
     start,
 )
 from fabolas_botorch.tuning._run import RunState
-from fabolas_botorch.tuning.strategies._auto import overhead_for
+from fabolas_botorch.tuning.strategies._auto import overhead_for, work_done
 from fabolas_botorch.tuning.strategies._base import Progress
 from fabolas_botorch.tuning.strategies._candidates import Candidates
 
@@ -133,12 +133,16 @@ def plot_gain(run: Run, x: str | None = None, ax: Axes | None = None) -> Axes:
     state, ax = start(run, ax)
     (along,), candidates = _choose(state, {"x": x}), Candidates.of(state)
     rows, forbidden = _slice(state, [along])
-    overhead = overhead_for(state.history, Progress(state.overhead, math.inf, 0, math.inf))
+    progress = Progress(state.overhead, math.inf, 0, math.inf)
+    overhead = overhead_for(candidates, work_done(state.history, progress), progress)
     alpha = candidates.entropy_search(overhead)(candidates.grid(rows)[:, None]).detach()
-    rate = alpha.view(len(rows), -1).cpu().numpy()
+    # With epochs, each fraction is shown at its best length.
+    by_fraction = candidates.sizes[:, 0].argsort(stable=True)
+    alpha = alpha.view(len(rows), -1)[:, by_fraction].view(len(rows), len(state.fractions), -1)
+    rate = alpha.amax(-1).cpu().numpy()
     rate[forbidden] = np.nan
     # Cells that are even on the log scale.
-    sizes = np.log2(candidates.fractions.cpu().numpy())
+    sizes = np.log2(state.fractions.cpu().numpy())
     edges = 2 ** np.concatenate([sizes[:1] - 0.5, (sizes[1:] + sizes[:-1]) / 2, [0.5]])
     mesh = ax.pcolormesh(along.edges, edges, rate.T, vmin=0)
     bar = ax.figure.colorbar(mesh, ax=ax, label="what a trial would tell (nats per second)")

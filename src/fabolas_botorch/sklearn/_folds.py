@@ -52,15 +52,23 @@ class Folds:
 
         return [(subset(train), test) for train, test in self.splits]
 
-    def score(self, params: dict[str, Any], splits: list[Any]) -> dict[str, np.ndarray]:
-        """What `cross_validate` returns. It is called fold by fold, to give each its weights."""
+    def estimators(self, params: dict[str, Any]) -> list[Any]:
+        """A new one for each fold."""
+        estimator = clone(self.search.estimator).set_params(**clone(params, safe=False))
+        return [clone(estimator) for _ in self.splits]
+
+    def score(self, estimators: list[Any], splits: list[Any], keep: bool) -> dict[str, np.ndarray]:
+        """What `cross_validate` returns. It is called fold by fold, to give each its weights.
+
+        With `keep`, the `estimators` are replaced by the fitted ones.
+        """
         search = self.search
-        estimator = clone(search.estimator).set_params(**clone(params, safe=False))
         # Then one metric's error spares the others, but an error of `fit` arrives as text.
         lenient = isinstance(search.scorer_, dict) and search.error_score != "raise"
         folds = Parallel(n_jobs=search.n_jobs, pre_dispatch=search.pre_dispatch)(
             delayed(_cross_validate)(
                 estimator,
+                keep,
                 self.X,
                 self.y,
                 cv=[split],
@@ -69,8 +77,10 @@ class Folds:
                 return_train_score=search.return_train_score,
                 error_score=np.nan if lenient else "raise",
             )
-            for split in splits
+            for estimator, split in zip(estimators, splits, strict=True)
         )
+        if keep:
+            estimators[:] = [fold.pop("estimator")[0] for fold in folds]
         return {key: np.concatenate([fold[key] for fold in folds]) for key in folds[0]}
 
     def _scoring(self, train: np.ndarray, test: np.ndarray) -> Any:
@@ -86,9 +96,16 @@ class Folds:
         return weighted(scorers)
 
 
-def _cross_validate(*arguments: Any, **options: Any) -> dict[str, np.ndarray]:
+def _cross_validate(estimator: Any, keep: bool, *arguments: Any, **options: Any) -> dict[str, Any]:
     """Without its check of the arguments' types, which refuses the sparse y that searches take."""
-    return inspect.unwrap(cross_validate)(*arguments, **options)
+    if keep:  # it fits a clone, and a real one would forget the earlier epochs
+        estimator.__sklearn_clone__ = partial(_itself_once, estimator)
+    return inspect.unwrap(cross_validate)(estimator, *arguments, return_estimator=keep, **options)
+
+
+def _itself_once(estimator: Any) -> Any:
+    del estimator.__sklearn_clone__
+    return estimator
 
 
 def _weighted(scorer: Callable[..., Any], weights: list[np.ndarray], *arguments: Any) -> Any:

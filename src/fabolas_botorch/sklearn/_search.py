@@ -20,6 +20,7 @@ from fabolas_botorch.sklearn._routing import is_routing, router_of
 from fabolas_botorch.sklearn._trials import Abort, Trials
 from fabolas_botorch.tuning._minimize import minimize
 from fabolas_botorch.tuning._result import Result, state_of
+from fabolas_botorch.tuning._training import run_trial
 from fabolas_botorch.tuning._tuner import Tuner
 from fabolas_botorch.tuning.strategies._auto import Auto
 from fabolas_botorch.tuning.strategies._candidates import Candidates
@@ -68,6 +69,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         n_iter: The most trials. Without a budget, cost is counted in rows, so that `random_state`
             repeats the search.
         min_resources: The fewest training rows. By default it follows from the data.
+        epochs: A parameter that is a second resource, such as "n_estimators" or "max_iter".
+        max_epochs: Its largest value. `best_params_` holds the best.
         verbose: Above 0, shows a progress bar.
 
     Attributes:
@@ -85,6 +88,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         budget: float | None = None,
         n_iter: int | None = None,
         min_resources: int | None = None,
+        epochs: str | None = None,
+        max_epochs: int | None = None,
         scoring: Any = None,
         n_jobs: int | None = None,
         refit: Any = True,
@@ -100,6 +105,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.budget = budget
         self.n_iter = n_iter
         self.min_resources = min_resources
+        self.epochs = epochs
+        self.max_epochs = max_epochs
         self.scoring = scoring
         self.n_jobs = n_jobs
         self.refit = refit
@@ -180,13 +187,15 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def _search(self, trials: Trials) -> Result:
-        folds = trials.folds
+        folds, epochs = trials.folds, trials.epochs
         smallest = 1.0 if self.n_iter == 1 else folds.smallest_fraction(self.min_resources)
         try:
             result = minimize(
                 trials.objective,
                 trials.distributions.space,
                 min_fraction=smallest,
+                max_epochs=self.max_epochs,
+                max_paused=None if epochs is None or epochs.can_warm_start(self.estimator) else 0,
                 budget=self.budget,
                 max_trials=self.n_iter,
                 seed=folds.seed,
@@ -220,7 +229,7 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
 def _measure_the_best(result: Result, trials: Trials) -> None:
     """Each failure moves the incumbent further from the region that fails."""
     run = state_of(result)
-    tuner = Tuner(trials.distributions.space, min_fraction=float(run.fractions[0]), seed=run.seed)
+    tuner = Tuner(trials.distributions.space, **run.settings)
     tuner.add(result.trials)
     tried: list[dict[str, Any]] = []
     while len(tried) < FALLBACKS and not trials.measured():
@@ -230,4 +239,5 @@ def _measure_the_best(result: Result, trials: Trials) -> None:
             return
         tried.append(best)
         tuner.enqueue(best, 1.0)
-        tuner.tell(tuner.ask(), *trials.objective(best, 1.0))
+        outcome = run_trial(trials.objective, trial := tuner.ask(), "loss")
+        tuner.tell(trial, outcome.loss, outcome.cost)

@@ -3,7 +3,9 @@
 import math
 import time
 import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,11 @@ from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
 from fabolas_botorch.sklearn._distributions import Distributions
+from fabolas_botorch.sklearn._epochs import Epochs
 from fabolas_botorch.sklearn._folds import Folds
-from fabolas_botorch.tuning._outcome import detached
+from fabolas_botorch.tuning._outcome import current_trial, detached
+from fabolas_botorch.tuning._run import rungs
+from fabolas_botorch.tuning._training import UNSCORED
 from fabolas_botorch.tuning.space._space import Config
 
 
@@ -34,7 +39,7 @@ class Trials:
         self.search, self.distributions, self.folds = search, distributions, folds
         self.evaluations: list[Evaluation] = []
         self.errors: list[Exception] = []
-        self.metrics = ["score"]
+        self.metrics, self.epochs = ["score"], Epochs.of(search)
 
     @property
     def metric(self) -> str:
@@ -42,12 +47,45 @@ class Trials:
         refit = self.search.refit
         return refit if isinstance(refit, str) and self.metrics != ["score"] else "score"
 
-    def objective(self, config: Config, fraction: float) -> tuple[float, float]:
+    def objective(self, config: Config, fraction: float) -> Any:
         """The loss is 1 − score: an error rate for accuracy, and harmless for other scores."""
-        params, start, scores = self.distributions.params(config), time.perf_counter(), {}
-        splits = self.folds.subsets(fraction)
+        params = self.distributions.params(config)
+        if self.epochs is None:
+            return self._evaluate(params, fraction, partial(self.folds.estimators, params))
+        if self.epochs.name in params:
+            message = f"epochs names {self.epochs.name!r}, so param_distributions must not."
+            raise Abort from ValueError(message)
+        return self._by_epoch(self.epochs, params, fraction)
+
+    def _by_epoch(self, epochs: Epochs, params: dict[str, Any], fraction: float) -> Iterator[Any]:
+        estimators, done = self.folds.estimators(params), 0
+        warm = epochs.can_warm_start(estimators[0])
+        stops = rungs(epochs.most) if warm else []  # where a training is scored on its way
+
+        def prepared(done: int, epoch: int) -> list[Any]:
+            for estimator in estimators:
+                epochs.prepare(estimator, done, epoch)
+            return estimators
+
+        for epoch in range(1, epochs.most + 1):
+            if epoch != current_trial().epochs and epoch not in stops:
+                yield UNSCORED
+                continue
+            make, full = partial(prepared, done, epoch), params | {epochs.name: epoch}
+            yield self._evaluate(full, fraction, make, keep=warm, passes=epoch - done)
+            done = epoch if warm else 0
+
+    def _evaluate(
+        self,
+        params: dict[str, Any],
+        fraction: float,
+        make: Callable[[], list[Any]],
+        keep: bool = False,
+        passes: int = 1,
+    ) -> tuple[float, float]:
+        start, scores, splits = time.perf_counter(), {}, self.folds.subsets(fraction)
         try:
-            scores = self.folds.score(params, splits)
+            scores = self.folds.score(make(), splits, keep)
         except Exception as error:
             if self.search.error_score == "raise":
                 raise Abort from error
@@ -59,7 +97,9 @@ class Trials:
                 raise Abort from ValueError(message)
         done = Evaluation(params, fraction, len(splits[0][0]), time.perf_counter() - start, scores)
         self.evaluations.append(done)
-        return 1 - self.score(done), done.rows if self.search.budget is None else done.seconds
+        return 1 - self.score(
+            done
+        ), passes * done.rows if self.search.budget is None else done.seconds
 
     def score(self, evaluation: Evaluation) -> float:
         return float(np.mean(evaluation.scores.get(f"test_{self.metric}", math.nan)))

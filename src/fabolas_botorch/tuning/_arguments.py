@@ -14,6 +14,7 @@ from fabolas_botorch.tuning.strategies import STRATEGIES
 from fabolas_botorch.tuning.strategies._base import Strategy
 
 DIRECTIONS = "minimize", "maximize"
+MOST_EPOCHS = 10_000
 
 
 def as_strategy(strategy: Any) -> Strategy:
@@ -28,6 +29,13 @@ def as_device(device: str | torch.device | None) -> torch.device:
         return torch.zeros((), dtype=torch.float64, device=device or "cpu").device
     except (RuntimeError, AssertionError, TypeError) as error:  # all of which torch raises here
         raise ValueError(f"device {device!r} cannot be used: {error}") from None
+
+
+def as_max_epochs(max_epochs: Any) -> int | None:
+    if max_epochs is None:
+        return None
+    check_count("max_epochs", max_epochs, most=MOST_EPOCHS)
+    return int(max_epochs)
 
 
 def as_list(name: str, given: Any, of: str) -> list[Any]:
@@ -66,6 +74,14 @@ def check_maker(name: str, make: Any, arguments: str) -> None:
 def check_direction(direction: Any) -> None:
     if direction not in DIRECTIONS:
         raise ValueError(f"direction must be one of {list(DIRECTIONS)}, not {direction!r}.")
+
+
+def check_epochs(epochs: Any, max_epochs: int | None) -> None:
+    if epochs is None:
+        return
+    if max_epochs is None:
+        raise ValueError("epochs needs a run with max_epochs.")
+    check_count("epochs", epochs, most=max_epochs)
 
 
 def check_limits(budget: Any, max_trials: Any, tolerance: Any, overhead: Any) -> None:

@@ -22,8 +22,8 @@ def load(storage: Location) -> Result:
     history.put(records)
     smallest = settings.get("min_fraction") or min((r.fraction for r in records), default=1.0)
     run = RunState(history, space.tensor(ladder(smallest)), settings.get("seed", 0))
-    make_model = STRATEGIES[settings.get("strategy", "auto")].loss_model(run.fractions)
-    refit(run, ModelFactory(make_model, run.fractions))
+    make_model = STRATEGIES[settings.get("strategy", "auto")].loss_model(run.sizes, space.columns)
+    refit(run, ModelFactory(make_model, run.sizes))
     told = _in_order_of_telling(records)
     # This fit's random draws differ from the writer's, and could break a near tie the other way.
     for best in [r.incumbent for r in told if r.incumbent is not None][-1:]:

@@ -1,19 +1,27 @@
-"""Running the user's objective once. This part runs in the worker."""
+"""Calling the user's objective, and reading what it gives. This part runs in the worker."""
 
+import contextlib
 import contextvars
 import math
 import pickle
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import torch
 
 from fabolas_botorch._checks import as_number, check_seconds
 from fabolas_botorch.tuning.records._history import Trial, as_attrs
 from fabolas_botorch.tuning.space._space import Config
 
-Objective = Callable[[Config, float], float | tuple[float, float] | Mapping[str, Any]]
+if TYPE_CHECKING:
+    from fabolas_botorch.tuning._training import Training
+
+Reported = float | tuple[float, float] | Mapping[str, Any]
+Objective = Callable[[Config, float], Reported | Iterator[Reported]]
+
 
 _current: contextvars.ContextVar[Trial] = contextvars.ContextVar("trial")
 
@@ -27,11 +35,13 @@ def current_trial() -> Trial:
 
 @dataclass
 class Outcome:
-    loss: float
+    loss: float | list[float | None]  # as `Tuner.tell` takes it
     cost: float
     error: BaseException | None = None
     attrs: dict[str, Any] = field(default_factory=dict)
     malformed: bool = False  # the objective returned, but not a result
+    resumed: bool = False  # whether it carried on an earlier training
+    training: "Training | None" = None  # if that can go on
 
     @property
     def reason(self) -> str | None:
@@ -44,22 +54,35 @@ class Outcome:
         except Exception:
             error = RuntimeError(self.reason)
             error.__notes__ = getattr(self.error, "__notes__", [])
-        return type(self), (self.loss, self.cost, error, self.attrs, self.malformed)
+        return type(self), (self.loss, self.cost, error, self.attrs, self.malformed, self.resumed)
 
 
-def run_trial(objective: Objective, trial: Trial, quantity: str) -> Outcome:
-    """It takes the whole trial because Dask merges calls whose arguments are equal."""
-    start, token, returned = time.perf_counter(), _current.set(trial), False
+@contextlib.contextmanager
+def running(trial: Trial) -> Iterator[None]:
+    """A generator that pauses inside `torch.no_grad()` would turn gradients off for all others."""
+    token = _current.set(trial)
     try:
-        result, returned = objective(trial.config, trial.fraction), True
-        return _read(result, time.perf_counter() - start, quantity)
-    except Exception as error:
-        return Outcome(math.nan, time.perf_counter() - start, detached(error), malformed=returned)
+        with contextlib.nullcontext() if trial.epochs is None else torch.inference_mode(False):
+            yield
     finally:
         _current.reset(token)
 
 
-def _read(result: Any, seconds: float, quantity: str) -> Outcome:
+def attempt(
+    call: Callable[[], Any], trial: Trial, quantity: str, read: Callable[[Any, float, str], Outcome]
+) -> Outcome:
+    start, returned = time.perf_counter(), False
+    try:
+        with running(trial):
+            result, returned = call(), True
+        return read(result, time.perf_counter() - start, quantity)
+    except Exception as error:
+        return Outcome(math.nan, time.perf_counter() - start, detached(error), malformed=returned)
+
+
+def read_result(result: Any, seconds: float, quantity: str) -> Outcome:
+    if isinstance(result, Generator):
+        raise TypeError("objective yields its losses, so minimize needs max_epochs.")
     if isinstance(result, Mapping):
         attrs = dict(result)
         if (key := quantity if quantity in attrs else "loss") not in attrs:

@@ -1,6 +1,7 @@
 """What a run found."""
 
 import copy
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +13,10 @@ from torch import Tensor
 
 from fabolas_botorch._checks import check_size
 from fabolas_botorch.models._cost import FabolasCostModel
+from fabolas_botorch.tuning._arguments import check_epochs
 from fabolas_botorch.tuning._run import RunState
 from fabolas_botorch.tuning._summary import as_html, as_text, summarise
+from fabolas_botorch.tuning.answers._epochs import best_epochs
 from fabolas_botorch.tuning.answers._importances import importances
 from fabolas_botorch.tuning.answers._regret import regret
 from fabolas_botorch.tuning.fitting._fitted import FittedModels
@@ -59,12 +62,24 @@ class Result:
 
     @property
     def measured_loss(self) -> float | None:
-        """The loss of `best_config` on the full data, or None if it was not measured there."""
+        """The loss of `best_config` on the full data, at any `best_epochs`. None if unmeasured."""
         history, best = self._run.history, self._run.incumbent
         if best is None:
             return None
-        runs = (history.keys == history.keys[best]) & history.done & (history.fraction == 1)
-        return history.sign * float(history.loss[runs].mean()) if runs.any() else None
+        if history.space.max_epochs:
+            return self._best_epochs[1]
+        loss = float(history.measured(history.rows[[best]]))
+        return None if math.isnan(loss) else history.sign * loss
+
+    @property
+    def best_epochs(self) -> int | None:
+        """How long to train `best_config` on the full data. None without epochs or a result."""
+        known = self._run.history.space.max_epochs and self._run.ranking
+        return self._best_epochs[0] if known else None
+
+    @cached_property
+    def _best_epochs(self) -> tuple[int, float | None]:
+        return best_epochs(self._run)
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -73,7 +88,10 @@ class Result:
 
     @property
     def model(self) -> Model:
-        """The fitted model of the loss, or of the negated score. Its inputs are from `encode`."""
+        """The fitted model of the loss, or of the negated score. Its inputs are from `encode`.
+
+        With epochs, it is of the lowest loss up to each.
+        """
         return self._models().loss
 
     @property
@@ -81,19 +99,27 @@ class Result:
         """The fitted model of a trial's seconds."""
         return self._models().cost
 
-    def encode(self, config: Mapping[str, Any], fraction: float = 1.0) -> Tensor:
-        """A trial as the models see it, `1 x (d + 1)`: in the unit cube, then the fraction."""
-        check_size("fraction", fraction)
-        space = self._run.history.space
-        return space.points(row_of(config, space), float(fraction))
+    def encode(
+        self, config: Mapping[str, Any], fraction: float = 1.0, epochs: int | None = None
+    ) -> Tensor:
+        """A trial as the models see it, `1 x (d + 1)`: in the unit cube, then the fraction.
 
-    def predict(self, config: Mapping[str, Any], fraction: float = 1.0) -> Prediction:
+        With `max_epochs`, one more column holds `epochs` as a share of those.
+        """
+        space = self._run.history.space
+        check_size("fraction", fraction)
+        check_epochs(epochs, space.max_epochs)
+        return space.points(row_of(config, space), float(fraction), space.length(epochs))
+
+    def predict(
+        self, config: Mapping[str, Any], fraction: float = 1.0, epochs: int | None = None
+    ) -> Prediction:
         """The loss of any configuration at any size, and the seconds that training would take.
 
-        A `fraction` above 1 forecasts what more rows would give.
+        A `fraction` above 1 forecasts what more rows would give. `epochs` defaults to the most.
         """
-        X, models = self.encode(config, fraction), self._models()
-        loss, lower, upper = replace(self._run, models=models).band(X)[:, 0].tolist()
+        X, models = self.encode(config, fraction, epochs), self._models()
+        loss, lower, upper = self._run.directed(models.epoch_band(X))[:, 0].tolist()
         return Prediction(loss, lower, upper, float(models.seconds(X)))
 
     @property

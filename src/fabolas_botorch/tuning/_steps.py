@@ -13,7 +13,7 @@ from fabolas_botorch.tuning._threads import one_thread
 from fabolas_botorch.tuning.answers._regret import regret
 from fabolas_botorch.tuning.fitting._factory import ModelFactory
 from fabolas_botorch.tuning.fitting._ranking import rank_by_measurement, rank_by_model
-from fabolas_botorch.tuning.strategies._auto import overhead_for
+from fabolas_botorch.tuning.strategies._auto import overhead_for, work_done
 from fabolas_botorch.tuning.strategies._base import Progress, Strategy
 from fabolas_botorch.tuning.strategies._candidates import Candidates
 from fabolas_botorch.tuning.strategies._moves import Proposal, cheapest, highest
@@ -73,16 +73,17 @@ def propose(
 @one_thread()
 def size_for(
     run: RunState, numbers: tuple[float, ...], seconds_left: float, progress: Progress
-) -> float:
+) -> tuple[float, float]:
     """The size at which a given configuration tells most per second."""
     history = run.history
     row = history.space.rows(history.space.tensor([numbers]))
     if run.models is not None:
         with _falling_back("taking the smallest size"):
             candidates = Candidates.of(run, seconds_left)
-            alpha = candidates.entropy_search(overhead_for(history, progress))
+            overhead = overhead_for(candidates, work_done(history, progress), progress)
+            alpha = candidates.entropy_search(overhead)
             if proposal := highest(candidates, row, candidates.values(alpha, row), "enqueued"):
-                return proposal.fraction
+                return proposal.fraction, proposal.length
     return smallest_new_size(run, row)
 
 
@@ -104,7 +105,7 @@ def _fits(candidates: Candidates, proposal: Proposal) -> bool:
     """While all costs are of cold trials they may be mostly start-up, so one more trial is run."""
     history = candidates.history
     unproven = bool((history.cold | history.failed).all())
-    return unproven or candidates.has_time_for(proposal.row, proposal.fraction)
+    return unproven or candidates.has_time_for(proposal.row, proposal.fraction, proposal.length)
 
 
 @contextlib.contextmanager

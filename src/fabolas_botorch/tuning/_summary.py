@@ -19,19 +19,22 @@ Lines = list[tuple[str, str]]
 
 def summarise(result: "Result", run: RunState) -> Lines:
     history, config, loss = run.history, run.best_config, run.history.quantity
-    counts = {"failed": int(history.failed.sum()), "pending": int(history.pending.sum())}
+    reasons = [r.reason or "" for r in history.records if r.status == "failed"]
+    counts = {"failed": len(reasons), "pending": int(history.pending.sum())}
     counts["on the full data"] = int((history.done & (history.fraction == 1)).sum())
     detail = "".join(f", {count} {what}" for what, count in counts.items() if count)
     lines = [("trials", f"{len(history)} in {result.elapsed:,.1f} s{detail}")]
-    if reasons := [r.reason or "" for r in history.records if r.status == "failed"]:
+    if reasons:
         lines.append(("last failure", textwrap.shorten(reasons[-1], LONGEST_REASON)))
     if config is None:
         return [*lines, ("best config", "none yet")]
     pairs = zip(history.space.parameters, history.records[run.ranking[0]].numbers, strict=True)
     shown = (f"{p.label}={as_shown(p.shown(n))}" for p, n in pairs if not math.isnan(n))
     lines.append(("best config", ", ".join(shown)))
+    if epochs := result.best_epochs:
+        lines.append(("best epochs", f"{epochs} of {history.space.max_epochs}"))
     if run.models is not None:
-        lines.append((f"predicted {loss}", _describe(result.predict(config))))
+        lines.append((f"predicted {loss}", _describe(result.predict(config, epochs=epochs))))
     measured = "not measured" if result.measured_loss is None else f"{result.measured_loss:.6g}"
     lines.append((f"measured {loss}", f"{measured} on the full data"))
     return lines + [("advice", text) for text in advice(run)]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import torch
 from botorch.models.model import Model
@@ -24,6 +25,7 @@ from fabolas_botorch.tuning._result import Prediction, Result
 from fabolas_botorch.tuning._run import RunState, ladder
 from fabolas_botorch.tuning._steps import is_within, pending_seconds, propose, refit, size_for
 from fabolas_botorch.tuning.fitting._factory import MakeModel, ModelFactory, checked
+from fabolas_botorch.tuning.records._curves import told
 from fabolas_botorch.tuning.records._frames import from_frame
 from fabolas_botorch.tuning.records._history import MAX_TRIALS, Direction, History, Record, Trial
 from fabolas_botorch.tuning.records._ledger import Ledger, Request
@@ -47,6 +49,7 @@ class Tuner:
     Args:
         space: A `ConfigurationSpace`, or a dict of bounds, choices and distributions.
         min_fraction: The smallest share of the training data to try.
+        max_epochs: The longest training. With it, trials also differ in their `epochs`.
         budget: Seconds: the trials' costs plus the tuner's own time.
         max_trials: The most trials to hand out. Those from `add` count towards neither limit.
         tolerance: Ends the run once `Result.regret` is below it.
@@ -69,6 +72,7 @@ class Tuner:
         space: SpaceLike,
         *,
         min_fraction: float = 1 / 64,
+        max_epochs: int | None = None,
         budget: float | None = None,
         max_trials: int | None = None,
         tolerance: float | None = None,
@@ -93,15 +97,17 @@ class Tuner:
         chosen = _arguments.as_strategy(strategy)
         self._strategy = chosen if acquisition is None else Custom(chosen, acquisition)
         self._callbacks = _arguments.as_callbacks(callbacks)
-        self._space = Space(space, _arguments.as_device(device))
+        max_epochs = _arguments.as_max_epochs(max_epochs)
+        self._space = Space(space, _arguments.as_device(device), max_epochs)
         initial = _arguments.as_list("initial", initial, "configurations")
         first = [read_config(c, self._space, f"initial[{i}]") for i, c in enumerate(initial)]
 
         self._history = History(self._space, direction)
         fractions = self._space.tensor(ladder(float(min_fraction)))
         self._run = RunState(self._history, fractions, int(seed))
-        make_model = chosen.loss_model(fractions) if model is None else checked(model)
-        self._factory = ModelFactory(make_model, fractions)
+        sizes, columns = self._run.sizes, self._space.columns
+        make_model = chosen.loss_model(sizes, columns) if model is None else checked(model, columns)
+        self._factory = ModelFactory(make_model, sizes)
         settings = self._run.settings | {
             "strategy": strategy if isinstance(strategy, str) else "auto"
         }
@@ -127,6 +133,9 @@ class Tuner:
             if (record := self._next_record() or self._promise()) is None:
                 raise TuningFinished("The run was stopped, or has met one of its limits.")
             new_request = record.purpose == "enqueued" and record.id == len(self._history)
+            # An unfinished trial of an earlier process may still have its checkpoint.
+            if record.resumes is None or self._run.held is not None:
+                record = replace(record, resumes=self._run.to_resume(record))
             record = replace(record, attempts=record.attempts + 1, running=True, cold=self._cold)
             self._commit([record], self._ledger.queue[1:] if new_request else None)
             self._asked_at[record.id], self._promised = time.perf_counter(), None
@@ -135,7 +144,7 @@ class Tuner:
     def tell(
         self,
         trial: Trial,
-        loss: float,
+        loss: float | Sequence[float | None] | Tensor | np.ndarray,
         cost: float | None = None,
         *,
         reason: str | None = None,
@@ -145,8 +154,10 @@ class Tuner:
 
         Args:
             trial: From `ask`.
-            loss: NaN or infinity marks a failure.
-            cost: The seconds that it took. By default, those since it was asked for.
+            loss: NaN or infinity marks a failure. With `max_epochs`, a loss for each new epoch:
+                fewer end the training for good, and None is an epoch that was not scored.
+            cost: The seconds that it took, for its new epochs alone.
+                By default, those since it was asked for.
             reason: Why it failed, or any other note.
             attrs: Values that JSON can hold. They come back as the columns `attr_NAME`.
         """
@@ -156,7 +167,8 @@ class Tuner:
             waited = now - self._asked_at.get(trial.id, now)
             cost = waited if cost is None else as_number("cost", cost)
             check_seconds("cost", cost)
-            record = record.told(as_number("loss", loss), cost, reason, attrs)
+            record = record if trial.resumes else replace(record, resumes=None)
+            record = told(self._history, record, loss, cost, reason, attrs)
             self._commit([record := replace(record, elapsed=self._clock.charge(cost))])
             self._clock.end_step(cost)
             self._asked_at.pop(trial.id, None)
@@ -165,11 +177,17 @@ class Tuner:
         for callback in self._callbacks:
             callback(self, trial)
 
-    def enqueue(self, config: Mapping[str, Any], fraction: float | None = None) -> None:
-        """Have `ask` give this configuration next. Without a `fraction`, the tuner chooses one."""
+    def enqueue(
+        self, config: Mapping[str, Any], fraction: float | None = None, epochs: int | None = None
+    ) -> None:
+        """Have `ask` give this configuration next.
+
+        Without `fraction` and `epochs`, the tuner chooses the size. With one, the other is full.
+        """
+        _arguments.check_epochs(epochs, self._space.max_epochs)
         if fraction is not None:
             check_fraction("fraction", fraction)
-        request = Request.of(read_config(config, self._space), fraction, self._space)
+        request = Request.of(read_config(config, self._space), self._space, fraction, epochs)
         with self._lock:
             self._commit([], [*self._ledger.queue, request])
 
@@ -202,6 +220,11 @@ class Tuner:
         return self._run.best_config
 
     @property
+    def best_epochs(self) -> int | None:
+        """How long to train `best_config` on the full data. None without epochs or a result."""
+        return self.result.best_epochs
+
+    @property
     def result(self) -> Result:
         """The run as it stands now."""
         with self._lock:
@@ -222,13 +245,17 @@ class Tuner:
         """The fitted model of a trial's seconds, likewise."""
         return self._lend().cost_model
 
-    def encode(self, config: Mapping[str, Any], fraction: float = 1.0) -> Tensor:
-        """A trial as the models see it, `1 x (d + 1)`: in the unit cube, then the fraction."""
-        return self.result.encode(config, fraction)
+    def encode(
+        self, config: Mapping[str, Any], fraction: float = 1.0, epochs: int | None = None
+    ) -> Tensor:
+        """A trial as the models see it: see `Result.encode`."""
+        return self.result.encode(config, fraction, epochs)
 
-    def predict(self, config: Mapping[str, Any], fraction: float = 1.0) -> Prediction:
+    def predict(
+        self, config: Mapping[str, Any], fraction: float = 1.0, epochs: int | None = None
+    ) -> Prediction:
         """The loss of any configuration at any size, and the seconds that training would take."""
-        return self.result.predict(config, fraction)
+        return self.result.predict(config, fraction, epochs)
 
     def close(self) -> None:
         """Release the `storage` file. The results stay readable."""
@@ -283,14 +310,17 @@ class Tuner:
             return None
         promised = 0.0 if clock.on_the_wall else pending_seconds(run)
         progress = Progress(clock.overhead, clock.budget, trials, self._max_trials)
+        space, left = self._space, clock.left - promised
         for request in self._ledger.queue[:1]:
-            numbers = request.numbers(self._space)
-            fraction = request.fraction or size_for(run, numbers, clock.left - promised, progress)
-            return Record(len(history), numbers, fraction, "enqueued")
+            numbers = request.numbers(space)
+            fraction, length = request.size(space) or size_for(run, numbers, left, progress)
+            return Record(len(history), numbers, fraction, "enqueued", epochs=space.epochs(length))
         if self._tolerance is not None and is_within(self._tolerance, run):
             return None
-        if proposal := propose(run, self._strategy, clock.left - promised, progress):
-            return Record(len(history), history.numbers_of(proposal.row), *proposal[1:])
+        if proposal := propose(run, self._strategy, left, progress):
+            row, fraction, length, purpose = proposal
+            numbers = history.numbers_of(row)
+            return Record(len(history), numbers, fraction, purpose, epochs=space.epochs(length))
         return None
 
     def _commit(self, records: Sequence[Record], queue: list[Request] | None = None) -> None:
@@ -327,3 +357,11 @@ def clock_of(tuner: Tuner) -> Clock:
 def ledger_of(tuner: Tuner) -> Ledger:
     """Likewise."""
     return tuner._ledger
+
+
+def restrict_resuming(tuner: Tuner, ids: Sequence[int], most: int) -> tuple[int, ...]:
+    """Let it resume only the most promising of these trials, and say which those are."""
+    with tuner._step():
+        held = tuple(replace(tuner._run, held=tuple(ids)).worth_resuming(most).tolist())
+        tuner._run.held, tuner._next = held, []
+    return held

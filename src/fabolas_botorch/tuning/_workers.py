@@ -7,7 +7,9 @@ import time
 from collections.abc import Generator
 from concurrent.futures import BrokenExecutor, Executor, Future
 
-from fabolas_botorch.tuning._outcome import Objective, Outcome, run_trial
+from fabolas_botorch.tuning._outcome import Objective, Outcome
+from fabolas_botorch.tuning._pausing import Paused
+from fabolas_botorch.tuning._training import Training, run_trial
 from fabolas_botorch.tuning._tuner import Tuner, clock_of, ledger_of
 from fabolas_botorch.tuning.records._history import Trial
 
@@ -17,13 +19,18 @@ NOT_SENT = pickle.PicklingError, AttributeError, TypeError  # all of which pickl
 Outcomes = Generator[tuple[Trial, Outcome], None, None]
 
 
-def one_by_one(tuner: Tuner, objective: Objective) -> Outcomes:
+def one_by_one(tuner: Tuner, objective: Objective, paused: Paused) -> Outcomes:
     while not tuner.finished:
         trial = tuner.ask()
-        yield trial, run_trial(objective, trial, ledger_of(tuner).history.quantity)
+        yield (
+            trial,
+            run_trial(objective, trial, ledger_of(tuner).history.quantity, paused.take(trial)),
+        )
 
 
-def side_by_side(tuner: Tuner, objective: Objective, executor: Executor, workers: int) -> Outcomes:
+def side_by_side(
+    tuner: Tuner, objective: Objective, paused: Paused, executor: Executor, workers: int
+) -> Outcomes:
     clock, ledger = clock_of(tuner), ledger_of(tuner)
     pool = _Pool(executor, objective, ledger.history.quantity)
     clock.follow_the_wall()
@@ -35,7 +42,8 @@ def side_by_side(tuner: Tuner, objective: Objective, executor: Executor, workers
     try:
         while True:
             while has_room() and not tuner.finished:
-                pool.submit(tuner.ask())
+                trial = tuner.ask()
+                pool.submit(trial, paused.take(trial))
             if (future := pool.next_done(clock.left + GRACE * clock.budget)) is None:
                 return
             if told := pool.collect(future):
@@ -57,9 +65,9 @@ class _Pool:
         self._lost_a_worker: set[int] = set()
         self._news = threading.Event()  # `concurrent.futures.wait` misses a cancelled future
 
-    def submit(self, trial: Trial) -> None:
+    def submit(self, trial: Trial, training: Training | None = None) -> None:
         try:
-            future = self.executor.submit(run_trial, self.objective, trial, self.quantity)
+            future = self.executor.submit(run_trial, self.objective, trial, self.quantity, training)
         except (*NOT_SENT, BrokenExecutor):
             raise
         except Exception as error:

@@ -27,7 +27,7 @@ def _on_bounds(run: RunState) -> Iterator[str]:
     row, numbers = history.rows[run.ranking[0]], history.records[run.ranking[0]].numbers
     rows = torch.cat([row[None], row.repeat(len(row), 1).fill_diagonal_(0.5)])
     mean = run.models.loss_belief.marginals(space.points(rows, 1.0)).mean.mean(0)
-    spread = run.models.loss_belief.marginals(history.points(run.models.trial_ids)).mean.std()
+    spread = run.models.spread(history.points(run.models.trial_ids))
     matters = (mean[1:] - mean[0] > WORTH_WIDENING * spread).tolist()
     for p, number, place, counts in zip(
         space.parameters, numbers, row.tolist(), matters, strict=True

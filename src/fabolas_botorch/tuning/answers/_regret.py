@@ -33,14 +33,12 @@ def regret(run: RunState) -> float:
     rows = torch.cat([history.rows[run.ranking[:1]], *rivals])
     keys = space.keys(rows)
     rows = rows[~(keys[:, None] == keys).tril(-1).any(1)]  # the first of each
-    seen = history.done & (history.fraction > run.models.blind_size)
+    seen = history.done & (history.share > run.models.blind_size)
     if len(history.keys[seen].unique()) < min(FEWEST, len(rows)):
         return math.inf
-    X, full = space.points(rows, 1.0), history.done & (history.fraction == 1)
-    same = space.keys(rows)[:, None] == history.keys[full]
-    measured = history.loss[full].where(same, torch.nan).nanmean(1)
-    losses = measured.where(same.any(1), _draws(run, X, random))
-    trainable = same.any(1) | (run.models.chance(X) > LIKELY)
+    X, measured = space.points(rows, 1.0), history.measured(rows)
+    losses = measured.where(~measured.isnan(), _draws(run, X, random))
+    trainable = ~measured.isnan() | (run.models.chance(X) > LIKELY)
     if not trainable[0]:
         return math.inf
     leads = losses[:, 0] - losses.where(trainable, torch.inf).amin(1)
@@ -51,8 +49,9 @@ def _draws(run: RunState, X: Tensor, random: Random) -> Tensor:
     """Of the losses at X, one to a row."""
     assert run.models is not None
     history, belief = run.history, run.models.loss_belief
-    spread = belief.marginals(history.points(run.models.trial_ids)).mean.std(correction=0)
-    unforeseen = (UNFORESEEN * spread) ** 2 / (1 + history.fraction[history.done].sum())
+    spread = run.models.spread(history.points(run.models.trial_ids))
+    full_runs = history.share[history.done & history.is_longest].sum()
+    unforeseen = (UNFORESEEN * spread) ** 2 / (1 + full_runs)
     at = belief.at(X)
     covariance = belief.covariance(at, at) + (at.noise + unforeseen).diag_embed()
     deviations = psd_safe_cholesky(covariance) @ random.normal(*at.mean.shape, DRAWS)

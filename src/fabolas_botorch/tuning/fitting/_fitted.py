@@ -10,11 +10,13 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from fabolas_botorch._engine.belief import Belief
+from fabolas_botorch._fidelities import Columns
 from fabolas_botorch._random import sobol_normal
 from fabolas_botorch.models._beliefs import belief_of
 from fabolas_botorch.models._cost import FabolasCostModel, expected_seconds, log_cost_belief
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.tuning.fitting._outgrown import Outgrown
+from fabolas_botorch.tuning.fitting._overshoot import Overshoot
 
 TAIL = 0.05  # on each side of an interval
 Z = NormalDist().inv_cdf(1 - TAIL)
@@ -29,8 +31,10 @@ class FittedModels:
     cost: FabolasCostModel
     success: Model | None  # of +1 for a result and −1 for a failure, once there is a failure
     outgrown: Outgrown | None  # the failures that it is not given
+    overshoot: Overshoot | None  # once a curve in epochs has turned upwards
+    columns: Columns
     trial_ids: Tensor  # of the loss model's observations
-    blind_size: Tensor  # subsets up to this tell no configurations apart
+    blind_size: Tensor  # shares of a full run up to this tell no configurations apart
 
     @cached_property
     def loss_belief(self) -> Belief:
@@ -46,7 +50,7 @@ class FittedModels:
     def loss_band(self, X: Tensor) -> Tensor:
         """The median of a trial's loss, and the ends of its 90% interval: `3 x C`."""
         if (warp := self.frontier) is None:
-            if (X[:, -1] > 1).any():
+            if (self.columns.fidelities_of(X) > 1).any():
                 raise ValueError(
                     "fraction can only be above 1 with the model of FabolasModel.for_losses: "
                     "others do not know how learning curves go on."
@@ -56,11 +60,25 @@ class FittedModels:
         losses = warp.unwarp(mean + sd * draws[:, :1], X, fall=draws[:, 1:])
         return losses.quantile(X.new_tensor([0.5, TAIL, 1 - TAIL]), dim=0)
 
+    def epoch_band(self, X: Tensor) -> Tensor:
+        """The same at a trial's last epoch, where `loss_band` is of its best."""
+        band = self.loss_band(X)
+        if self.overshoot is None:
+            return band
+        belief, X = self.overshoot.belief, X.clamp_max(1)
+        above = belief.outcome(_band(belief, X), X).clamp_min(0)
+        return (band + above).minimum(self.overshoot.highest_loss).maximum(band)
+
+    def spread(self, X: Tensor) -> Tensor:
+        """Of the loss model's means at X, on the scale where it is Gaussian."""
+        return self.loss_belief.marginals(X).mean.std(correction=0)
+
     def cost_band(self, X: Tensor) -> Tensor:
         return _band(self._log_cost, X).exp()
 
     def chance(self, X: Tensor) -> Tensor:
         """The probability that a trial gives a result."""
+        X = without_length(X, self.columns)
         fits = torch.ones_like(X[:, 0]) if self.outgrown is None else self.outgrown.chance(X)
         if self.success is None:
             return fits
@@ -77,6 +95,10 @@ class FittedModels:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def without_length(X: Tensor, columns: Columns) -> Tensor:
+    return X[:, : len(columns.config) + 1]
 
 
 def _observed(belief: Belief, X: Tensor) -> tuple[Tensor, Tensor]:

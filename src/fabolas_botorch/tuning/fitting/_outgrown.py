@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from fabolas_botorch._fidelities import Columns
 from fabolas_botorch.models._breakdowns import WIDTH, rise
 from fabolas_botorch.tuning.records._history import History
 
@@ -18,17 +19,17 @@ class Outgrown(NamedTuple):
     successes: Tensor  # those that are at least as large as one of the failures
 
     @classmethod
-    def split(cls, history: History, ids: Tensor) -> tuple[Self | None, Tensor]:
-        """These failures among the trials, if there are any, and the ids of all other trials."""
-        X, failed = history.points(ids), history.failed[ids]
+    def split(cls, history: History, ids: Tensor, X: Tensor) -> tuple[Self | None, Tensor]:
+        """These failures among the trials at X, if there are any, and a mask of all others."""
+        failed, columns = history.failed[ids], Columns.of(-1, X.shape[-1])
         never_larger = history.largest_tried(history.rows[ids], history.done) < X[:, -1]
         on_few_rows = X[:, -1] <= X[~failed, -1].min()
-        rises = rise(X, history.space.columns, failed.double(), ~failed | on_few_rows)[0] > 0
+        rises = rise(X, columns, failed.double(), ~failed | on_few_rows)[0] > 0
         outgrown = rises & never_larger
         if not outgrown.any():
-            return None, ids
+            return None, ~outgrown
         large = ~failed & (X[:, -1] >= X[outgrown, -1].min())
-        return cls(X[outgrown], X[large]), ids[~outgrown]
+        return cls(X[outgrown], X[large]), ~outgrown
 
     def chance(self, X: Tensor) -> Tensor:
         """It is even halfway to a success, or else at a reach that grows with each failure."""

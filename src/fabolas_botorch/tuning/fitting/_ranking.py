@@ -19,19 +19,26 @@ def rank_by_model(history: History, models: FittedModels) -> tuple[list[int], fl
     merits, predicted = full_data_merits(
         models.loss_belief, history.points(ids), history.loss[ids], columns, maximize=False
     )
+    # On the full data, the epochs still to come cannot undo the best so far.
+    so_far = -history.loss[ids].where(
+        (history.fraction[ids] == 1) & (history.length[ids] < 1), torch.inf
+    )
+    superseded = history.share[ids] < history.highest(
+        history.rows[ids], history.share * history.done
+    )
     worked = history.largest_tried(history.rows[ids], history.done)
     failed_on_more = history.largest_tried(history.rows[ids], history.failed) > worked
     chance = models.chance(history.space.points(history.rows[ids], 1.0))
     # Until something has worked on the full data, it may be that nothing can.
     doubtful = (chance < SAFE) & (worked < 1) & (worked == 1).any()
-    order = _order_by(history.fraction[ids] < worked, failed_on_more, doubtful, -merits)
+    order = _order_by(superseded, failed_on_more, doubtful, -merits.maximum(so_far))
     return ids[order].tolist(), history.sign * float(predicted[order[0]])
 
 
 def rank_by_measurement(history: History) -> list[int]:
     """For when there is no model: the largest trials first, and of those the lowest loss."""
     ids = history.done.nonzero()[:, 0]
-    return ids[_order_by(-history.fraction[ids], history.loss[ids])].tolist()
+    return ids[_order_by(-history.share[ids], history.loss[ids])].tolist()
 
 
 def _order_by(*keys: Tensor) -> Tensor:

@@ -7,11 +7,11 @@ TIES = 6  # equal losses at one size, after which it is taken to tell nothing
 GOLDEN_RATIO = 0.6180339887  # its multiples, modulo 1, spread evenly however many are taken
 
 
-def by_importance(loss: Tensor, fraction: Tensor) -> Tensor:
+def by_importance(loss: Tensor, share: Tensor) -> Tensor:
     """Take in turn the best for their size, the largest, the latest, and an even spread."""
     position = torch.arange(len(loss), device=loss.device)
     by_loss = loss.argsort(stable=True)
-    size = fraction.log2().round()[by_loss]
+    size = share.log2().round()[by_loss]
     grouped, order = size.sort(stable=True)
     place = position - torch.searchsorted(grouped, grouped)  # among the trials of a size
     best = by_loss[order][place.argsort(stable=True)]
@@ -28,8 +28,8 @@ def in_turn(*orders: Tensor) -> Tensor:
     return ids[first.argsort(stable=True)]
 
 
-def largest_blind_size(loss: Tensor, fraction: Tensor) -> Tensor:
+def largest_blind_size(loss: Tensor, share: Tensor) -> Tensor:
     """The largest well-tried size up to which all losses are equal, or 0."""
-    telling = fraction.where(loss != loss[fraction.argmin()], 1).min()
-    sizes, counts = fraction.unique(return_counts=True)
+    telling = share.where(loss != loss[share.argmin()], 1).min()
+    sizes, counts = share.unique(return_counts=True)
     return sizes.where((sizes < telling) & (counts >= TIES), 0).max()

@@ -13,7 +13,7 @@ from fabolas_botorch.tuning.records._history import Record
 from fabolas_botorch.tuning.space._description import Description
 
 APPLICATION_ID = 0x46424C53  # "FBLS"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TABLES = {
     "run": "space TEXT NOT NULL, settings TEXT NOT NULL, queue TEXT NOT NULL, writer TEXT NOT NULL",
     "trials": """
@@ -21,11 +21,13 @@ TABLES = {
         purpose TEXT NOT NULL, status TEXT NOT NULL, loss REAL, cost REAL, reason TEXT,
         elapsed REAL, incumbent INTEGER, incumbent_predicted_loss REAL, attempts INTEGER NOT NULL,
         running INTEGER NOT NULL, lone_crashes INTEGER NOT NULL, cold INTEGER NOT NULL,
-        attrs TEXT NOT NULL
+        attrs TEXT NOT NULL, epochs INTEGER, resumes INTEGER, losses BLOB NOT NULL,
+        ended INTEGER NOT NULL, total_cost REAL
     """,
 }
 COLUMNS = [field.name for field in dataclasses.fields(Record)]
-MAY_BE_NAN = ("loss", "cost", "elapsed", "incumbent_predicted_loss")  # SQLite keeps NaN as NULL
+# SQLite keeps NaN as NULL.
+MAY_BE_NAN = "loss", "cost", "total_cost", "elapsed", "incumbent_predicted_loss"
 DOUBLES = np.dtype("<f8")
 
 
@@ -86,14 +88,15 @@ def read_trials(connection: sqlite3.Connection, names: Sequence[str], name: obje
     """In any format, with their numbers in the order of `names`."""
     records, order = [], np.argsort(_sorting(names))
     for fields in map(dict, connection.execute("SELECT * FROM trials ORDER BY id")):
-        fields |= {column: math.nan for column in MAY_BE_NAN if fields[column] is None}
+        fields |= {column: math.nan for column in MAY_BE_NAN if fields.get(column) is None}
         if isinstance(fields["numbers"], str):  # format 1
             active = json.loads(fields["numbers"])
             numbers = [active.get(parameter, math.nan) for parameter in names]
         else:
             numbers = np.frombuffer(fields["numbers"], DOUBLES)[order].tolist()
         attrs = json.loads(fields.get("attrs", "{}"))
-        fields.update(numbers=tuple(numbers), attrs=attrs)
+        losses = np.frombuffer(fields.get("losses", b""), DOUBLES).tolist()
+        fields.update(numbers=tuple(numbers), attrs=attrs, losses=tuple(losses))
         records.append(Record(**fields))
     if records and records[-1].id != len(records) - 1:
         raise StorageError(f"storage {name} is damaged: some of its trials are missing.")
@@ -105,7 +108,8 @@ def write_trials(
 ) -> None:
     def row(record: Record) -> dict[str, Any]:
         numbers = np.array(record.numbers, DOUBLES)[order].tobytes()
-        return vars(record) | {"numbers": numbers, "attrs": json.dumps(record.attrs)}
+        losses, attrs = np.array(record.losses, DOUBLES).tobytes(), json.dumps(record.attrs)
+        return vars(record) | {"numbers": numbers, "losses": losses, "attrs": attrs}
 
     order, marks = _sorting(names), ", ".join(f":{column}" for column in COLUMNS)
     statement = f"INSERT OR REPLACE INTO trials ({', '.join(COLUMNS)}) VALUES ({marks})"

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -23,11 +23,18 @@ Purpose = Literal["design", "enqueued", "explore", "exploit", "confirm", "retry"
 
 @dataclass(frozen=True)
 class Trial:
-    """A request to train `config` on a `fraction` of the training data."""
+    """A request to train `config` on a `fraction` of the training data.
+
+    Attributes:
+        epochs: With `max_epochs`, the epoch to train up to.
+        resumes: None, or the earlier trial whose training this one carries on.
+    """
 
     id: int
     config: Config
     fraction: float
+    epochs: int | None = None
+    resumes: "Trial | None" = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,11 @@ class Record:
     lone_crashes: int = 0  # at which no other trial was running
     cold: bool = False  # one of a process's first, whose cost may include a one-off start-up
     attrs: Mapping[str, Any] = field(default_factory=dict)
+    epochs: int | None = None  # to train up to; once it is told, the last that gave a loss
+    resumes: int | None = None  # the id of the trial whose training it carries on
+    losses: tuple[float, ...] = ()  # from the first epoch on, NaN where one was not scored
+    ended: bool = False  # whether the training stopped short, and cannot go on
+    total_cost: float = math.nan  # with those of the trials that it carries on
 
     def told(self, loss: float, cost: float, reason: Any = None, attrs: Any = None) -> Self:
         status: Status = "done"
@@ -80,6 +92,20 @@ def as_attrs(attrs: Any, otherwise: Callable[[Any], str] | None = None) -> dict[
     return json.loads(json.dumps(dict(attrs), default=plain)) if attrs else {}
 
 
+class _Line(NamedTuple):
+    """What `History` holds of a record as numbers."""
+
+    fraction: float
+    length: float
+    loss: float
+    cost: float
+    total_cost: float
+    pending: bool
+    cold: bool
+    can_go_on: bool
+    resumes: int
+
+
 class History:
     """`records`, and their columns as tensors. Both are indexed by trial id."""
 
@@ -88,7 +114,7 @@ class History:
         self.sign = 1.0 if direction == "minimize" else -1.0
         self.records: list[Record] = []
         self.rows = space.tensor([]).view(0, len(space.parameters))
-        self._table = space.tensor([]).view(0, 6)
+        self._table = space.tensor([]).view(0, len(_Line._fields))
         self.keys = space.keys(self.rows)
 
     def __len__(self) -> int:
@@ -108,57 +134,91 @@ class History:
         if new:
             new_rows = self.space.rows(self.space.tensor(np.array([r.numbers for r in new])))
             rows, keys = torch.cat([rows, new_rows]), torch.cat([keys, self.space.keys(new_rows)])
-            table = torch.cat([table, table.new_empty(len(new), 6)])
+            table = torch.cat([table, table.new_empty(len(new), table.shape[1])])
         for record in records:
             merged[record.id] = record
-        table[[record.id for record in records]] = self.space.tensor(
-            [
-                (r.fraction, r.loss, r.cost, r.status == "done", r.status == "failed", r.cold)
-                for r in records
-            ]
-        )
+        table[[record.id for record in records]] = self.space.tensor([*map(self._line, records)])
         # Nothing is changed in place, so a shallow copy is a snapshot.
         self.records, self.rows, self.keys, self._table = merged, rows, keys, table
 
     @property
     def fraction(self) -> Tensor:
-        return self._table[:, 0]
+        return self._column("fraction")
+
+    @property
+    def length(self) -> Tensor:
+        """1 for a training that has ended, since more epochs would give and cost the same."""
+        return self._column("length")
+
+    @property
+    def share(self) -> Tensor:
+        """Of a full run."""
+        return self.fraction * self.length
 
     @property
     def loss(self) -> Tensor:
-        """Lower is better, whatever the direction: `sign` times what was told."""
-        return self.sign * self._table[:, 1]
+        """Lower is better, whatever the direction. Of a curve, it is the lowest so far."""
+        return self._column("loss")
 
     @property
     def cost(self) -> Tensor:
-        return self._table[:, 2]
+        return self._column("cost")
+
+    @property
+    def total_cost(self) -> Tensor:
+        return self._column("total_cost")
 
     @property
     def done(self) -> Tensor:
-        return self._table[:, 3] > 0
+        """With a loss, if only of the epochs before a failure."""
+        return ~self.loss.isnan()
 
     @property
     def failed(self) -> Tensor:
-        return self._table[:, 4] > 0
+        return ~(self.done | self.pending)
 
     @property
     def cold(self) -> Tensor:
-        return self._table[:, 5] > 0
+        return self._column("cold") > 0
 
     @property
     def pending(self) -> Tensor:
-        return ~(self.done | self.failed)
+        return self._column("pending") > 0
+
+    @property
+    def resumable(self) -> Tensor:
+        """The trainings that have epochs left, and that no trial has carried on."""
+        ids = torch.arange(len(self), device=self.space.device)
+        return (self._column("can_go_on") > 0) & ~torch.isin(ids, self._column("resumes"))
+
+    @property
+    def is_longest(self) -> Tensor:
+        """Whether no result of the same configuration and fraction has more epochs."""
+        curves = self.keys + self.fraction.contiguous().view(torch.int64)
+        return self.length >= _highest_by_key(curves, self.length * self.done, curves)
+
+    def highest(self, rows: Tensor, values: Tensor) -> Tensor:
+        """For each row, the highest of the `values` (`n` or `n x k`) of its trials, or 0."""
+        return _highest_by_key(self.keys, values, self.space.keys(rows))
 
     def largest_tried(self, rows: Tensor, among: Tensor | None = None) -> Tensor:
         """The largest fraction at which each row was tried, or 0. `among` masks the trials."""
-        fraction = self.fraction if among is None else self.fraction * among
-        distinct, group = torch.cat([self.keys, self.space.keys(rows)]).unique(return_inverse=True)
-        largest = fraction.new_zeros(len(distinct))
-        return largest.scatter_reduce_(0, group[: len(self)], fraction, "amax")[group[len(self) :]]
+        return self.highest(rows, self.fraction if among is None else self.fraction * among)
+
+    def is_new(self, rows: Tensor, sizes: Tensor) -> Tensor:
+        """Whether no trial of a row had as many rows and as many epochs: `rows x sizes`."""
+        covers = (self.fraction[:, None] >= sizes[:, 0]) & (self.length[:, None] >= sizes[:, 1])
+        return self.highest(rows, covers.double()) == 0
+
+    def measured(self, rows: Tensor) -> Tensor:
+        """The mean loss of each row's full runs, or NaN."""
+        full = self.done & (self.share == 1)
+        same = self.space.keys(rows)[:, None] == self.keys[full]
+        return self.loss[full].where(same, torch.nan).nanmean(1)
 
     def points(self, ids: Tensor) -> Tensor:
         """What the models see of these trials."""
-        return self.space.points(self.rows[ids], self.fraction[ids])
+        return self.space.points(self.rows[ids], self.fraction[ids], self.length[ids])
 
     def numbers_of(self, row: Tensor) -> tuple[float, ...]:
         """A configuration that is run again keeps its exact values."""
@@ -175,5 +235,36 @@ class History:
         return self.records[trial.id]
 
     def trial(self, id: int) -> Trial:
-        record = self.records[id]
-        return Trial(id, self.space.config(record.numbers), record.fraction)
+        chain, trial = [self.records[id]], None
+        while (earlier := chain[-1].resumes) is not None:
+            chain.append(self.records[earlier])
+        config = self.space.config(chain[0].numbers)
+        for record in reversed(chain):
+            trial = Trial(record.id, dict(config), record.fraction, record.epochs, trial)
+        assert trial is not None
+        return trial
+
+    def _column(self, name: str) -> Tensor:
+        return self._table[:, _Line._fields.index(name)]
+
+    def _line(self, r: Record) -> _Line:
+        length = 1.0 if r.ended else self.space.length(r.epochs)
+        scored = (self.sign * loss for loss in r.losses if not math.isnan(loss))
+        return _Line(
+            r.fraction,
+            length,
+            min(scored, default=self.sign * r.loss),
+            r.cost,
+            r.cost if r.epochs is None else r.total_cost,
+            r.status == "pending",
+            r.cold,
+            r.status == "done" and length < 1 and r.purpose != "added",
+            -1 if r.resumes is None else r.resumes,
+        )
+
+
+def _highest_by_key(keys: Tensor, values: Tensor, wanted: Tensor) -> Tensor:
+    distinct, group = torch.cat([keys, wanted]).unique(return_inverse=True)
+    index = group[: len(keys)].view(-1, *[1] * (values.ndim - 1)).expand_as(values)
+    highest = values.new_zeros(len(distinct), *values.shape[1:])
+    return highest.scatter_reduce_(0, index, values, "amax")[group[len(keys) :]]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
+from fabolas_botorch.tuning.records._curves import told
 from fabolas_botorch.tuning.records._format import StorageError
 from fabolas_botorch.tuning.records._frames import likeness
 from fabolas_botorch.tuning.records._history import MAX_TRIALS, History, Record
@@ -22,12 +23,24 @@ class Request(NamedTuple):
 
     values: dict[str, float]  # the numbers of its active parameters
     fraction: float | None
+    epochs: int | None = None
 
     @classmethod
-    def of(cls, numbers: Sequence[float], fraction: float | None, space: Space) -> Self:
+    def of(
+        cls,
+        numbers: Sequence[float],
+        space: Space,
+        fraction: float | None = None,
+        epochs: int | None = None,
+    ) -> Self:
         pairs = zip(space.parameters, numbers, strict=True)
         values = {p.name: number for p, number in pairs if not math.isnan(number)}
-        return cls(values, fraction and float(fraction))
+        return cls(values, fraction and float(fraction), epochs and int(epochs))
+
+    def size(self, space: Space) -> tuple[float, float] | None:
+        """Its fraction and length, unless it leaves them to the tuner."""
+        given = self.fraction or self.epochs
+        return (self.fraction or 1.0, space.length(self.epochs)) if given else None
 
     def numbers(self, space: Space) -> tuple[float, ...]:
         return tuple(self.values.get(p.name, math.nan) for p in space.parameters)
@@ -72,16 +85,17 @@ class Ledger:
         """Queue those that a resumed run has not been asked for before."""
         space, queue = self.history.space, list(self.queue)
         run = (r for r in self.history.records if r.purpose == "enqueued")
-        earlier = [Request.of(record.numbers, None, space) for record in run]
-        for request in (Request.of(numbers, None, space) for numbers in configurations):
+        earlier = [Request.of(record.numbers, space) for record in run]
+        for request in (Request.of(numbers, space) for numbers in configurations):
             if request not in earlier + queue:
                 queue.append(request)
-        self.commit([], queue)
+        if queue != self.queue:
+            self.commit([], queue)
 
     def recover(self) -> None:
         """Account for the trials that were running when the last process ended."""
-        crashed = [r for r in self.history.records if r.running]
-        self.commit([self._after_crash(record, alone=len(crashed) == 1) for record in crashed])
+        if crashed := [r for r in self.history.records if r.running]:
+            self.commit([self._after_crash(r, alone=len(crashed) == 1) for r in crashed])
         pending = [r for r in self.history.records if r.status == "pending"]
         # The suspects come first, while nothing else runs, and take turns.
         pending.sort(key=lambda r: (r.attempts < CRASHES - 1, r.lone_crashes))
@@ -110,6 +124,5 @@ class Ledger:
         if record.attempts < CRASHES or record.lone_crashes < LONE_CRASHES:
             return record
         reason = f"the run ended {record.attempts} times while this trial ran"
-        return replace(
-            record, status="failed", loss=math.nan, cost=0.0, reason=reason, elapsed=self.spent
-        )
+        failed = told(self.history, record, math.nan, 0.0, reason)
+        return replace(failed, elapsed=self.spent)

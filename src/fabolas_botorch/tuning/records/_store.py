@@ -104,6 +104,12 @@ class Store:
             )
         if (was := stored.settings.get("direction", "minimize")) != self.run.settings["direction"]:
             raise StorageError(f"storage {self.path} belongs to a run whose direction is {was}.")
+        then, now = (run.settings.get("max_epochs") for run in (stored, self.run))
+        if then != now and not (then and now and now > then):
+            raise StorageError(
+                f"storage {self.path} belongs to a run with max_epochs={then}, not {now}. "
+                "A number of epochs can be raised, but not lowered, added or left out."
+            )
         if names := unconfirmed(self.run.space, stored.space):
             warnings.warn(
                 f"Some choices of {names} print alike, so storage cannot check that they are in "
@@ -120,7 +126,7 @@ def read_store(location: Location) -> tuple[Space, dict[str, Any], list[Record]]
         if not _format.version_of(connection, path):
             raise StorageError(f"storage {path} is empty.")
         run = _format.read_run(connection)
-        space = rebuild(run.space)
+        space = rebuild(run.space, run.settings.get("max_epochs"))
         records = _format.read_trials(connection, [p.name for p in space.parameters], path)
     return space, run.settings, records
 

@@ -57,7 +57,7 @@ def unconfirmed(ours: Description, stored: Description) -> list[str]:
     ]
 
 
-def rebuild(description: Description) -> Space:
+def rebuild(description: Description, max_epochs: int | None = None) -> Space:
     """A choice that is an object comes back as its text. Nothing is executed."""
     source, values = ConfigurationSpace(), {}
     for name, (lower, upper, log, whole, ordered, listed) in description["parameters"].items():
@@ -83,7 +83,7 @@ def rebuild(description: Description) -> Space:
 
     rules = {text: rule(ast.parse(text, mode="eval").body) for text in description["rules"]}
     source.add([each for text, each in rules.items() if not text.startswith("Forbidden")])
-    space = Space(source, torch.device("cpu"))
+    space = Space(source, torch.device("cpu"), max_epochs)
     # Not through ConfigSpace, which would refuse a clause that forbids its made-up defaults.
     space.forbidden = [each for text, each in rules.items() if text.startswith("Forbidden")]
     space.paths = {name: tuple(path) for name, path in description.get("paths", {}).items()}

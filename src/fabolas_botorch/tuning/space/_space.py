@@ -25,10 +25,16 @@ ONE_HOT = 0.5  # so that two categories are about as far apart as the ends of a 
 
 
 class Space:
-    """Converts between a configuration's forms, and draws rows that can really run."""
+    """Converts between a configuration's forms, and draws rows that can really run.
 
-    def __init__(self, space: SpaceLike, device: torch.device) -> None:
+    A trial's size is its fraction and its *length*: its share of `max_epochs`, or 1 without those.
+    """
+
+    def __init__(
+        self, space: SpaceLike, device: torch.device, max_epochs: int | None = None
+    ) -> None:
         (self.source, self.paths), self.device = read_space(space), device
+        self.max_epochs = max_epochs
         self.parameters = parameters = [Parameter.of(p) for p in self.source.values()]
         columns = [(i, *column) for i, p in enumerate(parameters) for column in _columns(p)]
         if len(parameters) > MAX_PARAMETERS or len(columns) > MAX_FEATURES:
@@ -38,7 +44,8 @@ class Space:
                 f"It has {len(parameters):,} and {len(columns):,}."
             )
         columns = columns or [(0, 0.5, False)]  # all constants
-        self.dims, self.columns = len(columns), Columns.of(-1, len(columns) + 1)
+        self.dims, fidelities = len(columns), [-1] if max_epochs is None else [-2, -1]
+        self.columns = Columns.of(fidelities, self.dims + len(fidelities))
         self.forbidden, self._conditional = (
             self.source.forbidden_clauses,
             bool(self.source.conditions),
@@ -95,9 +102,19 @@ class Space:
         chosen = ONE_HOT * ((own - self._centre).abs() < 1e-9)
         return chosen.double().where(self._one_hot, own.nan_to_num(0.5))
 
-    def points(self, rows: Tensor, fractions: Tensor | float) -> Tensor:
-        s = torch.as_tensor(fractions, dtype=rows.dtype, device=rows.device).expand(len(rows))
-        return torch.cat([self.features(rows), s[:, None]], dim=-1)
+    def points(
+        self, rows: Tensor, fraction: Tensor | float, length: Tensor | float = 1.0
+    ) -> Tensor:
+        """What the models see: the features, the fraction and, with epochs, the length."""
+        size = (fraction,) if self.max_epochs is None else (fraction, length)
+        columns = (torch.as_tensor(s, dtype=rows.dtype, device=rows.device) for s in size)
+        return torch.column_stack([self.features(rows), *(s.expand(len(rows)) for s in columns)])
+
+    def length(self, epochs: int | None) -> float:
+        return 1.0 if epochs is None or self.max_epochs is None else epochs / self.max_epochs
+
+    def epochs(self, length: float) -> int | None:
+        return None if self.max_epochs is None else round(length * self.max_epochs)
 
     def keys(self, rows: Tensor) -> Tensor:
         """Integers that are equal where the configurations are."""

@@ -3,9 +3,11 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 from torch import Tensor
 
+from fabolas_botorch._fidelities import Columns
 from fabolas_botorch.acquisition._cost import CHECK_SHARE, growing_overhead
 from fabolas_botorch.models._loss import FabolasModel
 from fabolas_botorch.tuning.fitting._factory import MakeModel
@@ -34,16 +36,16 @@ class Auto:
 
     reserve_share: float = 0.3  # the most of the budget that is kept for those runs
 
-    def loss_model(self, fractions: Tensor) -> MakeModel:
-        return FabolasModel.for_losses
+    def loss_model(self, sizes: Tensor, columns: Columns) -> MakeModel:
+        return partial(FabolasModel.for_losses, fraction_dim=columns.fidelities)
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
         count = math.ceil(min(DESIGN, DESIGN_SHARE * progress.max_trials))
         return [(point, 0.0) for point in (CENTRE, *range(count - 1))]
 
     def choose(self, candidates: Candidates, progress: Progress) -> Proposal | None:
-        history = candidates.history
-        work, overhead = _work(history, progress), overhead_for(history, progress)
+        work = work_done(candidates.history, progress)
+        overhead = overhead_for(candidates, work, progress)
         full = candidates.within(1.0)
         early = _before_the_end(candidates, progress, self.reserve_share)
         proposal = early and (
@@ -52,14 +54,15 @@ class Auto:
         return proposal or confirm(full) or explore(full, overhead) or explore(candidates, overhead)
 
 
-def overhead_for(history: History, progress: Progress) -> float:
-    growing = growing_overhead(_work(history, progress), len(history.space.parameters))
+def overhead_for(candidates: Candidates, work: float, progress: Progress) -> float:
+    growing = growing_overhead(work, len(candidates.history.space.parameters))
     return max(growing, progress.overhead, LEAST_OVERHEAD)
 
 
-def _work(history: History, progress: Progress) -> float:
+def work_done(history: History, progress: Progress) -> float:
     # An exception's cost is measured, so leaving failures out lets a seed repeat a run.
-    return float(running_costs(history)[history.done].sum()) + progress.overhead * len(history)
+    costs = running_costs(history).minimum(history.cost)
+    return float(costs[history.done].sum()) + progress.overhead * len(history)
 
 
 def _before_the_end(candidates: Candidates, progress: Progress, share: float) -> Candidates | None:
@@ -81,7 +84,7 @@ def _check(candidates: Candidates, work: float) -> Proposal | None:
     if any(record.status == "pending" for record in checks):
         return None
     credit = CHECK_SHARE * work - sum(record.cost for record in checks if record.status == "done")
-    least = min(STRIDE * float(history.largest_tried(candidates.best_row)), 1.0)
+    least = min(STRIDE * float(history.highest(candidates.best_row, history.share)), 1.0)
     return confirm(candidates.within(least, seconds=credit)) if credit > 0 else None
 
 

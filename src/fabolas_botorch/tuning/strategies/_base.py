@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
 
+from fabolas_botorch._fidelities import Columns
 from fabolas_botorch.tuning.fitting._factory import MakeModel
 from fabolas_botorch.tuning.strategies._candidates import Candidates
 from fabolas_botorch.tuning.strategies._moves import Proposal
@@ -20,7 +21,7 @@ class Progress(NamedTuple):
 class Strategy(Protocol):
     """It keeps no state, so that a resumed run goes on as the stored one would have."""
 
-    def loss_model(self, fractions: Tensor) -> MakeModel:
+    def loss_model(self, sizes: Tensor, columns: Columns) -> MakeModel:
         """For a run that uses these sizes."""
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:

@@ -25,6 +25,7 @@ POOL = 32, 64, 96, 128  # configurations in each round of a search
 REPRESENTERS = 12, 16, 20, 24
 DRAWS = 256
 FANTASIES = 6
+PAUSED = 8  # trainings that are weighed beside new ones
 MOST_PENDING = 64  # the latest of them are accounted for
 # Regions that fail have no losses, so they always look promising: hence a high power of the chance.
 FEAR_OF_FAILURE = 4
@@ -34,12 +35,14 @@ RULED_OUT = -1e6  # below any log expected improvement that could be drawn
 
 @dataclass
 class Candidates:
-    """Methods that take `rows` score each at each of the `fractions`, as `rows x sizes`."""
+    """Methods that take `rows` score each at each of the `sizes`, as `rows x sizes`."""
 
     history: History
     models: FittedModels
     ranked_rows: Tensor
-    fractions: Tensor
+    paused_rows: Tensor  # of the most promising trainings that can be resumed
+    resumable: Tensor  # a mask of the trials
+    sizes: Tensor  # as `RunState` has them
     random: Random
     seconds_left: float
     _priced: list[Tensor] = field(default_factory=list)  # the points in hand, and their seconds
@@ -51,25 +54,27 @@ class Candidates:
         if run.history.failed.any():  # the search goes on from what could be trained
             doubtful = run.models.chance(run.history.space.points(ranked, 1.0)) < LIKELY
             ranked = ranked[doubtful.int().argsort(stable=True)]
-        return cls(run.history, run.models, ranked, run.fractions, random, seconds_left)
+        paused = run.history.rows[run.worth_resuming(PAUSED)]
+        return cls(
+            run.history, run.models, ranked, paused, run.resumable, run.sizes, random, seconds_left
+        )
 
     def within(self, least: float, most: float = 1.0, seconds: float = math.inf) -> Self:
-        """The same, for trials between those fractions and of at most those seconds."""
+        """The same, for trials between those shares of a full run, and of at most those seconds."""
         fewer = copy.copy(self)  # what is cached holds for any sizes
-        fewer.fractions = self.fractions[(self.fractions >= least) & (self.fractions <= most)]
+        fewer.sizes = self.sizes[(self.sizes.prod(1) >= least) & (self.sizes.prod(1) <= most)]
         fewer.seconds_left = min(seconds, self.seconds_left)
         return fewer
 
-    def has_time_for(self, row: Tensor, fraction: float) -> bool:
-        seconds = self.models.seconds(self.history.space.points(row[None], fraction))
+    def has_time_for(self, row: Tensor, fraction: float, length: float) -> bool:
+        seconds = self.models.seconds(self.history.space.points(row[None], fraction, length))
         return bool(seconds <= self.seconds_left)
 
     def seconds(self, rows: Tensor) -> Tensor:
         """Infinite for a trial that is not new, is likely to fail, or does not fit."""
-        X, shape = self.grid(rows), (len(rows), len(self.fractions))
-        seconds = self.models.seconds(X).view(shape)
-        known = self.history.largest_tried(rows).maximum(self.models.blind_size)
-        new = self.fractions > known[:, None]
+        X, shape = self.grid(rows), (len(rows), len(self.sizes))
+        seconds = self.models.seconds(X).view(shape) * (1 - self._trained(rows))
+        new = self.history.is_new(rows, self.sizes) & (self.sizes.prod(1) > self.models.blind_size)
         likely = self.models.chance(X).view(shape) > LIKELY
         return seconds.where(new & likely & (seconds <= self.seconds_left), math.inf)
 
@@ -95,6 +100,7 @@ class Candidates:
                 num_samples=DRAWS,
                 num_fantasies=FANTASIES,
                 X_pending=self.pending,
+                fraction_dim=self.models.columns.fidelities,
                 seed=0,
             )
 
@@ -104,13 +110,14 @@ class Candidates:
         return search_pool(self.history.space, self.ranked_rows, score, count, self.random)
 
     def grid(self, rows: Tensor) -> Tensor:
-        repeated = rows.repeat_interleave(len(self.fractions), dim=0)
-        return self.history.space.points(repeated, self.fractions.repeat(len(rows)))
+        repeated = rows.repeat_interleave(len(self.sizes), dim=0)
+        return self.history.space.points(repeated, *self.sizes.repeat(len(rows), 1).T)
 
     @property
     def bounds(self) -> Tensor:
-        dims = self.history.space.dims
-        return self.history.space.tensor([[0] * dims + [self.fractions[0]], [1] * (dims + 1)])
+        space = self.history.space
+        lower = ([0.0] * space.dims + self.sizes.amin(0).tolist())[: len(space.columns)]
+        return space.tensor([lower, [1.0] * len(lower)])
 
     @property
     def best_row(self) -> Tensor:
@@ -150,6 +157,15 @@ class Candidates:
             X = torch.cat([to_beat, columns.at_target(columns.config_of(self.pending))])
             to_beat = X[belief.marginals(X).mean.mean(0).argmin(0, keepdim=True)]
         return improvement_over(to_beat, belief, maximize=False)
+
+    def _trained(self, rows: Tensor) -> Tensor | float:
+        """The part of each trial's epochs that a paused training has behind it."""
+        if not self.resumable.any():
+            return 0.0
+        history, (fraction, length) = self.history, self.sizes.T
+        part = history.length[:, None] / length
+        usable = self.resumable[:, None] & (history.fraction[:, None] == fraction) & (part < 1)
+        return history.highest(rows, part * usable)
 
     def _seconds_at(self, X: Tensor) -> Tensor:
         known = self._priced and self._priced[0].equal(X)

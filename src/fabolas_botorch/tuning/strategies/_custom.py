@@ -11,6 +11,7 @@ from botorch.optim import optimize_acqf
 from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
+from fabolas_botorch._fidelities import Columns
 from fabolas_botorch.models._beliefs import PosteriorBelief
 from fabolas_botorch.tuning.fitting._factory import MakeModel
 from fabolas_botorch.tuning.strategies._base import Progress, Strategy
@@ -29,8 +30,8 @@ class Custom:
     base: Strategy
     make_acquisition: MakeAcquisition
 
-    def loss_model(self, fractions: Tensor) -> MakeModel:
-        return self.base.loss_model(fractions)
+    def loss_model(self, sizes: Tensor, columns: Columns) -> MakeModel:
+        return self.base.loss_model(sizes, columns)
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
         return self.base.design(progress)

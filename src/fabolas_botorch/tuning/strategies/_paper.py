@@ -6,6 +6,7 @@ from functools import partial
 
 from torch import Tensor
 
+from fabolas_botorch._fidelities import Columns
 from fabolas_botorch.kernels._bases import LossBasis, epsilon_for
 from fabolas_botorch.models._loss import FabolasModel, standardised
 from fabolas_botorch.models._warp import LossWarp
@@ -24,8 +25,8 @@ class Paper:
 
     rotate: bool = False
 
-    def loss_model(self, fractions: Tensor) -> MakeModel:
-        return partial(_model, LossBasis(epsilon=epsilon_for(fractions)))
+    def loss_model(self, sizes: Tensor, columns: Columns) -> MakeModel:
+        return partial(_model, LossBasis(epsilon=epsilon_for(sizes)), columns)
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
         if self.rotate:
@@ -36,5 +37,7 @@ class Paper:
         return explore(candidates, progress.overhead, refine=True)
 
 
-def _model(basis: LossBasis, X: Tensor, loss: Tensor) -> FabolasModel:
-    return FabolasModel(X, loss, None, standardised(LossWarp()), basis=basis)
+def _model(basis: LossBasis, columns: Columns, X: Tensor, loss: Tensor) -> FabolasModel:
+    return FabolasModel(
+        X, loss, None, standardised(LossWarp()), fraction_dim=columns.fidelities, basis=basis
+    )

@@ -22,7 +22,7 @@ def from_design(run: RunState, design: list[tuple[int, float]]) -> Proposal | No
         fraction = max(fraction, _smallest_workable(run))
         row = history.space.centre() if i == CENTRE else rows[i : i + 1]
         if len(row) and history.largest_tried(row) < fraction:
-            return Proposal(row[0], fraction, "design")
+            return Proposal(row[0], fraction, float(run.sizes[0, 1]), "design")
     return None
 
 
@@ -31,18 +31,19 @@ def untried(run: RunState) -> Proposal | None:
     random = run.random(Stream.UNTRIED)
     for count in SAMPLES:
         rows = run.history.space.sample(count, random)
-        tried = run.history.largest_tried(rows)
+        tried = run.history.highest(rows, run.history.share)
         if (tried < 1).any():
             row = rows[tried.argmin()]
-            return Proposal(row, smallest_new_size(run, row[None]), "random")
+            return Proposal(row, *smallest_new_size(run, row[None]), "random")
     return None
 
 
-def smallest_new_size(run: RunState, row: Tensor) -> float:
-    """Or the full data, if the row has run there too."""
-    fractions = run.fractions
-    new = (fractions >= _smallest_workable(run)) & (fractions > run.history.largest_tried(row))
-    return float(fractions.where(new, 1.0).min())
+def smallest_new_size(run: RunState, row: Tensor) -> tuple[float, float]:
+    """Or a full run, if the row has had one too."""
+    sizes = run.sizes
+    new = (sizes[:, 0] >= _smallest_workable(run)) & run.history.is_new(row, sizes)[0]
+    fraction, length = sizes[new][0].tolist() if new.any() else (1.0, 1.0)
+    return fraction, length
 
 
 def _smallest_workable(run: RunState) -> float:

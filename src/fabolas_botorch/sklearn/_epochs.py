@@ -1,0 +1,44 @@
+"""A parameter such as `n_estimators` as the second resource."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sklearn.pipeline import Pipeline
+
+from fabolas_botorch.tuning._arguments import as_max_epochs
+
+
+@dataclass(frozen=True)
+class Epochs:
+    name: str
+    most: int
+
+    @classmethod
+    def of(cls, search: Any) -> Self | None:
+        if (search.epochs is None) != (search.max_epochs is None):
+            raise ValueError("epochs and max_epochs go together: give both, or neither.")
+        if (most := as_max_epochs(search.max_epochs)) is None:
+            return None
+        if not isinstance(search.epochs, str) or search.epochs not in search.estimator.get_params():
+            raise ValueError(f"epochs must name a parameter of estimator, not {search.epochs!r}.")
+        return cls(search.epochs, most)
+
+    def can_warm_start(self, estimator: Any) -> bool:
+        return "warm_start" in getattr(self._owner(estimator), "get_params", dict)()
+
+    def prepare(self, estimator: Any, done: int, epochs: int) -> None:
+        """Set an estimator that has been fitted for `done` epochs to go on to `epochs`."""
+        if self.can_warm_start(estimator):
+            owner = self._owner(estimator).set_params(warm_start=True)
+            # Under a warm start, ensembles count all their members, and others the new passes.
+            ensemble = any(c.__module__.startswith("sklearn.ensemble") for c in type(owner).__mro__)
+            epochs -= 0 if ensemble or self.name.endswith("n_estimators") else done
+        estimator.set_params(**{self.name: epochs})
+
+    def _owner(self, estimator: Any) -> Any:
+        """None inside any wrapper but a pipeline's last step, since wrappers fit clones."""
+        for step in self.name.split("__")[:-1]:
+            if not isinstance(estimator, Pipeline) or estimator.steps[-1][0] != step:
+                return None
+            estimator = estimator.steps[-1][1]
+        return estimator
