@@ -35,9 +35,9 @@ def optuna(problem, seed, train, *, pruner):
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     pruners = {
-        # As in `peers`, or the first trials would run to the end, however bad they are.
-        "hyperband": optuna.pruners.HyperbandPruner(1, problem.max_epochs, peers.ETA, BOOT),
-        "median": optuna.pruners.MedianPruner(n_startup_trials=START),
+        # By default, the first several trials would run to the end, however bad they are.
+        "hyperband": optuna.pruners.HyperbandPruner(1, problem.max_epochs, bootstrap_count=1),
+        "median": optuna.pruners.MedianPruner(n_startup_trials=1),
     }
     sampler = optuna.samplers.TPESampler(seed=seed)
     study = optuna.create_study(sampler=sampler, pruner=pruners[pruner], study_name=str(seed))
@@ -85,9 +85,6 @@ def asha_cqr(problem, seed, train):
         tuner.on_trial_remove(trial)
 
 
-import os
-
-BOOT, START = int(os.environ.get("BOOT", 0)), int(os.environ.get("START", 5))
 PEERS = {
     "tpe-hyperband": functools.partial(optuna, pruner="hyperband"),
     "tpe-median": functools.partial(optuna, pruner="median"),

@@ -6,8 +6,9 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.testing import pytest_samplers
 
+from fabolas_botorch import Tuner
 from fabolas_botorch.optuna import FabolasPruner, FabolasSampler
-from tests.tuning.toys import REPEATABLE, bowl, curve, distance
+from tests.tuning.toys import REPEATABLE, SQUARE, bowl, curve, distance
 
 optuna.logging.set_verbosity("ERROR")
 
@@ -163,6 +164,30 @@ def test_reports_count_without_the_pruner_too():
     study = optuna.create_study(sampler=sampler, pruner=optuna.pruners.NopPruner())
     study.optimize(reporting)
     assert sampler.best_epochs(study) == 6
+
+
+def test_reports_of_something_else_do_not_displace_the_returned_value():
+    def by_folds(trial):
+        loss = objective(trial)
+        trial.report(-loss, 0)
+        return loss
+
+    plain, folded = study_of(max_trials=8), study_of(max_trials=8)
+    plain.optimize(objective)
+    folded.optimize(by_folds)
+    assert [trial.params for trial in folded.trials] == [trial.params for trial in plain.trials]
+    assert folded.sampler.best_epochs(folded) is None
+    with pytest.warns(UserWarning, match="had not reported"):
+        study_of(max_trials=2, max_epochs=4).optimize(by_folds)
+
+
+def test_more_reports_than_max_epochs_get_a_warning_and_a_study_can_be_added():
+    study = study_of(max_trials=2, max_epochs=4)
+    with pytest.warns(UserWarning, match="reported 16 values"):
+        study.optimize(reporting)
+    tuner = Tuner(SQUARE, max_epochs=16)
+    tuner.add(study)
+    assert list(tuner.trials.epochs) == [16, 16]
 
 
 def test_the_pruner_refuses_another_sampler():

@@ -4,11 +4,13 @@ import pytest
 from scipy.stats import loguniform
 from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier, GradientBoostingClassifier
+from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import SGDClassifier
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from fabolas_botorch.sklearn._epochs import Epochs
 from tests.sklearn_search.test_search import X, Y, search
 
 RATE = {"learning_rate": loguniform(0.01, 2)}
@@ -21,6 +23,7 @@ PASSES = SGDClassifier(tol=None, shuffle=False, learning_rate="constant", averag
     [
         (BOOSTED, RATE, "n_estimators", True),
         (AdaBoostClassifier(random_state=0), RATE, "n_estimators", False),
+        (clone(BOOSTED).set_params(n_estimators=2), RATE, "max_depth", False),
         (
             make_pipeline(StandardScaler(), PASSES),
             {"sgdclassifier__eta0": loguniform(1e-5, 0.1)},
@@ -40,6 +43,12 @@ def test_each_full_data_score_is_that_of_a_fresh_fit(estimator, distributions, n
     assert found.best_estimator_.get_params().keys() >= found.best_params_.keys() >= {name}
     assert results[f"param_{name}"].nunique() > 2
     assert warm or found.result_.trials.resumes.isna().all()
+
+
+@pytest.mark.parametrize(("seed", "warm"), [(0, True), (None, False)])
+def test_no_warm_start_on_features_that_change_at_each_fit(seed, warm):
+    pipeline = make_pipeline(RBFSampler(random_state=seed), PASSES)
+    assert Epochs("sgdclassifier__max_iter", 8).can_warm_start(pipeline) == warm
 
 
 def test_a_warm_start_grows_each_tree_once(monkeypatch):

@@ -222,6 +222,15 @@ def test_ask_and_tell_with_checkpoints():
         Tuner(SQUARE).enqueue(HERE, epochs=2)
 
 
+def test_trials_that_scored_only_their_last_epoch_make_one_curve():
+    rows = [(0.2, 2, 0.2), (0.2, 4, 0.1), (0.2, 8, 0.3), (0.2, 16, 0.6), (0.8, 16, 0.4)]
+    frame = pd.DataFrame(rows, columns=["param_x", "epochs", "loss"])
+    tuner = tuner_of()
+    tuner.add(frame.assign(param_y=0.5, fraction=1, cost=frame.epochs))
+    result = tuner.result
+    assert (result.best_config["x"], result.best_epochs, result.measured_loss) == (0.2, 4, 0.1)
+
+
 def test_a_training_can_be_carried_on_one_epoch_at_a_time(monkeypatch):
     monkeypatch.setattr("fabolas_botorch.tuning._tuner.refit", lambda run, factory: None)
     tuner = tuner_of(max_epochs=1100)

@@ -75,9 +75,8 @@ class Mirror:
         plan = trial.system_attrs.get(PLAN, {})
         params = plan.get("params", {}) | trial.params
         complete = trial.state == TrialState.COMPLETE
-        if not (complete or self.fraction in params or trial.intermediate_values):
-            # It has not said what it would run.
-            return None
+        if not (complete or self.fraction in params or (self.space.max_epochs and reported(trial))):
+            return None  # it has not said what it would run
         fraction = float(params.get(self.fraction, 1.0))
         purpose = plan.get(
             "purpose", "enqueued" if "fixed_params" in trial.system_attrs else "design"
@@ -92,7 +91,7 @@ class Mirror:
 
     def _with_epochs(self, record: Record, trial: FrozenTrial, paused: bool) -> Record:
         most = self.space.max_epochs or 1
-        losses: list[float | None] = [*reported(trial)[:most]]
+        losses = reported(trial)[:most]
         if not (paused or trial.state.is_finished()):
             if record.id < len(self.run.history) and self.run.history.done[record.id]:
                 return self.run.history.records[record.id]  # as at its last pause
@@ -115,9 +114,16 @@ class Mirror:
         return tuple(space.constrain(np.where(np.isnan(numbers), centre, numbers))[0][0].tolist())
 
 
-def reported(trial: FrozenTrial) -> list[float]:
-    """One for each epoch."""
-    return [value for _, value in sorted(trial.intermediate_values.items())]
+def reported(trial: FrozenTrial) -> list[float | None]:
+    """One for each epoch. One that is not finite is no failure if the training recovered."""
+    values = [value for _, value in sorted(trial.intermediate_values.items())]
+    last = max((i for i, value in enumerate(values) if math.isfinite(value)), default=0)
+    return [value if math.isfinite(value) or i >= last else None for i, value in enumerate(values)]
+
+
+def returns_a_report(trial: FrozenTrial) -> bool:
+    values = trial.intermediate_values.values()
+    return any(math.isclose(trial.values[0], value, rel_tol=1e-6) for value in values)
 
 
 def cost_of(trial: FrozenTrial) -> float:

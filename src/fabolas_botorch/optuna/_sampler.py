@@ -17,7 +17,14 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from fabolas_botorch._checks import check_count
-from fabolas_botorch.optuna._mirror import PLAN, Mirror, cost_of, own_seconds
+from fabolas_botorch.optuna._mirror import (
+    PLAN,
+    Mirror,
+    cost_of,
+    own_seconds,
+    reported,
+    returns_a_report,
+)
 from fabolas_botorch.optuna._pruner import FabolasPruner
 from fabolas_botorch.optuna._search_space import Axis, SearchSpace
 from fabolas_botorch.tuning._arguments import MOST_EPOCHS, as_max_epochs, check_limits
@@ -161,7 +168,7 @@ class FabolasSampler(BaseSampler):
             return False
         with self._lock:
             others = [t for t in study.get_trials(deepcopy=False) if t.number != trial.number]
-            most = self._most_epochs(others)
+            most = self._most_epochs(study, others)
             if most is None or len(trial.intermediate_values) >= most:
                 return False
             mirror = self._follow(study, [*others, trial], paused=trial)
@@ -186,12 +193,28 @@ class FabolasSampler(BaseSampler):
         overhead = sum(recent) / len(recent) if self._overhead is None else self._overhead
         return left, Progress(overhead, budget, trial.number, most)
 
-    def _most_epochs(self, trials: Sequence[FrozenTrial]) -> int | None:
-        complete = (len(t.intermediate_values) for t in trials if t.state == TrialState.COMPLETE)
-        most = self._max_epochs or max(complete, default=0)
-        if most > MOST_EPOCHS:
-            raise ValueError(f"A trial reported {most:,} values, and {MOST_EPOCHS:,} are the most.")
-        return most or None
+    def _asks_for_epochs(self, study: Study) -> bool:
+        return self._max_epochs is not None or isinstance(study.pruner, FabolasPruner)
+
+    def _most_epochs(self, study: Study, trials: Sequence[FrozenTrial]) -> int | None:
+        """None if reports are no learning curves of the objective, like the scores of folds."""
+        complete = [t for t in trials if t.state == TrialState.COMPLETE and t.intermediate_values]
+        longest = max((len(t.intermediate_values) for t in complete), default=0)
+        returned = all(map(returns_a_report, complete))
+        if not self._asks_for_epochs(study):
+            return longest if returned and 0 < longest <= MOST_EPOCHS else None
+        if not returned:
+            warnings.warn(
+                "The objective returned a value that it had not reported. The sampler goes by "
+                "the reports, so they must be the objective's own values, in its direction.",
+                stacklevel=2,
+            )
+        if longest > (limit := self._max_epochs or MOST_EPOCHS):
+            warnings.warn(
+                f"A trial reported {longest:,} values, but only max_epochs, {limit:,}, count.",
+                stacklevel=2,
+            )
+        return self._max_epochs or min(longest, limit) or None
 
     def _spent(self, ended: Sequence[FrozenTrial]) -> float:
         """Time in which trials ran side by side counts once, as it does for a `timeout`."""
@@ -214,13 +237,14 @@ class FabolasSampler(BaseSampler):
         trials = study.get_trials(deepcopy=False) if trials is None else trials
         if len(trials) >= MAX_TRIALS:
             raise ValueError(f"study is too large: FabolasSampler takes {MAX_TRIALS:,} trials.")
-        shown = [t for t in trials if t.state == TrialState.COMPLETE or t.intermediate_values] or [
-            t for t in trials if t.state.is_finished() and self._fraction in t.params
-        ]
+        most = self._most_epochs(study, trials)
+        shown = [t for t in trials if t.state == TrialState.COMPLETE or (most and reported(t))]
+        shown = shown or [t for t in trials if t.state.is_finished() and self._fraction in t.params]
         if not shown:
             return None
-        space, smallest = SearchSpace.of(shown, self._fraction), self._smallest_fraction(shown)
-        mirror, most = self._mirror if study is self._study else None, self._most_epochs(trials)
+        space = SearchSpace.of(shown, self._fraction)
+        smallest = self._smallest_fraction(shown, needed=not self._asks_for_epochs(study))
+        mirror = self._mirror if study is self._study else None
         if mirror is None or mirror.shape != (space, smallest, most):
             more = study.direction == StudyDirection.MAXIMIZE
             direction: Direction = "maximize" if more else "minimize"
@@ -230,11 +254,11 @@ class FabolasSampler(BaseSampler):
         self._mirror, self._study = mirror, study
         return mirror
 
-    def _smallest_fraction(self, trials: Sequence[FrozenTrial]) -> float:
+    def _smallest_fraction(self, trials: Sequence[FrozenTrial], needed: bool) -> float:
         for trial in reversed(trials):
             if (distribution := trial.distributions.get(self._fraction)) is not None:
                 return _check_fraction(self._fraction, distribution)
-        if any(PLAN in trial.system_attrs and not trial.intermediate_values for trial in trials):
+        if needed and any(PLAN in trial.system_attrs for trial in trials):
             warnings.warn(
                 f"fraction is {self._fraction!r}, but the objective suggests no such parameter, "
                 "so every trial counts as a run on the full data.",

@@ -1,6 +1,7 @@
 """A parameter such as `n_estimators` as the second resource."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Self
 
 from sklearn.pipeline import Pipeline
@@ -24,7 +25,9 @@ class Epochs:
         return cls(search.epochs, most)
 
     def can_warm_start(self, estimator: Any) -> bool:
-        return "warm_start" in getattr(self._owner(estimator), "get_params", dict)()
+        params: dict[str, Any] = getattr(self._owner(estimator), "get_params", dict)()
+        counts = self.name.rpartition("__")[2] in ("n_estimators", "max_iter")
+        return counts and "warm_start" in params and params.get("solver") != "liblinear"
 
     def prepare(self, estimator: Any, done: int, epochs: int) -> None:
         """Set an estimator that has been fitted for `done` epochs to go on to `epochs`."""
@@ -39,6 +42,11 @@ class Epochs:
         """None inside any wrapper but a pipeline's last step, since wrappers fit clones."""
         for step in self.name.split("__")[:-1]:
             if not isinstance(estimator, Pipeline) or estimator.steps[-1][0] != step:
+                return None
+            # The earlier steps are fitted again, and must then give the same features.
+            earlier = Pipeline(estimator.steps[:-1]).get_params() if len(estimator) > 1 else {}
+            seeds = (seed for name, seed in earlier.items() if name.endswith("random_state"))
+            if not all(isinstance(seed, Integral) for seed in seeds):
                 return None
             estimator = estimator.steps[-1][1]
         return estimator

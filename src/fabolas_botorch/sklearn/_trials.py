@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.exceptions import FitFailedWarning
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from fabolas_botorch.sklearn._distributions import Distributions
 from fabolas_botorch.sklearn._epochs import Epochs
@@ -72,7 +72,9 @@ class Trials:
                 yield UNSCORED
                 continue
             make, full = partial(prepared, done, epoch), params | {epochs.name: epoch}
-            yield self._evaluate(full, fraction, make, keep=warm, passes=epoch - done)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                result = self._evaluate(full, fraction, make, keep=warm, passes=epoch - done)
+            yield result
             done = epoch if warm else 0
 
     def _evaluate(
@@ -97,9 +99,8 @@ class Trials:
                 raise Abort from ValueError(message)
         done = Evaluation(params, fraction, len(splits[0][0]), time.perf_counter() - start, scores)
         self.evaluations.append(done)
-        return 1 - self.score(
-            done
-        ), passes * done.rows if self.search.budget is None else done.seconds
+        cost = passes * done.rows if self.search.budget is None else done.seconds
+        return 1 - self.score(done), cost
 
     def score(self, evaluation: Evaluation) -> float:
         return float(np.mean(evaluation.scores.get(f"test_{self.metric}", math.nan)))

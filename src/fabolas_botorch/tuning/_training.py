@@ -91,5 +91,5 @@ def _steps_of(objective: Objective, trial: Trial) -> Generator[Reported, None, N
 
 def _read_epoch(result: Any, seconds: float, quantity: str) -> Outcome:
     if result is _END or result is UNSCORED:
-        return Outcome([] if result is _END else [None], seconds)
+        return Outcome([], seconds) if result is _END else Outcome([None], 0.0)
     return read_result(result, seconds, quantity)

@@ -20,12 +20,9 @@ def best_epochs(run: RunState) -> tuple[int, float | None]:
     own = history.done & history.is_longest & (history.keys == history.keys[run.incumbent])
     curves = [history.records[id] for id in own.nonzero()[:, 0].tolist()]
     largest = max(curves, key=lambda record: record.fraction)
-    last = len(largest.losses) if largest.ended else space.max_epochs
-    scored = {
-        epoch: history.sign * loss
-        for epoch, loss in enumerate(largest.losses, start=1)
-        if not np.isnan(loss)
-    }
+    curve = history.curve(largest.id).tolist()
+    last = len(curve) if largest.ended else space.max_epochs
+    scored = {epoch: loss for epoch, loss in enumerate(curve, start=1) if not np.isnan(loss)}
     known = scored if largest.fraction == 1 or run.models is None else {}
     steps = np.append(np.linspace(1, last, STEPS), np.geomspace(1, last, STEPS)).round()
     later = [int(epoch) for epoch in np.unique(steps) if epoch > max(known, default=0)]
@@ -35,4 +32,4 @@ def best_epochs(run: RunState) -> tuple[int, float | None]:
         X = space.points(rows, 1.0, space.tensor([space.length(epoch) for epoch in later]))
         losses |= zip(later, run.models.epoch_band(X)[0].tolist(), strict=True)
     best = min(losses, key=losses.__getitem__)
-    return best, largest.losses[best - 1] if largest.fraction == 1 and best in known else None
+    return best, history.sign * known[best] if largest.fraction == 1 and best in known else None

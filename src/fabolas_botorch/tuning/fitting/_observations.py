@@ -45,7 +45,7 @@ def observe(history: History, ids: Tensor, most: int, blind_size: Tensor) -> Obs
 def _along(history: History, id: int) -> list[tuple[float, float, float]]:
     """A curve's lengths, lowest losses and overshoots, from its end backwards."""
     record, length = history.records[id], history.space.length
-    losses = history.sign * np.array(record.losses)
+    losses = history.curve(id)
     lowest, scored = np.fmin.accumulate(losses), np.flatnonzero(~np.isnan(losses))
     wanted = (scored[scored < math.ceil(len(losses) / back)][-1:] for back in LOOKS_BACK)
     kept = np.unique(np.concatenate(list(wanted)))[::-1]

@@ -140,6 +140,10 @@ class History:
         table[[record.id for record in records]] = self.space.tensor([*map(self._line, records)])
         # Nothing is changed in place, so a shallow copy is a snapshot.
         self.records, self.rows, self.keys, self._table = merged, rows, keys, table
+        if self.space.max_epochs:  # a longer trial may not have scored the best epoch again
+            negated = -self.loss.nan_to_num(math.inf)
+            lowest = -_highest_by_key(self._curves, negated, self._curves, -math.inf)
+            self.loss.copy_(lowest.where(self.is_longest & self.done, self.loss))
 
     @property
     def fraction(self) -> Tensor:
@@ -194,8 +198,16 @@ class History:
     @property
     def is_longest(self) -> Tensor:
         """Whether no result of the same configuration and fraction has more epochs."""
-        curves = self.keys + self.fraction.contiguous().view(torch.int64)
-        return self.length >= _highest_by_key(curves, self.length * self.done, curves)
+        return self.length >= _highest_by_key(self._curves, self.length * self.done, self._curves)
+
+    def curve(self, id: int) -> np.ndarray:
+        """As `loss` for each epoch, from all trials of its configuration and fraction, or NaN."""
+        same = (self._curves == self._curves[id]).nonzero()[:, 0].tolist()
+        losses = np.full(max(len(self.records[other].losses) for other in same), np.nan)
+        for other in same:
+            own = self.sign * np.array(self.records[other].losses)
+            losses[: len(own)] = np.fmin(losses[: len(own)], own)
+        return losses
 
     def highest(self, rows: Tensor, values: Tensor) -> Tensor:
         """For each row, the highest of the `values` (`n` or `n x k`) of its trials, or 0."""
@@ -244,6 +256,11 @@ class History:
         assert trial is not None
         return trial
 
+    @property
+    def _curves(self) -> Tensor:
+        """Equal for the trials of one configuration and fraction."""
+        return self.keys + self.fraction.contiguous().view(torch.int64)
+
     def _column(self, name: str) -> Tensor:
         return self._table[:, _Line._fields.index(name)]
 
@@ -263,8 +280,8 @@ class History:
         )
 
 
-def _highest_by_key(keys: Tensor, values: Tensor, wanted: Tensor) -> Tensor:
+def _highest_by_key(keys: Tensor, values: Tensor, wanted: Tensor, least: float = 0.0) -> Tensor:
     distinct, group = torch.cat([keys, wanted]).unique(return_inverse=True)
     index = group[: len(keys)].view(-1, *[1] * (values.ndim - 1)).expand_as(values)
-    highest = values.new_zeros(len(distinct), *values.shape[1:])
+    highest = values.new_full((len(distinct), *values.shape[1:]), least)
     return highest.scatter_reduce_(0, index, values, "amax")[group[len(keys) :]]

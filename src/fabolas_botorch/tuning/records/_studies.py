@@ -47,4 +47,6 @@ def _from_optuna(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
             raise ValueError("frame has durations without a unit: give seconds in a column cost.")
         seconds = pd.to_timedelta(frame.duration).dt.total_seconds()
         cost = seconds if cost is None else cost.fillna(seconds)
+    if space.max_epochs and "epochs" not in frame:  # a completed trial has run to its end
+        frame = frame.assign(epochs=space.max_epochs)
     return frame.assign(loss=frame.value, fraction=fraction, cost=cost)
