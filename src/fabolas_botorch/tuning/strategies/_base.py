@@ -25,6 +25,6 @@ class Strategy(Protocol):
         """For a run that uses these sizes."""
 
     def design(self, progress: Progress) -> list[tuple[int, float]]:
-        """The first trials: a Sobol point's index or `CENTRE`, and a fraction (0: the smallest)."""
+        """The first trials: a Sobol point's index or `CENTRE`, and a fraction (0: a small one)."""
 
     def choose(self, candidates: Candidates, progress: Progress) -> Proposal | None: ...

@@ -13,7 +13,8 @@ FAILURES_PER_SIZE = 2  # before any result: this many failures, and the size is 
 
 def from_design(run: RunState, design: list[tuple[int, float]]) -> Proposal | None:
     history, smallest = run.history, float(run.fractions[0])
-    design = list(dict.fromkeys((i, max(fraction, smallest)) for i, fraction in design))
+    first, length = _telling_sizes(run)[0].tolist()
+    design = list(dict.fromkeys((i, max(fraction or first, smallest)) for i, fraction in design))
     done = sum(record.purpose != "enqueued" for record in history.records)
     if done >= len(design):
         return None
@@ -22,7 +23,7 @@ def from_design(run: RunState, design: list[tuple[int, float]]) -> Proposal | No
         fraction = max(fraction, _smallest_workable(run))
         row = history.space.centre() if i == CENTRE else rows[i : i + 1]
         if len(row) and history.largest_tried(row) < fraction:
-            return Proposal(row[0], fraction, float(run.sizes[0, 1]), "design")
+            return Proposal(row[0], fraction, length, "design")
     return None
 
 
@@ -40,10 +41,20 @@ def untried(run: RunState) -> Proposal | None:
 
 def smallest_new_size(run: RunState, row: Tensor) -> tuple[float, float]:
     """Or a full run, if the row has had one too."""
-    sizes = run.sizes
+    sizes = _telling_sizes(run)
     new = (sizes[:, 0] >= _smallest_workable(run)) & run.history.is_new(row, sizes)[0]
     fraction, length = sizes[new][0].tolist() if new.any() else (1.0, 1.0)
     return fraction, length
+
+
+def _telling_sizes(run: RunState) -> Tensor:
+    """Few rows for few epochs can rank configurations backwards, so cut no more than one could.
+
+    They ascend in their share. Of equal shares, more rows come first: they overfit less.
+    """
+    sizes = run.sizes.flip(0)
+    sizes = sizes[sizes.prod(1) >= sizes.min()]
+    return sizes[sizes.prod(1).argsort(stable=True)]
 
 
 def _smallest_workable(run: RunState) -> float:
