@@ -55,6 +55,27 @@ def places(races, tuners):
     return table(rows, ("Place", *races, "Mean"))
 
 
+def ablations(races, tuners):
+    """Against `auto` with the same seeds, which start from the same design."""
+
+    def scores(race, tuner):
+        (curves,), runs = race.readings[tuner], race.runs[tuner]
+        full = [
+            {t.loss for t in map(Trial._make, run["trials"]) if t.fraction == 1} for run in runs
+        ]
+        measured = [run["curve"][-1][1] in losses for run, losses in zip(runs, full, strict=True)]
+        return np.array([curves.places(), curves.places(start=1), measured])
+
+    rows = []
+    for tuner in tuners:
+        pairs = [(scores(race, tuner), scores(race, "auto")) for race in races.values()]
+        seeds = min(each.shape[1] for pair in pairs for each in pair)
+        changes = np.array([theirs[:, :seeds] - ours[:, :seeds] for theirs, ours in pairs])
+        cells = (f"{c.mean():+.2f} ± {standard_error(c):.2f}" for c in changes.mean(0))
+        rows.append((tuner, *cells))
+    return table(rows, ("Change in", "Place", "Final place", "Share that end measured"))
+
+
 def endings(races, peers):
     def final(race, tuner):
         return min(curves.median[-1] for curves in race.readings[tuner])
@@ -135,6 +156,8 @@ def report(out, problems, peers):
     if peers and "auto" in tuners:
         parts += [speed_ups(races, peers), endings(races, peers)]
         draw(races, ["auto", *peers], out / "race.png")
+    if "auto" in tuners and (ablated := [tuner for tuner in tuners if tuner.startswith("no-")]):
+        parts.append(ablations(races, ablated))
     if "svm" in races and "short-loop" in races["svm"].runs:
         parts.append(arrivals(races["svm"], SVM_TARGET))
     text = "\n\n".join(parts)

@@ -55,9 +55,9 @@ class Curves:
         seeds = random.integers(len(self.changes), size=len(self.changes))
         return Curves([self.changes[seed] for seed in seeds], self.problem)
 
-    def places(self):
+    def places(self, start=PLACE_FROM):
         """For each seed, log2 of the incumbent's rank, averaged over log time."""
-        losses = self.at(self.budget * np.geomspace(PLACE_FROM, 1, 200))
+        losses = self.at(self.budget * np.geomspace(start, 1, 200))
         ahead = np.searchsorted(np.sort(self.problem.full_losses), losses - 1e-12)
         return np.log2(1 + ahead).mean(1)
 

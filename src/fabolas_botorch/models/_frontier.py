@@ -33,7 +33,7 @@ USUAL_GAPS = 2.0  # but no more than this many median gaps: losses that differ l
 LOOK_BACK = 2.0  # over which the run's own rate is measured
 PRIOR_DISTANCE = 0.5  # the weight of the usual rate beside that
 LEVELLING = 12.0  # over which the rate decays by a factor of e
-DOUBT = 0.8  # of the fall over a distance of 1, as a share of the rate. It grows as a random walk
+DOUBT = 0.7  # of the fall over a distance of 1, as a share of the rate. It grows as a random walk
 
 
 class FrontierWarp(OutcomeTransform):
