@@ -144,7 +144,7 @@ def draw(races, tuners, path):
     figure.supxlabel("seconds, the tuner's own included", fontsize=10)
     figure.supylabel("the incumbent's true full-data loss", fontsize=10)
     legend = ax.get_legend_handles_labels()
-    figure.legend(*legend, loc="outside upper center", ncols=len(tuners), frameon=False)
+    figure.legend(*legend, loc="outside upper center", ncols=3 * columns - 1, frameon=False)
     figure.savefig(path, dpi=100)
 
 

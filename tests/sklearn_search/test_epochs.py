@@ -59,7 +59,7 @@ def test_a_warm_start_grows_each_tree_once(monkeypatch):
         return grow(self, *arguments, **options)
 
     monkeypatch.setattr(GradientBoostingClassifier, "_fit_stage", counting)
-    found = search(BOOSTED, RATE, epochs="n_estimators", max_epochs=16, n_iter=16, refit=False)
+    found = search(BOOSTED, RATE, epochs="n_estimators", max_epochs=16, n_iter=28, refit=False)
     trials = found.fit(X, Y).result_.trials
     assert trials.resumes.notna().any()
     assert len(grown) == 3 * np.sum(trials.epochs - trials.resumes.map(trials.epochs).fillna(0))

@@ -37,7 +37,8 @@ def regret(run: RunState) -> float:
     if len(history.keys[seen].unique()) < min(FEWEST, len(rows)):
         return math.inf
     X, measured = space.points(rows, 1.0), history.measured(rows)
-    losses = measured.where(~measured.isnan(), _draws(run, X, random))
+    draws = _draws(run, X, random).minimum(history.lowest(rows, history.ceiling))
+    losses = measured.where(~measured.isnan(), draws)
     trainable = ~measured.isnan() | (run.models.chance(X) > LIKELY)
     if not trainable[0]:
         return math.inf

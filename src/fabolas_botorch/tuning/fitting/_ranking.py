@@ -19,10 +19,7 @@ def rank_by_model(history: History, models: FittedModels) -> tuple[list[int], fl
     merits, predicted = full_data_merits(
         models.loss_belief, history.points(ids), history.loss[ids], columns, maximize=False
     )
-    # On the full data, the epochs still to come cannot undo the best so far.
-    so_far = -history.loss[ids].where(
-        (history.fraction[ids] == 1) & (history.length[ids] < 1), torch.inf
-    )
+    merits = merits.maximum(-history.ceiling[ids])
     superseded = history.share[ids] < history.highest(
         history.rows[ids], history.share * history.done
     )
@@ -31,7 +28,7 @@ def rank_by_model(history: History, models: FittedModels) -> tuple[list[int], fl
     chance = models.chance(history.space.points(history.rows[ids], 1.0))
     # Until something has worked on the full data, it may be that nothing can.
     doubtful = (chance < SAFE) & (worked < 1) & (worked == 1).any()
-    order = _order_by(superseded, failed_on_more, doubtful, -merits.maximum(so_far))
+    order = _order_by(superseded, failed_on_more, doubtful, -merits)
     return ids[order].tolist(), history.sign * float(predicted[order[0]])
 
 

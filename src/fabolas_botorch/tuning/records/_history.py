@@ -141,8 +141,7 @@ class History:
         # Nothing is changed in place, so a shallow copy is a snapshot.
         self.records, self.rows, self.keys, self._table = merged, rows, keys, table
         if self.space.max_epochs:  # a longer trial may not have scored the best epoch again
-            negated = -self.loss.nan_to_num(math.inf)
-            lowest = -_highest_by_key(self._curves, negated, self._curves, -math.inf)
+            lowest = _lowest_by_key(self._curves, self.loss.nan_to_num(math.inf), self._curves)
             self.loss.copy_(lowest.where(self.is_longest & self.done, self.loss))
 
     @property
@@ -163,6 +162,11 @@ class History:
     def loss(self) -> Tensor:
         """Lower is better, whatever the direction. Of a curve, it is the lowest so far."""
         return self._column("loss")
+
+    @property
+    def ceiling(self) -> Tensor:
+        """Of a full run's loss: the epochs still to come cannot undo the best so far."""
+        return self.loss.where(self.done & (self.fraction == 1) & (self.length < 1), torch.inf)
 
     @property
     def cost(self) -> Tensor:
@@ -212,6 +216,10 @@ class History:
     def highest(self, rows: Tensor, values: Tensor) -> Tensor:
         """For each row, the highest of the `values` (`n` or `n x k`) of its trials, or 0."""
         return _highest_by_key(self.keys, values, self.space.keys(rows))
+
+    def lowest(self, rows: Tensor, values: Tensor) -> Tensor:
+        """Likewise the lowest, or infinity."""
+        return _lowest_by_key(self.keys, values, self.space.keys(rows))
 
     def largest_tried(self, rows: Tensor, among: Tensor | None = None) -> Tensor:
         """The largest fraction at which each row was tried, or 0. `among` masks the trials."""
@@ -278,6 +286,10 @@ class History:
             r.status == "done" and length < 1 and r.purpose != "added",
             -1 if r.resumes is None else r.resumes,
         )
+
+
+def _lowest_by_key(keys: Tensor, values: Tensor, wanted: Tensor) -> Tensor:
+    return -_highest_by_key(keys, -values, wanted, -math.inf)
 
 
 def _highest_by_key(keys: Tensor, values: Tensor, wanted: Tensor, least: float = 0.0) -> Tensor:
