@@ -65,17 +65,18 @@ class Mirror:
 
     def _is_news(self, record: Record) -> bool:
         """A trial that is pruned where it paused has nothing to add."""
-        before = self.run.history.records[record.id : record.id + 1]
-        same = [(r.status, r.losses, r.ended) for r in before] == [
-            ("done", record.losses, record.ended)
-        ]
-        return record.status != "pending" and not same
+        history = self.run.history
+        if record.status == "pending" or record.id >= len(history):
+            return record.status != "pending"
+        before = history.records[record.id]
+        return (before.status, before.losses, before.ended) != ("done", record.losses, record.ended)
 
     def _record(self, id: int, trial: FrozenTrial, paused: bool) -> Record | None:
         plan = trial.system_attrs.get(PLAN, {})
         params = plan.get("params", {}) | trial.params
         complete = trial.state == TrialState.COMPLETE
-        if not (complete or self.fraction in params or (self.space.max_epochs and reported(trial))):
+        has_epochs = self.space.max_epochs and trial.intermediate_values
+        if not (complete or self.fraction in params or has_epochs):
             return None  # it has not said what it would run
         fraction = float(params.get(self.fraction, 1.0))
         purpose = plan.get(

@@ -17,20 +17,13 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from fabolas_botorch._checks import check_count
-from fabolas_botorch.optuna._mirror import (
-    PLAN,
-    Mirror,
-    cost_of,
-    own_seconds,
-    reported,
-    returns_a_report,
-)
+from fabolas_botorch.optuna._mirror import PLAN, Mirror, cost_of, own_seconds, returns_a_report
 from fabolas_botorch.optuna._pruner import FabolasPruner
 from fabolas_botorch.optuna._search_space import Axis, SearchSpace
 from fabolas_botorch.tuning._arguments import MOST_EPOCHS, as_max_epochs, check_limits
 from fabolas_botorch.tuning._steps import propose
 from fabolas_botorch.tuning.answers._epochs import best_epochs
-from fabolas_botorch.tuning.records._history import MAX_TRIALS, Direction, Record
+from fabolas_botorch.tuning.records._history import MAX_TRIALS, Direction
 from fabolas_botorch.tuning.strategies import STRATEGIES
 from fabolas_botorch.tuning.strategies._base import Progress
 from fabolas_botorch.tuning.strategies._moves import Proposal
@@ -238,7 +231,9 @@ class FabolasSampler(BaseSampler):
         if len(trials) >= MAX_TRIALS:
             raise ValueError(f"study is too large: FabolasSampler takes {MAX_TRIALS:,} trials.")
         most = self._most_epochs(study, trials)
-        shown = [t for t in trials if t.state == TrialState.COMPLETE or (most and reported(t))]
+        shown = [
+            t for t in trials if t.state == TrialState.COMPLETE or (most and t.intermediate_values)
+        ]
         shown = shown or [t for t in trials if t.state.is_finished() and self._fraction in t.params]
         if not shown:
             return None
@@ -268,12 +263,9 @@ class FabolasSampler(BaseSampler):
 
 
 def _epochs_if_resumed(proposal: Proposal, mirror: Mirror) -> int | None:
-    numbers, epochs = (
-        mirror.run.history.numbers_of(proposal.row),
-        mirror.space.epochs(proposal.length),
-    )
-    record = Record(-1, numbers, proposal.fraction, proposal.purpose, epochs=epochs)
-    return None if mirror.run.to_resume(record) is None else epochs
+    run, epochs = mirror.run, mirror.space.epochs(proposal.length)
+    resumes = run.to_resume(run.history.numbers_of(proposal.row), proposal.fraction, epochs)
+    return None if resumes is None else epochs
 
 
 def _check_fraction(name: str, distribution: Any) -> float:

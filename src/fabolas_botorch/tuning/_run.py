@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fabolas_botorch._random import Random
 from fabolas_botorch.tuning.fitting._fitted import FittedModels
-from fabolas_botorch.tuning.records._history import History, Record
+from fabolas_botorch.tuning.records._history import History
 from fabolas_botorch.tuning.space._space import Config
 
 HALVINGS = 5  # of max_epochs, down to the shortest trial
@@ -69,14 +69,16 @@ class RunState:
         order = (history.highest(rows, merits) + history.fraction[ids] / 2).argsort(descending=True)
         return ids[order][useful[order]][:count]
 
-    def to_resume(self, record: Record) -> int | None:
+    def to_resume(
+        self, numbers: tuple[float, ...], fraction: float, epochs: int | None
+    ) -> int | None:
         """The id of the longest training that a new trial can carry on."""
         history, space = self.history, self.history.space
-        if record.epochs is None:
+        if epochs is None:
             return None
-        same = history.keys == space.keys(space.rows(space.tensor([record.numbers])))
-        same &= (history.fraction == record.fraction) & self.resumable
-        lengths = history.length.where(same & (history.length < space.length(record.epochs)), 0)
+        same = history.keys == space.keys(space.rows(space.tensor([numbers])))
+        same &= (history.fraction == fraction) & self.resumable
+        lengths = history.length.where(same & (history.length < space.length(epochs)), 0)
         return int(lengths.argmax()) if lengths.any() else None
 
     @property

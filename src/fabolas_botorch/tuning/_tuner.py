@@ -135,7 +135,8 @@ class Tuner:
             new_request = record.purpose == "enqueued" and record.id == len(self._history)
             # An unfinished trial of an earlier process may still have its checkpoint.
             if record.resumes is None or self._run.held is not None:
-                record = replace(record, resumes=self._run.to_resume(record))
+                resumes = self._run.to_resume(record.numbers, record.fraction, record.epochs)
+                record = replace(record, resumes=resumes)
             record = replace(record, attempts=record.attempts + 1, running=True, cold=self._cold)
             self._commit([record], self._ledger.queue[1:] if new_request else None)
             self._asked_at[record.id], self._promised = time.perf_counter(), None

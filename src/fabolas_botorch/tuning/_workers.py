@@ -20,12 +20,10 @@ Outcomes = Generator[tuple[Trial, Outcome], None, None]
 
 
 def one_by_one(tuner: Tuner, objective: Objective, paused: Paused) -> Outcomes:
+    quantity = ledger_of(tuner).history.quantity
     while not tuner.finished:
         trial = tuner.ask()
-        yield (
-            trial,
-            run_trial(objective, trial, ledger_of(tuner).history.quantity, paused.take(trial)),
-        )
+        yield trial, run_trial(objective, trial, quantity, paused.take(trial))
 
 
 def side_by_side(
