@@ -8,6 +8,7 @@ from unittest.mock import patch
 import optuna
 import torch
 from ConfigSpace.hyperparameters import IntegerHyperparameter
+from fabolas_botorch.tuning.strategies import STRATEGIES, _auto
 
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner
 from fabolas_botorch.kernels._bases import CostBasis, epsilon_for
@@ -15,7 +16,6 @@ from fabolas_botorch.models import _loss
 from fabolas_botorch.models._loss import standardised
 from fabolas_botorch.models._warp import LossWarp
 from fabolas_botorch.optuna import FabolasSampler
-from fabolas_botorch.tuning.strategies import STRATEGIES, _auto
 
 
 def model_without(part, X, loss):

@@ -4,8 +4,8 @@ import argparse
 
 from benchmarks import figures
 from benchmarks.timing import table
-from fabolas_botorch.tuning.records._history import MAX_TRIALS
-from fabolas_botorch.tuning.space._space import MAX_PARAMETERS
+from fabolas_botorch.records._history import MAX_TRIALS
+from fabolas_botorch.space._space import MAX_PARAMETERS
 
 
 def main():

@@ -11,8 +11,7 @@ import numpy as np
 from benchmarks.problems import load_problem
 from benchmarks.scoring import Curves, geometric_mean, load_runs
 from benchmarks.tables import TABLES
-from fabolas_botorch import Tuner
-from fabolas_botorch.tuning._tuner import clock_of
+from fabolas_botorch.tuning._managed import ManagedTuner
 
 WORKERS = 8
 SHARE = 1 / 4  # of the budget that they get, which is enough to see any speed-up above 4
@@ -20,13 +19,13 @@ SHARE = 1 / 4  # of the budget that they get, which is enough to see any speed-u
 
 def run(problem, seed, workers, budget):
     """The tuner is one process, so its own time delays every worker that waits for a trial."""
-    tuner = Tuner(problem.space, min_fraction=problem.min_fraction, budget=budget, seed=seed)
+    tuner = ManagedTuner(problem.space, min_fraction=problem.min_fraction, budget=budget, seed=seed)
     training, start = 0.0, time.process_time()
 
     def now():
         return training + time.process_time() - start
 
-    clock_of(tuner).follow_the_wall(now)
+    tuner.on_the_wall(now)
     running, curve = [], []
     while True:
         while len(running) < workers and not tuner.finished:

@@ -116,7 +116,7 @@ def test_inner_loops_never_wait_for_the_host(ensembles, gpu):
     acqf = acquisition(ensembles, gpu, torch.float32)
     X = synthetic.points(300_000, 2).to(gpu, torch.float32)[:, None]
     density, random = density_of(acqf.model, slots_of(acqf.model)), Random(0, gpu)
-    chains = Chains.start(*density.prior_region(), 8, random)
+    chains = Chains.start(*density.prior_region, 8, random)
     kernel = BatchedHMC(density.potential, chains, random, 5)
     with no_waiting():
         values = acqf(X)

@@ -54,7 +54,7 @@ def test_a_space_that_is_defined_by_running_it():
     assert len(study.trials) == 35
     best = study.sampler.best_params(study)
     assert branching(optuna.trial.FixedTrial(best | {"fraction": 1})) < 0.2
-    conditions = study.sampler._mirror.search_space.conditions
+    conditions = study.sampler._last.known.conditions
     assert {conditions[name][0] for name in ("rate", "layers", "drop")} == {"model"}
 
 

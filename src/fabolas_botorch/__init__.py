@@ -7,13 +7,15 @@ from fabolas_botorch.mcmc._fit import fit_mcmc
 from fabolas_botorch.mcmc._report import MCMCReport
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._loss import FabolasModel
+from fabolas_botorch.records._format import StorageError
+from fabolas_botorch.records._record import Trial
 from fabolas_botorch.tuning._load import load
 from fabolas_botorch.tuning._minimize import maximize, minimize
 from fabolas_botorch.tuning._outcome import current_trial
 from fabolas_botorch.tuning._result import Prediction, Result
 from fabolas_botorch.tuning._tuner import Tuner, TuningFinished
-from fabolas_botorch.tuning.records._format import StorageError
-from fabolas_botorch.tuning.records._history import Trial
+
+__version__ = "0.2.0"
 
 __all__ = [
     "EntropySearchPerCost",

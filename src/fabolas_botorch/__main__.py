@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fabolas_botorch import StorageError, load
-from fabolas_botorch.tuning.records._store import path_of
+from fabolas_botorch.records._store import path_of
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,17 +1,19 @@
 """Checks of users' arguments. Each error names the argument and the cause."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-MOST_DATA = 100  # times the rows that there are, in a forecast
+MAX_FORECAST = 100  # multiples of the full data; a documented limit
 
 
 def as_number(name: str, value: Any) -> float:
-    """Anything that holds one number will do, such as a tensor; text will not."""
+    """Return the number in anything that holds exactly one, such as a tensor. Text is refused."""
     if np.ma.is_masked(value):
         return math.nan
     value = value.detach() if isinstance(value, Tensor) else value
@@ -25,17 +27,25 @@ def check_tensor(name: str, value: Any) -> None:
         raise TypeError(f"{name} must be a torch tensor, not {type(value)}.")
 
 
-def check_finite(name: str, values: Tensor) -> None:
-    if not values.isfinite().all():
-        raise ValueError(f"{name} contains NaN or infinity.")
+def check_all(conditions: Mapping[str, Tensor]) -> None:
+    """Raise the first message whose mask is not true everywhere.
+
+    The masks are read together, so that a GPU is waited for only once.
+    """
+    holds = torch.stack([mask.all() for mask in conditions.values()]).tolist()
+    if not all(holds):
+        raise ValueError(list(conditions)[holds.index(False)])
 
 
-def check_fractions(name: str, s: Tensor) -> None:
-    if not ((s >= 0) & (s <= 1)).all():
-        raise ValueError(
-            f"{name} must hold the plain fraction s in [0, 1], "
-            f"but its values run from {s.min():g} to {s.max():g}."
-        )
+def finite(name: str, values: Tensor) -> dict[str, Tensor]:
+    """Return the condition, for `check_all`, that the values are finite."""
+    return {f"{name} contains NaN or infinity.": values.isfinite()}
+
+
+def plain_fractions(name: str, s: Tensor) -> dict[str, Tensor]:
+    """Return the condition, for `check_all`, that the fidelities `s` of `name` are in [0, 1]."""
+    message = f"{name} must hold the plain fraction s, from 0 to 1, in the column fraction_dim."
+    return {message: (s >= 0) & (s <= 1)}
 
 
 def check_columns(name: str, X: Tensor, columns: int) -> None:
@@ -55,13 +65,7 @@ def check_seconds(name: str, value: float, *, positive: bool = False) -> None:
         raise ValueError(f"{name} must be a finite, {sign} number of seconds, not {value!r}.")
 
 
-def check_fraction(name: str, value: float) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) <= 1:
-        raise ValueError(f"{name} must be a fraction of the data in (0, 1], not {value!r}.")
-
-
-def check_size(name: str, value: float) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) <= MOST_DATA:
-        raise ValueError(
-            f"{name} must be a multiple of the data in (0, {MOST_DATA}], not {value!r}."
-        )
+def check_fraction(name: str, value: float, most: int = 1) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) <= most:
+        kind = "fraction" if most == 1 else "multiple"
+        raise ValueError(f"{name} must be a {kind} of the data in (0, {most}], not {value!r}.")

@@ -1,4 +1,4 @@
-"""Bounded memory for any number of candidates."""
+"""Scoring any number of points in bounded memory."""
 
 from collections.abc import Callable
 
@@ -6,30 +6,28 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-CPU_ELEMENTS = 2**20  # small enough that a chunk's tensors stay in cache
+CPU_CHUNK_ELEMENTS = 2**20  # of one tensor, which then about fits a processor's cache
 
 
-def map_chunks(function: Callable[[Tensor], Tensor], X: Tensor, width: int) -> Tensor:
-    """Apply `function` to chunks of X's rows, and join the results in their last dimension.
+def map_chunks(function: Callable[[Tensor], Tensor], X: Tensor, point_size: int) -> Tensor:
+    """Apply `function` to chunks of the points X, and join the results in their last dimension.
 
-    `width` is the number of tensor elements that one row needs.
+    `point_size` is the number of tensor elements that `function` needs for one point.
     """
-    elements = CPU_ELEMENTS
-    if X.is_cuda:  # a 32nd of the card for a tensor of doubles, as several are alive at once
+    elements = CPU_CHUNK_ELEMENTS
+    if X.is_cuda:  # A tensor of doubles gets a 32nd of the card, since several are alive at once.
         elements = torch.cuda.get_device_properties(X.device).total_memory // (32 * 8)
-    rows = max(16, elements // width)
-    if len(X) <= rows:
+    count = max(16, elements // point_size)
+    if len(X) <= count:
         return function(X)
-    if X.requires_grad and torch.is_grad_enabled():  # or the graph would keep every chunk
-        parts = [
-            checkpoint(function, chunk, use_reentrant=False, preserve_rng_state=False)
-            for chunk in X.split(rows)
-        ]
-        return torch.cat(parts, dim=-1)
+    if X.requires_grad and torch.is_grad_enabled():
+        # Without checkpoints, autograd would keep every chunk's tensors until the backward pass.
+        options = {"use_reentrant": False, "preserve_rng_state": False}
+        return torch.cat([checkpoint(function, part, **options) for part in X.split(count)], -1)
     # Small results kept between large temporaries would fragment the heap, so fill one tensor.
-    first = function(X[:rows])
+    first = function(X[:count])
     result = first.new_empty(*first.shape[:-1], len(X))
-    result[..., :rows] = first
-    for start in range(rows, len(X), rows):
-        result[..., start : start + rows] = function(X[start : start + rows])
+    result[..., :count] = first
+    for start in range(count, len(X), count):
+        result[..., start : start + count] = function(X[start : start + count])
     return result

@@ -1,8 +1,8 @@
-"""Which columns of X are fidelities, such as the fraction s, and which the configuration."""
+"""Which columns of X are fidelities, such as the fraction s, and which are the configuration."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -14,11 +14,14 @@ FractionDim = int | Sequence[int]
 
 @dataclass(frozen=True)
 class Columns:
+    """The positions of the configuration's columns, and those of the fidelities."""
+
     config: tuple[int, ...]
     fidelities: tuple[int, ...]
 
     @classmethod
     def of(cls, fraction_dim: FractionDim, count: int) -> Self:
+        """Read a user's `fraction_dim`, for points with `count` columns."""
         named = list(fraction_dim) if isinstance(fraction_dim, Sequence) else [fraction_dim]
         for column in named:
             check_count("fraction_dim", column, -count, count - 1)
@@ -30,28 +33,41 @@ class Columns:
             )
         return cls(tuple(i for i in range(count) if i not in fidelities), fidelities)
 
+    @classmethod
+    def for_model(cls, model: Any, fraction_dim: FractionDim | None, count: int) -> Self:
+        """Use `fraction_dim`, or else the model's, or else the last column. They must agree."""
+        own = getattr(model, "fraction_dim", None)
+        columns = cls.of(next(d for d in (fraction_dim, own, -1) if d is not None), count)
+        if own is not None and cls.of(own, count).config != columns.config:
+            raise ValueError(
+                f"{type(model).__name__} has fraction_dim={own}, but here it is {fraction_dim}: "
+                "the models and the acquisition read the same points."
+            )
+        return columns
+
     def __len__(self) -> int:
         return len(self.config) + len(self.fidelities)
 
     def config_of(self, X: Tensor) -> Tensor:
-        return _select(X, self.config)
+        return X.index_select(-1, as_index(self.config, X))
 
     def fidelities_of(self, X: Tensor) -> Tensor:
-        return _select(X, self.fidelities)
+        return X.index_select(-1, as_index(self.fidelities, X))
 
-    def size_of(self, X: Tensor) -> Tensor:
-        """The share of a full run: the product of the fidelities."""
+    def share_of(self, X: Tensor) -> Tensor:
+        """Return each point's share of a full training, which is the product of its fidelities."""
         return self.fidelities_of(X).prod(-1)
 
     def at_target(self, x: Tensor) -> Tensor:
-        """Configurations as points, with every fidelity at 1."""
+        """Turn configurations into points whose fidelities are all 1."""
         for column in sorted(self.fidelities):
             x = torch.cat([x[..., :column], torch.ones_like(x[..., :1]), x[..., column:]], dim=-1)
         return x
 
 
-def _select(X: Tensor, columns: tuple[int, ...]) -> Tensor:
-    first, count = columns[0], len(columns)
-    if columns == tuple(range(first, first + count)):  # a view, with no index to send to a GPU
-        return X.narrow(-1, first, count)
-    return X[..., list(columns)]
+def as_index(columns: Sequence[int], like: Tensor) -> Tensor:
+    """Return the columns as a tensor. A range is made on the device, so nothing is copied there."""
+    first, end = columns[0], columns[0] + len(columns)
+    if tuple(columns) == tuple(range(first, end)):
+        return torch.arange(first, end, device=like.device)
+    return torch.tensor(columns, device=like.device)

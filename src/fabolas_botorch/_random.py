@@ -10,16 +10,19 @@ from torch import Tensor
 
 from fabolas_botorch._checks import check_count
 
+# The shortest and longest step to a neighbour, in sides of the unit cube. They were chosen by hand
+# to reach from fine tuning to another region.
+STEP_RANGE = 0.01, 0.4
+
 
 class Random:
     """A private stream of doubles. Without a seed, it takes one from torch's global generator."""
 
     def __init__(self, seed: int | None, device: torch.device) -> None:
         if seed is not None:
-            check_count("seed", seed, least=-(2**63), most=2**64 - 1)  # what torch takes
+            check_count("seed", seed, least=-(2**63), most=2**64 - 1)  # the range that torch takes
         self.seed = int(torch.randint(2**31, (), device="cpu") if seed is None else seed)
-        self.device = device
-        self.generator = torch.Generator(device).manual_seed(self.seed)
+        self.device, self.generator = device, torch.Generator(device).manual_seed(self.seed)
 
     def uniform(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self.generator, device=self.device, dtype=torch.float64)
@@ -30,20 +33,30 @@ class Random:
     def integers(self, end: int, *shape: int) -> Tensor:
         return torch.randint(end, shape, generator=self.generator, device=self.device)
 
-    def next_seed(self) -> int:
-        return int(self.integers(2**62))
-
     def choose(self, log_weights: Tensor, count: int) -> Tensor:
-        """Distinct indices in proportion to their weights. Gumbel's trick never underflows."""
+        """Draw distinct indices in proportion to their weights, by the Gumbel top-k method."""
         keys = log_weights - self.uniform(len(log_weights)).log().neg().log()
         return keys.topk(min(count, len(keys))).indices
 
+    def neighbours(self, centres: Tensor, count: int) -> Tensor:
+        """Draw points of the unit cube near the `centres`, at distances even on a log scale.
+
+        Each step changes only some coordinates, because in many dimensions a step that changes all
+        of them is nearly always for the worse.
+        """
+        d, (shortest, longest) = centres.shape[-1], STEP_RANGE
+        radius = shortest * (longest / shortest) ** self.uniform(count, 1)
+        rank = self.uniform(count, d)
+        changes = (rank < d ** -self.uniform(count, 1)) | (rank == rank.amin(-1, keepdim=True))
+        chosen = centres[self.integers(len(centres), count)]
+        return (chosen + radius * self.normal(count, d) * changes).clamp(0, 1)
+
     @contextlib.contextmanager
     def as_global(self) -> Iterator[None]:
-        """For code that draws from torch's global generators: seed them, and restore them after."""
+        """Seed torch's global generators for code that draws from them, and restore them after."""
         gpus = [self.device] if self.device.type == "cuda" else []
         with torch.random.fork_rng(gpus):
-            # `torch.manual_seed` would also reseed the GPUs that were not forked.
+            # `torch.manual_seed` would also reseed the GPUs whose state was not saved.
             on_gpu = [torch.cuda.default_generators[gpu.index] for gpu in gpus]
             for generator in (torch.default_generator, *on_gpu):
                 generator.manual_seed(self.seed)
@@ -52,6 +65,6 @@ class Random:
 
 @lru_cache(maxsize=16)
 def sobol_normal(count: int, dims: int, seed: int, device: torch.device) -> Tensor:
-    """`count x dims` quasi-random draws of N(0, I). Cached, so do not write to them."""
-    with torch.device("cpu"):  # where torch's Sobol engine lives
+    """Return `count x dims` quasi-random draws of N(0, I). They are cached: do not change them."""
+    with torch.device("cpu"):  # Torch's Sobol engine only works there.
         return draw_sobol_normal_samples(dims, count, device, torch.float64, seed)

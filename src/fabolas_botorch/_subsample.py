@@ -12,7 +12,7 @@ from fabolas_botorch._checks import check_count, check_fraction
 def subsample(
     rows: int, fraction: float, *, stratify: ArrayLike | None = None, seed: int = 0
 ) -> np.ndarray:
-    """The sorted indices of `round(fraction * rows)` rows, for an array or a PyTorch `Subset`.
+    """Choose the training rows for a trial, as indices for an array or a PyTorch `Subset`.
 
     With one seed, each subset holds all smaller ones, so a larger trial differs from a smaller one
     by its extra rows alone.
@@ -23,6 +23,15 @@ def subsample(
         stratify: A class label for each row. Classes keep their shares, and each keeps at least
             one row, even if the subset has to grow for that.
         seed: Chooses the order in which rows are taken.
+
+    Returns:
+        The sorted indices of `round(fraction * rows)` rows.
+
+    Example:
+        >>> from fabolas_botorch import subsample
+        >>> small, large = subsample(1000, 1 / 8), subsample(1000, 1 / 2)
+        >>> len(small), set(small) <= set(large)
+        (125, True)
     """
     check_count("rows", rows)
     check_fraction("fraction", fraction)
@@ -32,7 +41,8 @@ def subsample(
         raise ValueError(f"stratify must hold {rows} labels, but has shape {labels.shape}.")
     shuffled = np.random.default_rng(seed).permutation(rows)
     classes = pd.Series(shuffled).groupby(labels[shuffled], sort=False, dropna=False)
-    # A row's turn is its place in its class, as a share of the class: every first row has turn 0.
+    # Rows are taken in the order of their place in their class, as a share of the class's size.
+    # The first row of every class comes before all others.
     place = classes.cumcount().to_numpy()
     turn = np.where(place == 0, 0, (place + 0.5) / classes.transform("size").to_numpy())
     count = max(round(fraction * rows), classes.ngroups)

@@ -13,7 +13,7 @@ from benchmarks.recount import recount
 from fabolas_botorch import EntropySearchPerCost, FabolasCostModel, FabolasModel, _chunks
 from fabolas_botorch.acquisition import _entropy_search
 from fabolas_botorch.acquisition._improvement import log_expected_improvement
-from fabolas_botorch.models._beliefs import PosteriorBelief
+from fabolas_botorch.models._latent import GenericPosterior
 from tests.members import shaken
 
 X, LOSS, COST = synthetic.observations(20, 2)
@@ -101,7 +101,7 @@ def test_the_fast_path_and_any_chunking_equal_the_path_through_posterior(
     monkeypatch.setattr(_chunks, "CPU_ELEMENTS", 1)
     assert_close(values(), fast, rtol=1e-3, atol=1e-7)
     monkeypatch.setattr(
-        _entropy_search, "belief_of", lambda model: PosteriorBelief(model.posterior)
+        _entropy_search, "belief_of", lambda model: GenericPosterior(model.posterior)
     )
     assert_close(values(), fast, rtol=1e-3, atol=1e-7)
 

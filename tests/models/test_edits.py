@@ -57,7 +57,7 @@ def test_the_potential_is_gpytorchs_marginal_likelihood_plus_the_priors(seed):
     model = edited_model(X, LOSS, Random(seed))
     sampled = {path: s for path, s in slots_of(model).items() if s.parameter.requires_grad}
     density = density_of(model, sampled)
-    centre, spread = density.prior_region()
+    centre, spread = density.prior_region
     theta = centre + 0.5 * spread * torch.randn(4, len(centre))
     expected = torch.stack([energy_by_gpytorch(model, sampled, density, row) for row in theta])
     energy, gradient = density.potential(theta)

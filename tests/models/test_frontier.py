@@ -14,9 +14,9 @@ from torch.testing import assert_close
 from benchmarks import synthetic
 from fabolas_botorch import FabolasModel, fit_mcmc
 from fabolas_botorch._fidelities import Columns
-from fabolas_botorch.models._accelerate import closed_form_belief
-from fabolas_botorch.models._beliefs import PosteriorBelief
 from fabolas_botorch.models._frontier import FrontierWarp
+from fabolas_botorch.models._latent import GenericPosterior
+from fabolas_botorch.models._translate import closed_form_posterior
 from tests.members import shaken
 
 X, LOSS, _ = synthetic.observations(30, 2)
@@ -94,7 +94,7 @@ def test_the_moments_are_those_of_both_kinds_of_samples():
 
 def test_the_engine_equals_the_posterior():
     model = shaken(FabolasModel.for_losses(X, LOSS, input_transform=Normalize(3)), 3)
-    fast, slow = closed_form_belief(model), PosteriorBelief(model.posterior)
+    fast, slow = closed_form_posterior(model), GenericPosterior(model.posterior)
     at = fast.marginals(FULL)
     assert_close(at, slow.marginals(FULL))
     assert_close(fast.outcome(at.mean, FULL), slow.outcome(at.mean, FULL))
@@ -125,5 +125,5 @@ def test_a_divergence_on_the_full_data_condemns_its_neighbours_and_no_others():
     near, *far = model.posterior(points[:, None]).mean.mean(1).flatten()
     assert near > 2
     assert max(far) < LOSS.median()
-    fast, slow = closed_form_belief(model), PosteriorBelief(model.posterior)
+    fast, slow = closed_form_posterior(model), GenericPosterior(model.posterior)
     assert_close(fast.at(points)[:2], slow.at(points)[:2])

@@ -30,7 +30,7 @@ from torch.testing import assert_close
 
 from benchmarks import synthetic
 from fabolas_botorch import FabolasCostModel, FabolasModel, fit_mcmc
-from fabolas_botorch.models._accelerate import closed_form_belief
+from fabolas_botorch.models._translate import closed_form_posterior
 from tests.members import copy_values
 
 X, LOSS, COST = synthetic.observations(20, 2)
@@ -138,7 +138,7 @@ def test_conditioning_through_transforms_equals_a_model_of_all_the_data(fit, kno
     expected, found = whole.posterior(AT), conditioned.posterior(AT * torch.tensor([10, 3, 1]))
     assert_close(found.mean, standardize.means + standardize.stdvs * expected.mean)
     assert_close(found.variance, standardize.stdvs**2 * expected.variance)
-    at = closed_form_belief(conditioned).marginals(AT * torch.tensor([10, 3, 1]))
+    at = closed_form_posterior(conditioned).marginals(AT * torch.tensor([10, 3, 1]))
     assert_close(at.mean.flatten(), found.mean.flatten())
 
 
@@ -172,7 +172,7 @@ def test_a_model_list_and_cross_validation():
 def test_the_fraction_may_be_any_column():
     last, first = FabolasModel(X, LOSS), FabolasModel(X.roll(1, -1), LOSS, fraction_dim=0)
     assert_close(moments(first, AT.roll(1, -1)), moments(last))
-    first, last = closed_form_belief(first), closed_form_belief(last)
+    first, last = closed_form_posterior(first), closed_form_posterior(last)
     assert_close(first.marginals(AT.roll(1, -1)), last.marginals(AT))
 
 

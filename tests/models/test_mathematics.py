@@ -7,11 +7,10 @@ from torch.testing import assert_close
 from benchmarks import synthetic
 from fabolas_botorch import FabolasCostModel, FabolasModel
 from fabolas_botorch.acquisition._improvement import improvement_over
-from fabolas_botorch.acquisition._pending import awaiting
 from fabolas_botorch.mcmc._density import ClosedFormDensity
 from fabolas_botorch.mcmc._fit import density_of
-from fabolas_botorch.models._accelerate import closed_form_belief
 from fabolas_botorch.models._members import slots_of
+from fabolas_botorch.models._translate import closed_form_posterior
 from tests.members import named, shaken, theta_of
 from tests.reference import DenseGP, cost_basis
 
@@ -26,8 +25,8 @@ def dense(model, theta, **options):
 @pytest.mark.parametrize("residual", [False, True])
 def test_both_forms_of_the_posterior_match_a_dense_gp(residual):
     model = shaken(FabolasModel(X, LOSS, residual=residual), 3)
-    posterior, belief = model.posterior(AT), closed_form_belief(model)
-    joint = belief.at(AT)
+    posterior, posterior = model.posterior(AT), closed_form_posterior(model)
+    joint = posterior.at(AT)
     noisy = model.posterior(AT, observation_noise=True)
     for h, theta in enumerate(theta_of(model)):
         gp = dense(model, theta)
@@ -36,7 +35,7 @@ def test_both_forms_of_the_posterior_match_a_dense_gp(residual):
         )
         assert_close(posterior.mean[h, :, 0], mean)
         assert_close(posterior.distribution.covariance_matrix[h], covariance)
-        assert_close((joint.mean[h], belief.covariance(joint, joint)[h]), (mean, covariance))
+        assert_close((joint.mean[h], posterior.covariance(joint, joint)[h]), (mean, covariance))
         noise = LOSS.var() * torch.tensor(gp.noise(AT.numpy()))
         assert_close(
             ((noisy.variance - posterior.variance)[h, :, 0], joint.noise[h]), (noise, noise)
@@ -84,14 +83,14 @@ def test_the_improvement_over_an_uncertain_reference():
     )
     w = np.array([1, -1])
     expected = norm(w @ mean, np.sqrt(w @ K @ w)).expect(lambda gap: gap, lb=0)
-    found = improvement_over(full[1:], closed_form_belief(model), maximize=True)(full[:1])
+    found = improvement_over(full[1:], closed_form_posterior(model), maximize=True)(full[:1])
     assert found.exp().item() == pytest.approx(expected, rel=1e-4)
 
 
 def test_pending_points_keep_the_mean_and_shrink_the_variance_as_observations_would():
     model = shaken(FabolasModel(X, LOSS), 2)
-    belief = closed_form_belief(model)
-    before, after = belief.marginals(AT), awaiting(belief, AT[:2]).marginals(AT)
+    posterior = closed_form_posterior(model)
+    before, after = posterior.marginals(AT), posterior.given_pending(AT[:2]).marginals(AT)
     observed = model.condition_on_observations(AT[:2], LOSS[:2]).posterior(AT)
     assert_close((after.mean, after.variance), (before.mean, observed.variance[..., 0]))
 

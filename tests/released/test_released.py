@@ -6,18 +6,22 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.released import program
+from tests.released import program_51e0a08, program_708efd6
 
-SAVED = torch.load(Path(__file__).parent / "fixtures" / "51e0a08.pt")
+PROGRAMS = {"51e0a08": program_51e0a08, "708efd6": program_708efd6}
+SAVED = {name: torch.load(Path(__file__).parent / "fixtures" / f"{name}.pt") for name in PROGRAMS}
+MODELS = [(release, name) for release, program in PROGRAMS.items() for name in program.MODELS]
 
 
-@pytest.mark.parametrize("name", program.MODELS)
-def test_a_state_dict_gives_the_posterior_that_it_gave(name):
-    for state, expected in SAVED["models"][name]:
+@pytest.mark.parametrize(("release", "name"), MODELS)
+def test_a_state_dict_gives_the_posterior_that_it_gave(release, name):
+    program = PROGRAMS[release]
+    for state, expected in SAVED[release]["models"][name]:
         model = program.MODELS[name]()
         model.load_state_dict(state)
         assert_close(program.moments(model), expected)
 
 
-def test_a_program_gets_the_names_and_shapes_that_it_got():
-    assert program.loop() == SAVED["loop"]
+@pytest.mark.parametrize("release", PROGRAMS)
+def test_a_program_gets_the_names_and_shapes_that_it_got(release):
+    assert PROGRAMS[release].loop() == SAVED[release]["loop"]

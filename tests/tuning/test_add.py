@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import synthetic
 from fabolas_botorch import Tuner
-from fabolas_botorch.tuning.records._history import MAX_TRIALS
+from fabolas_botorch.records._history import MAX_TRIALS
 from tests.tuning.toys import REPEATABLE, advance, awkward, awkward_space
 
 

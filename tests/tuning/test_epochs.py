@@ -232,7 +232,7 @@ def test_trials_that_scored_only_their_last_epoch_make_one_curve():
 
 
 def test_a_training_can_be_carried_on_one_epoch_at_a_time(monkeypatch):
-    monkeypatch.setattr("fabolas_botorch.tuning._tuner.refit", lambda run, factory: None)
+    monkeypatch.setattr("fabolas_botorch.search.fit", lambda *_: None)
     tuner = tuner_of(max_epochs=1100)
     for epoch in range(1, 1101):
         tuner.tell(trial := ask_for(tuner, epoch), [1 / epoch], 1.0)

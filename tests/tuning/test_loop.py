@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from fabolas_botorch import Trial, Tuner, TuningFinished, minimize
-from fabolas_botorch.tuning.fitting._factory import ModelFactory
+from fabolas_botorch import Trial, Tuner, TuningFinished, minimize, search
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, bowl, distance, run
 
 
@@ -126,7 +125,7 @@ def test_a_numerical_failure_of_ours_warns_and_goes_on(monkeypatch):
     def broken(*arguments):
         raise torch.linalg.LinAlgError("not positive definite")
 
-    monkeypatch.setattr(ModelFactory, "fit", broken)
+    monkeypatch.setattr(search, "fit", broken)
     with pytest.warns(RuntimeWarning, match="The model failed"):
         result = run(max_trials=12)
     assert len(result.trials) == 12
@@ -167,7 +166,7 @@ def test_a_bad_tell_leaves_the_trial_open():
 
 def test_the_tuner_steps_on_one_thread_and_leaves_the_objective_all_of_its_own(monkeypatch):
     threads = {"tuner": set(), "objective": set()}
-    fit = ModelFactory.fit
+    fit = search.fit
 
     def limits():  # OpenMP's, and MKL's if there is one
         return set(
@@ -182,7 +181,7 @@ def test_the_tuner_steps_on_one_thread_and_leaves_the_objective_all_of_its_own(m
         threads["objective"] |= limits()
         return bowl(config, fraction)
 
-    monkeypatch.setattr(ModelFactory, "fit", watched_fit)
+    monkeypatch.setattr(search, "fit", watched_fit)
     torch.set_num_threads(3)
     try:
         run(objective, max_trials=3)

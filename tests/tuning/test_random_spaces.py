@@ -10,8 +10,8 @@ from ConfigSpace.exceptions import ForbiddenValueError
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from fabolas_botorch.tuning.space._description import describe, rebuild
-from fabolas_botorch.tuning.space._space import Space
+from fabolas_botorch.space._description import describe, rebuild
+from fabolas_botorch.space._space import Space
 
 KINDS = (
     lambda name: CS.Integer(name, (1, 3)),

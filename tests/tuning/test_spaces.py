@@ -6,8 +6,8 @@ from scipy import stats
 
 from fabolas_botorch import Tuner, load
 from fabolas_botorch._random import Random
-from fabolas_botorch.tuning.space._reading import row_of
-from fabolas_botorch.tuning.space._space import Space
+from fabolas_botorch.space._reading import unit_config
+from fabolas_botorch.space._space import Space
 from tests.tuning.toys import REPEATABLE, advance, awkward, awkward_space, run
 
 CPU = torch.device("cpu")
@@ -39,13 +39,13 @@ def test_configspace_accepts_all_that_is_drawn_and_we_all_that_it_draws(source):
         assert {type(value) for value in config.values()} <= {bool, int, float, str}
     source.seed(0)
     for config in map(dict, source.sample_configuration(100)):
-        (numbers,) = space.numbers(row_of(config, space)).tolist()
+        (numbers,) = space.numbers(unit_config(config, space)).tolist()
         assert space.config(numbers) == pytest.approx(config)
 
 
 def test_categories_are_equally_far_apart_and_inactive_parameters_count_for_nothing():
     space = Space({"a": list("wxyz")}, CPU)
-    features = space.features(space.rows(space.tensor([[0], [1], [2], [3]])))
+    features = space.features(space.unit(space.tensor([[0], [1], [2], [3]])))
     assert len(torch.pdist(features).unique()) == 1
     result = run(awkward, awkward_space(), max_trials=8)
     config = {**result.best_config, "model": "net", "width": "wide"}

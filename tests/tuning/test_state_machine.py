@@ -11,17 +11,11 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from fabolas_botorch import Tuner, load
-from fabolas_botorch.tuning import _load, _tuner
-from fabolas_botorch.tuning.fitting._ranking import rank_by_measurement
+from fabolas_botorch import Tuner, load, search
 
 SPACE = {"x": (0.0, 1.0), "kind": ["a", None, 3]}
 CONFIGS = st.fixed_dictionaries({"x": st.floats(0, 1), "kind": st.sampled_from(SPACE["kind"])})
 LOSSES, COSTS = st.floats(), st.floats(0, 100)
-
-
-def without_models(run, factory):
-    run.ranking = rank_by_measurement(run.history)
 
 
 class Calls(RuleBasedStateMachine):
@@ -103,5 +97,4 @@ class TestCalls(Calls.TestCase):
     settings = settings(max_examples=12, stateful_step_count=20)
 
     def setUp(self):
-        for module in _tuner, _load:
-            self.enterContext(patch.object(module, "refit", without_models))
+        self.enterContext(patch.object(search, "fit", lambda *_: None))

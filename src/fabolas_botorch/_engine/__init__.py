@@ -1,13 +1,14 @@
-"""Gaussian processes on plain tensors: an accelerator for the GPyTorch modules.
+"""Gaussian processes on plain tensors, with closed-form gradients.
 
-It defines no model of its own. `models._accelerate` translates a model's modules into its terms,
-if each of them has an exact counterpart here. Any other model goes through GPyTorch.
+This package defines no model of its own. It is a faster way to compute what a model's GPyTorch
+modules define. `models._accelerate` translates the modules into the terms here, if each has an
+exact counterpart. Any other model is computed by GPyTorch.
 
 Notation, here and in the layers above:
     X       points: a configuration x in the unit cube, and the plain fraction s
-    u       s on the basis's scale
-    θ       all hyperparameters, unconstrained, as one vector
-    H       samples of θ; always the first dimension
-    n, d    observations, and columns of x
-    C       points that are asked about
+    u       s on the scale of the basis, which is logarithmic by default
+    θ       all hyperparameters of a process, unconstrained, as one vector
+    H       the number of samples of θ, which are the members of an ensemble
+    n, d    the number of observations, and of columns of x
+    C       the number of points that are asked about
 """

@@ -1,4 +1,4 @@
-"""The formulas that the GPyTorch modules, the engine and the sampler share."""
+"""The formulas that the GPyTorch modules, the closed-form code and the sampler share."""
 
 import math
 from functools import cache
@@ -6,62 +6,75 @@ from functools import cache
 import torch
 from torch import Tensor
 
-NEAR = 0.05  # of the unit cube's diagonal
-NOISE_FLOOR = 1e-6  # of the standardised targets' variance; keeps repeated points factorisable
+# The lengthscale of `short_range_correlation`, in diagonals of the unit cube. Saved models need it.
+SHORT_LENGTHSCALE = 0.05
+NOISE_FLOOR = 1e-6  # of the targets' variance; it keeps K positive definite if a point repeats
+JITTER = 1e-8  # of a variance: about the rounding error of a posterior in double precision
 
 
 def cholesky_factor(log_diagonal: Tensor, off_diagonal: Tensor) -> Tensor:
-    """The lower-triangular F of Σ = FFᵀ, from unconstrained entries."""
+    """Return the lower-triangular F of Σ = FFᵀ, from its unconstrained entries."""
     places = _places_below(log_diagonal.shape[-1], log_diagonal.dtype, log_diagonal.device)
     below = (off_diagonal @ places.flatten(1)).unflatten(-1, places.shape[1:])
     return log_diagonal.exp().diag_embed() + below
 
 
 def below_diagonal(matrix: Tensor) -> Tensor:
-    """`... x k x k` to the entries that `cholesky_factor` takes."""
+    """Return the entries of `... x k x k` matrices that `cholesky_factor` calls `off_diagonal`."""
     places = _places_below(matrix.shape[-1], matrix.dtype, matrix.device)
     return matrix.flatten(-2) @ places.flatten(1).T
 
 
 @cache
-@torch.inference_mode(False)  # or autograd could not use what was cached
+@torch.inference_mode(False)  # Autograd could not use a tensor that was cached in inference mode.
 def _places_below(k: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """A `k x k` indicator for each entry below the diagonal. Products are quicker than indexing."""
+    """Return a `k x k` indicator of each entry below the diagonal. Products beat indexing."""
     rows, columns = torch.tril_indices(k, k, offset=-1, device=device)
     return torch.eye(k * k, dtype=dtype, device=device)[k * rows + columns].view(-1, k, k)
 
 
 def subset_covariance(phi1: Tensor, phi2: Tensor, factor: Tensor, diag: bool = False) -> Tensor:
-    """φ(s)ᵀ Σ φ(s')."""
+    """Return φ(s)ᵀ Σ φ(s'), where Σ is `factor` times its transpose."""
     a = phi1 @ factor
-    b = a if phi2 is phi1 else phi2 @ factor
+    return inner_products(a, a if phi2 is phi1 else phi2 @ factor, diag)
+
+
+def inner_products(a: Tensor, b: Tensor, diag: bool = False) -> Tensor:
+    """Return aᵢᵀbⱼ for all i and j, or with `diag` for i = j alone."""
     return (a * b).sum(-1) if diag else a @ b.mT
 
 
 def brownian(u1: Tensor, u2: Tensor, variance: Tensor, diag: bool = False) -> Tensor:
-    """variance · min(u, u'), for a `variance` of shape `... x 1`."""
+    """Return variance · min(u, u'), for a `variance` of shape `... x 1`."""
     if diag:
         return variance * torch.minimum(u1, u2)
     return variance.unsqueeze(-1) * torch.minimum(u1.unsqueeze(-1), u2.unsqueeze(-2))
 
 
-def nearness(x1: Tensor, x2: Tensor) -> Tensor:
-    """A squared exponential of fixed, short reach: `... x A x B`."""
-    squares = x1.square().sum(-1, keepdim=True) + x2.square().sum(-1).unsqueeze(-2)
-    return ((2 * x1 @ x2.mT - squares) / (2 * NEAR**2 * x1.shape[-1])).clamp_min(-50).exp()
+def squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    """Return |aᵢ − bⱼ|² for all i and j."""
+    products = (a @ (-2 * b).mT).add_(a.square().sum(-1, keepdim=True))
+    return products.add_(b.square().sum(-1).unsqueeze(-2))
+
+
+def short_range_correlation(x1: Tensor, x2: Tensor, diag: bool = False) -> Tensor:
+    """Return a squared exponential kernel whose lengthscale is short and fixed."""
+    squares = (x1 - x2).square().sum(-1) if diag else squared_distances(x1, x2)
+    return (squares / (-2 * SHORT_LENGTHSCALE**2 * x1.shape[-1])).clamp_min(-50).exp()
 
 
 def linear(features: Tensor, weights: Tensor) -> Tensor:
-    """`... x n x k` features and `... x k` weights, to `... x n`."""
+    """Multiply `... x n x k` features by `... x k` weights, to give `... x n`."""
     return (weights.unsqueeze(-2).to(features) @ features.mT).squeeze(-2)
 
 
 def log_linear_noise(features: Tensor, weights: Tensor) -> Tensor:
+    """Return a noise variance whose log is linear in the features."""
     return NOISE_FLOOR + linear(features, weights).exp()
 
 
 def factorise(covariance: Tensor, centred: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """L with LLᵀ = covariance, L⁻¹·centred as a column, and log N(centred | 0, covariance).
+    """Return L with LLᵀ = covariance, L⁻¹·centred as a column, and log N(centred | 0, covariance).
 
     The log density is −∞ where the covariance is not positive definite.
     """
@@ -73,8 +86,3 @@ def factorise(covariance: Tensor, centred: Tensor) -> tuple[Tensor, Tensor, Tens
         - 0.5 * centred.shape[-1] * math.log(2 * math.pi)
     )
     return cholesky, whitened, log_density.where((failed == 0) & log_density.isfinite(), -math.inf)
-
-
-def invert_triangular(lower: Tensor) -> Tensor:
-    identity = torch.eye(lower.shape[-1], dtype=lower.dtype, device=lower.device)
-    return torch.linalg.solve_triangular(lower, identity, upper=False)

@@ -1,73 +1,94 @@
-"""A Gaussian process before it has seen data, and the data."""
+"""A Gaussian process before it has seen data, and its marginal likelihood p(y | θ)."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
-from fabolas_botorch._engine.formulas import linear, log_linear_noise
-from fabolas_botorch._engine.terms import Reader, Term
+from fabolas_botorch._engine.formulas import NOISE_FLOOR, factorise, linear, log_linear_noise
+from fabolas_botorch._engine.terms import Features, Term
 
 
-class Observations(NamedTuple):
-    """After the model's transforms, in double precision."""
+class TrainingData(NamedTuple):
+    """A model's observations after its transforms, in double precision."""
 
     X: Tensor
     y: Tensor
-    fixed_noise: Tensor  # a variance for each, on top of the noise that the process learns
-
-    def first(self, rows: int | None) -> "Observations":
-        return Observations(*(part[:rows] for part in self))
+    fixed_noise: Tensor  # The known variance of each, which is 0 if the process learns the noise.
 
 
 class Linear(NamedTuple):
-    read: Reader  # gives the features
+    """A linear function of some features of the points, with weights for each of H members."""
+
+    features: Features
     weights: Tensor
 
 
-class Features(NamedTuple):
-    """What each part of a process reads of some points."""
-
-    kernel: Any
-    mean: Tensor
-    noise: Tensor | None
-
-
 class Process(NamedTuple):
-    """H processes. Each has a linear mean and, unless all noise is fixed, a log-linear noise."""
+    """H processes. Each has a linear mean and, unless the noise is known, a log-linear noise."""
 
     kernel: Term
     mean: Linear
     log_noise: Linear | None = None
 
-    def read(self, X: Tensor) -> Features:
-        noise = None if self.log_noise is None else self.log_noise.read(X)
-        return Features(self.kernel.read(X), self.mean.read(X), noise)
+    def features(self, X: Tensor) -> list[Any]:
+        """Return the features that the kernel, the mean and the noise need of the points."""
+        return [None if part is None else part.features(X) for part in self]
 
-    def mean_at(self, features: Features) -> Tensor:
-        return linear(features.mean, self.mean.weights)
-
-    def noise_at(self, features: Features) -> Tensor | None:
-        if self.log_noise is None or features.noise is None:
-            return None
-        return log_linear_noise(features.noise, self.log_noise.weights)
+    def mean_and_noise(self, features: list[Any]) -> tuple[Tensor, Tensor | None]:
+        """Return the prior mean and the learned noise variance, each `H x C`."""
+        noise = log_linear_noise(features[2], self.log_noise.weights) if self.log_noise else None
+        return linear(features[1], self.mean.weights), noise
 
 
 class Recipe(NamedTuple):
-    """How to make a process, or a part of one, from any values of its parameters.
+    """How to make a process, or a part of one, for any values of its parameters.
 
-    Each of the `arguments` is another recipe, or else stands for one block of θ.
+    Each of the `arguments` of `make` is another recipe, or else stands for one block of θ.
     """
 
     make: Callable[..., Any]
-    arguments: tuple[Any, ...]
+    arguments: tuple[Any, ...] = ()
 
     def parameters(self) -> Iterator[Any]:
-        """The arguments that stand for blocks of θ, in the order of θ."""
+        """Yield the arguments that stand for blocks of θ, in the order of θ."""
         for argument in self.arguments:
             yield from argument.parameters() if isinstance(argument, Recipe) else [argument]
 
     def build(self, blocks: Iterator[Tensor]) -> Any:
-        return self.make(
-            *[a.build(blocks) if isinstance(a, Recipe) else next(blocks) for a in self.arguments]
-        )
+        """Call `make`, with the next of the `blocks` of θ for each parameter."""
+        values = [
+            a.build(blocks) if isinstance(a, Recipe) else next(blocks) for a in self.arguments
+        ]
+        return self.make(*values)
+
+
+class MarginalLikelihood:
+    """The Cholesky factor L of K + noise, and log p(y | θ), for each of a process's H members."""
+
+    def __init__(self, process: Process, data: TrainingData, features: list[Any]) -> None:
+        K, self._kernel_gradient = process.kernel.gram(features[0])
+        self._features, (mean, self._noise) = features, process.mean_and_noise(features)
+        noise = data.fixed_noise if self._noise is None else self._noise
+        covariance = K + noise.diag_embed()
+        self.cholesky, self.whitened, self.log_density = factorise(covariance, data.y - mean)
+
+    def inverse_cholesky(self) -> Tensor:
+        L = self.cholesky
+        identity = torch.eye(L.shape[-1], dtype=L.dtype, device=L.device)
+        return torch.linalg.solve_triangular(L, identity, upper=False)
+
+    def gradient(self) -> Tensor:
+        """Return the `H x D` gradient of the log density by θ: the kernel, the mean, the noise.
+
+        Each derivative of K contributes ½ tr(W ∂K), with W = ααᵀ − K⁻¹ and α = K⁻¹(y − mean).
+        """
+        inverse = self.inverse_cholesky()
+        alpha = inverse.mT @ self.whitened
+        W = torch.baddbmm(alpha * alpha.mT, inverse.mT, inverse, alpha=-1)
+        blocks = [*self._kernel_gradient(W), alpha.squeeze(-1) @ self._features[1]]
+        if self._noise is not None:
+            by_log_noise = 0.5 * W.diagonal(dim1=-2, dim2=-1) * (self._noise - NOISE_FLOOR)
+            blocks.append(by_log_noise @ self._features[2])
+        return torch.cat(blocks, dim=-1)

@@ -7,4 +7,4 @@ Notation, beside that of `_engine`:
     C    candidates
 """
 
-from fabolas_botorch.acquisition import _inputs  # noqa: F401  (registers Ax's input constructor)
+from fabolas_botorch.acquisition import _inputs  # It registers the input constructor for Ax.

@@ -1,4 +1,4 @@
-"""The denominator: what a trial costs, and the overhead that is added to it."""
+"""The denominator of α: what a trial costs, and the overhead that is added to it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,27 +9,26 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
-from fabolas_botorch.models._beliefs import PosteriorBelief
-from fabolas_botorch.models._cost import FabolasCostModel, expected_seconds, log_cost_belief
+from fabolas_botorch.models._cost import FabolasCostModel, expected_seconds, log_cost_posterior
+from fabolas_botorch.models._latent import GenericPosterior
 from fabolas_botorch.models._members import training_outcomes
+from fabolas_botorch.models._translate import behaves_as
 
 Seconds = Callable[[Tensor], Tensor]
 CostModel: TypeAlias = Model | Seconds | None
 
-OVERHEAD_SHARE = 0.18
-CHECK_SHARE = 1 / 3  # of the seconds worked so far, for running the incumbent on more rows
-LEAST_SECONDS = 1e-12
+OVERHEAD_SHARE = 0.18  # of the seconds spent so far; chosen on the development tables
 
 
 def seconds_of(cost_model: CostModel) -> Seconds:
-    """The expected cost of `C x (d + 1)` points."""
+    """Return a function from `C x (d + 1)` points to their expected seconds."""
     if cost_model is None:
         return _one_second
-    if type(cost_model) is FabolasCostModel:
-        return partial(expected_seconds, log_cost_belief(cost_model))
+    if behaves_as(cost_model) is FabolasCostModel:
+        return partial(expected_seconds, log_cost_posterior(cost_model))
     if isinstance(cost_model, Model):
         return partial(
-            map_chunks, partial(_posterior_mean, cost_model), width=PosteriorBelief.width
+            map_chunks, partial(_posterior_mean, cost_model), point_size=GenericPosterior.point_size
         )
     if not callable(cost_model):
         raise TypeError(f"cost_model must be a model, a function or None, not {type(cost_model)}.")
@@ -38,23 +37,24 @@ def seconds_of(cost_model: CostModel) -> Seconds:
 
 @torch.no_grad()
 def seconds_seen(cost_model: CostModel, tried: Tensor) -> float:
-    """What the cost model was fitted to, or else what it makes of the points that were `tried`."""
+    """Return the total seconds in the cost model's data, or else its prediction for `tried`."""
     if isinstance(cost_model, FabolasCostModel):
         return float(training_outcomes(cost_model).exp().sum())
     return float(seconds_of(cost_model)(tried).clamp_min(0).sum())
 
 
 def growing_overhead(seconds_spent: float, parameters: int) -> float:
-    """Were a step free, the cheapest trial would always win, however little it told.
+    """Return a c_overhead that grows with the run, so that the trials grow too.
 
-    This makes sizes grow with the run. More parameters need more trials at each size.
+    Without one, the cheapest trial would always win, however little it told. It grows more slowly
+    with more parameters, since those need more trials at each size.
     """
     return OVERHEAD_SHARE * seconds_spent / parameters**0.5
 
 
 def per_second(gain: Tensor, seconds: Tensor, overhead: float) -> Tensor:
-    """The paper's α: gain / (c(x, s) + c_overhead)."""
-    return gain / (seconds.clamp_min(0) + overhead).clamp_min(LEAST_SECONDS)
+    """Return the paper's α, which is gain / (c(x, s) + c_overhead)."""
+    return gain / (seconds.clamp_min(0) + overhead).clamp_min(1e-12)
 
 
 def _one_second(X: Tensor) -> Tensor:

@@ -14,17 +14,16 @@ from botorch.models.transforms.input import (
 from botorch.utils.sampling import get_polytope_samples
 from gpytorch.kernels import Kernel, ScaleKernel
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from fabolas_botorch._fidelities import Columns
 from fabolas_botorch._random import Random
-from fabolas_botorch.acquisition._representers import perturb
 from fabolas_botorch.models._keep_fraction import KeepFraction
 
-Constraint = tuple[Tensor, Tensor, float]  # Σ coefficients · X[indices] ≥ a bound, as in BoTorch
+Constraint = tuple[Tensor, Tensor, float]  # Σ coefficients · X[indices] ≥ a bound, as in BoTorch.
 
-DISCRETE = Round, OneHotToNumeric, NumericToCategoricalEncoding
-TOLERANCE = 1e-6  # on bounds and constraints, which optimisers meet only so well
-BURN_IN, THINNING = 100, 2  # of hit-and-run: representers need cover, not independent draws
+Discrete = Round | OneHotToNumeric | NumericToCategoricalEncoding
+TOLERANCE = 1e-6  # on bounds and constraints; SciPy's SLSQP meets them this well by default
 
 
 class Box:
@@ -34,7 +33,7 @@ class Box:
         self, bounds: Tensor, columns: Columns, model: Any, constraints: Sequence[Constraint]
     ) -> None:
         self.columns, self.steps = columns, list(_steps(getattr(model, "input_transform", None)))
-        if hasattr(model, "covar_module") and not any(isinstance(s, DISCRETE) for s in self.steps):
+        if hasattr(model, "covar_module") and not any(isinstance(s, Discrete) for s in self.steps):
             self.steps = _rounding_for(model.covar_module, len(columns))
         self.low, self.high = columns.config_of(bounds)
         self.A, self.b = _at_target(constraints, columns, bounds)  # Ax ≥ b
@@ -49,27 +48,25 @@ class Box:
             (every, row, bound - TOLERANCE / 2) for row, bound in zip(A, b.tolist(), strict=True)
         ]
         cube = torch.stack([torch.zeros_like(self.low), torch.ones_like(self.low)])
-        try:
-            unit = get_polytope_samples(count, cube, in_cube, None, random.seed, BURN_IN, THINNING)
+        try:  # Representers need not be independent, so a short chain will do.
+            unit = get_polytope_samples(count, cube, in_cube, None, random.seed, 100, 2)
         except ValueError as error:
             raise ValueError("inequality_constraints leave no configuration at s = 1.") from error
         return self._from_unit(unit)
 
-    def neighbours(self, rows: Tensor, count: int, random: Random) -> Tensor:
-        unit = ((rows - self.low) / (self.high - self.low)).nan_to_num(0.0, 0.0, 0.0)
-        return self._from_unit(perturb(unit, count, random))
+    def neighbours(self, configs: Tensor, count: int, random: Random) -> Tensor:
+        unit = ((configs - self.low) / (self.high - self.low)).nan_to_num(0.0, 0.0, 0.0)
+        return self._from_unit(random.neighbours(unit, count))
 
-    def keys(self, rows: Tensor) -> Tensor:
-        return rows.unique(dim=0, return_inverse=True)[1]
+    def valid(self, configs: Tensor) -> Tensor:
+        """Round the configurations, and drop those that are then outside the domain."""
+        configs = self.columns.config_of(_snap(self.steps, self.columns.at_target(configs)))
+        inside = ((configs >= self.low - TOLERANCE) & (configs <= self.high + TOLERANCE)).all(-1)
+        return self.feasible(configs[inside])
 
-    def valid(self, rows: Tensor) -> Tensor:
-        """The rows, rounded, less those that are then outside."""
-        rows = self.columns.config_of(_snap(self.steps, self.columns.at_target(rows)))
-        inside = ((rows >= self.low - TOLERANCE) & (rows <= self.high + TOLERANCE)).all(-1)
-        return self.feasible(rows[inside])
-
-    def feasible(self, rows: Tensor) -> Tensor:
-        return rows[(rows @ self.A.T >= self.b - TOLERANCE).all(-1)]
+    def feasible(self, configs: Tensor) -> Tensor:
+        """Drop the configurations that break a constraint."""
+        return configs[(configs @ self.A.T >= self.b - TOLERANCE).all(-1)]
 
     def _from_unit(self, unit: Tensor) -> Tensor:
         return self.valid(self.low.lerp(self.high, unit.to(self.low)))
@@ -78,27 +75,24 @@ class Box:
 class Listed:
     """A fixed set of configurations, all of which are scored."""
 
-    def __init__(self, rows: Tensor) -> None:
-        self.rows = rows
+    def __init__(self, configs: Tensor) -> None:
+        self.configs = configs
 
     def sample(self, count: int, random: Random) -> Tensor:
-        return self.rows
+        return self.configs
 
-    def neighbours(self, rows: Tensor, count: int, random: Random) -> Tensor:
-        return rows[:0]
+    def neighbours(self, configs: Tensor, count: int, random: Random) -> Tensor:
+        return configs[:0]
 
-    def keys(self, rows: Tensor) -> Tensor:
-        return rows.unique(dim=0, return_inverse=True)[1]
-
-    def valid(self, rows: Tensor) -> Tensor:
-        keys = self.keys(torch.cat([rows, self.rows]))
-        return rows[torch.isin(keys[: len(rows)], keys[len(rows) :])]
+    def valid(self, configs: Tensor) -> Tensor:
+        keys = torch.cat([configs, self.configs]).unique(dim=0, return_inverse=True)[1]
+        return configs[torch.isin(keys[: len(configs)], keys[len(configs) :])]
 
 
 def _at_target(
     constraints: Sequence[Constraint], columns: Columns, like: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Dense constraints on the configuration, with every fidelity at 1."""
+    """Return A and b of the constraints Ax ≥ b on the configuration, with every fidelity at 1."""
     A, b = like.new_zeros(len(constraints), len(columns)), like.new_zeros(len(constraints))
     for i, (indices, coefficients, bound) in enumerate(constraints):
         in_range = ((indices >= -len(columns)) & (indices < len(columns))).all()
@@ -107,12 +101,13 @@ def _at_target(
                 f"inequality_constraints[{i}] must have a coefficient for each of its indices, "
                 f"which name some of the {len(columns)} columns of one point."
             )
-        A[i].index_add_(0, indices.to(A.device) % len(columns), coefficients.to(A))
+        A[i] = coefficients.to(A) @ one_hot(indices.long() % len(columns), len(columns)).to(A)
         b[i] = bound
     return columns.config_of(A), b - columns.fidelities_of(A).sum(-1)
 
 
 def _steps(transform: Any) -> Iterator[Any]:
+    """Yield the single transforms that a prediction passes through, in their order."""
     if isinstance(transform, KeepFraction):
         yield from _steps(transform.inner)
     elif isinstance(transform, ChainedInputTransform):
@@ -123,7 +118,7 @@ def _steps(transform: Any) -> Iterator[Any]:
 
 
 def _rounding_for(kernel: Kernel, count: int) -> list[Round]:
-    """A `CategoricalKernel` takes labels, which BoTorch's mixed optimisers keep whole."""
+    """Return a transform that rounds the columns of any `CategoricalKernel`, which are labels."""
 
     def labels(kernel: Kernel, columns: list[int]) -> Iterator[int]:
         # A `ScaleKernel` only repeats the `active_dims` of the kernel inside it.
@@ -141,8 +136,8 @@ def _rounding_for(kernel: Kernel, count: int) -> list[Round]:
 
 
 def _snap(steps: list[Any], X: Tensor) -> Tensor:
-    """The inputs that stand exactly for what the model makes of X."""
-    if not any(isinstance(step, DISCRETE) for step in steps):
+    """Round X as the `steps` would, but keep it in the units that the user works in."""
+    if not any(isinstance(step, Discrete) for step in steps):
         return X
     first, *rest = steps
     if isinstance(first, Round):

@@ -6,21 +6,23 @@ from statistics import NormalDist
 import torch
 from torch import Tensor
 
-from fabolas_botorch._random import Random, sobol_normal
+from fabolas_botorch._engine.formulas import JITTER
+from fabolas_botorch._random import sobol_normal
 from fabolas_botorch.acquisition._weights import Winners
 
-JITTER = 1e-8  # of the mean variance, for representers that nearly coincide
-# In units of what chance alone gives: the evidence that a direction needs, and what is taken off.
-LEAST_EVIDENCE, SHRINKAGE = 1.5, 0.9
+# Both are multiples of what chance alone gives, and were fitted to brute-force gains.
+LEAST_EVIDENCE = 1.5  # that an axis bears on the winner, below which the axis is ignored
+CHANCE_EVIDENCE = 0.9  # is taken off the evidence of every axis that is kept
 
 
 class Draws:
     """M draws for each of H members, in which the largest of R values wins.
 
     Attributes:
-        z: `H x M x R`, standard normal, along the principal axes and sorted by winner.
-        p_min: `H x R`, the share of the draws that each representer wins.
-        projection: `H x R x R`: from a covariance with the representers to one with z.
+        z: The `H x M x R` standard normal draws along the principal axes, sorted by their winner.
+        p_min: The `H x R` share of the draws that each representer wins.
+        projection: `H x R x R` matrices that turn a covariance with the representers into one
+            with z.
     """
 
     def __init__(self, mean: Tensor, covariance: Tensor, count: int, seed: int) -> None:
@@ -29,8 +31,8 @@ class Draws:
         contrasts = _contrasts_of(contenders)
         axes, sd = _principal_axes(contrasts @ covariance @ contrasts)
         # With signs of its own, each member errs in its own way, and the errors average out.
-        signs = Random(seed, torch.device("cpu")).normal(members, 1, representers).sign()
-        z = sobol_normal(count, representers, seed, mean.device) * signs.to(mean.device)
+        signs = sobol_normal(members, representers, seed + 1, mean.device)[:, None].sign()
+        z = sobol_normal(count, representers, seed, mean.device) * signs
         values = mean.where(contenders, -math.inf)[:, None] + z @ (axes * sd[:, None]).mT
         labels, order = values.argmax(-1).sort(stable=True)
         self.z = z.gather(1, order[..., None].expand_as(z))
@@ -39,20 +41,20 @@ class Draws:
         self.projection = (axes * (self._relevance() / sd)[:, None]).mT @ contrasts
 
     def _relevance(self) -> Tensor:
-        """From 0 to 1 for each axis: how much of its bearing on the winner is more than chance.
+        """Return for each axis the share of its bearing on the winner that is more than chance.
 
         Among finitely many draws, every direction seems to say something about the winner. An
-        observation that pins down an idle one would be credited with a gain that is not there.
+        observation that pins down an irrelevant one would be credited with a gain that is not there.
         """
         counts = self.winners.counts
         # The variance of the winners' mean z: between groups, as in an analysis of variance.
         between = (self.winners.sums(self.z).square() / counts.clamp_min(1)[..., None]).sum(1)
         evidence = between / ((counts > 0).sum(-1, keepdim=True) - 1).clamp_min(1)
-        return (1 - SHRINKAGE / evidence).sqrt().where(evidence > LEAST_EVIDENCE, 0.0)
+        return (1 - CHANCE_EVIDENCE / evidence).sqrt().where(evidence > LEAST_EVIDENCE, 0.0)
 
 
 def _contenders(mean: Tensor, covariance: Tensor, least_chance: float) -> Tensor:
-    """The representers that no other one is almost sure to beat."""
+    """Return a mask of the representers that no other one is almost sure to beat."""
     variance = covariance.diagonal(dim1=-2, dim2=-1)
     sd_of_gap = (variance[:, None] + variance[..., None] - 2 * covariance).clamp_min(0).sqrt()
     gap = mean[..., None] - mean[:, None]
@@ -60,14 +62,14 @@ def _contenders(mean: Tensor, covariance: Tensor, least_chance: float) -> Tensor
 
 
 def _contrasts_of(contenders: Tensor) -> Tensor:
-    """Projects out what picks no winner: other representers, and the contenders' common level."""
+    """Return the projection that drops the other representers, and the contenders' mean value."""
     weights = contenders.double()
     level = weights / weights.sum(-1, keepdim=True)
     return weights.diag_embed() - weights[..., None] * level[:, None]
 
 
 def _principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
-    """As columns, the widest first: Sobol points are most even in their first dimensions."""
+    """Return axes as columns, and their deviations. The widest get the most even Sobol dimensions."""
     variances, axes = (part.flip(-1) for part in torch.linalg.eigh(covariance))
     # Where the data leave little doubt, rounding makes some eigenvalues negative.
     rounding = -2 * variances[:, -1:].clamp_max(0)

@@ -12,38 +12,34 @@ from botorch.utils.transforms import is_ensemble
 from torch import Tensor
 
 from fabolas_botorch._checks import (
+    check_all,
     check_columns,
     check_count,
-    check_finite,
-    check_fractions,
     check_seconds,
     check_tensor,
+    finite,
+    plain_fractions,
 )
-from fabolas_botorch._engine.belief import Belief
-from fabolas_botorch._fidelities import FractionDim
+from fabolas_botorch._engine.latent import LatentPosterior
+from fabolas_botorch._fidelities import Columns, FractionDim
 from fabolas_botorch._random import Random
-from fabolas_botorch.acquisition._cost import (
-    CostModel,
-    growing_overhead,
-    per_second,
-    seconds_of,
-    seconds_seen,
-)
+from fabolas_botorch.acquisition import _cost
 from fabolas_botorch.acquisition._domain import Box, Constraint, Listed
-from fabolas_botorch.acquisition._gain import InformationGain, draws_for, fantasies_for
+from fabolas_botorch.acquisition._gain import InformationGain
 from fabolas_botorch.acquisition._improvement import improvement_over
-from fabolas_botorch.acquisition._pending import awaiting
-from fabolas_botorch.acquisition._recommend import columns_of
 from fabolas_botorch.acquisition._representers import search_pool
-from fabolas_botorch.models._beliefs import PosteriorBelief, belief_of
 from fabolas_botorch.models._cost import FabolasCostModel
+from fabolas_botorch.models._latent import GenericPosterior, latent_posterior
 from fabolas_botorch.models._members import training_inputs
-
-POOL = 256  # configurations in each round of the search for representers
+from fabolas_botorch.models._translate import behaves_as
 
 
 class EntropySearchPerCost(AcquisitionFunction):
     """α(x, s) = E_y[KL(p_min after y at (x, s) ‖ p_min now)] / (c(x, s) + c_overhead).
+
+    This is the information that a trial gives about the best configuration on the full data, for
+    each second that it takes (Klein et al., 2017). p_min is the probability that each of some
+    configurations, the representers, is that best one.
 
     It reads both models when it is built, so build a new one after each fit or edit.
 
@@ -68,12 +64,23 @@ class EntropySearchPerCost(AcquisitionFunction):
         X_pending: `m x (d + 1)` points whose results are awaited.
         fraction_dim: The column of s, or several. By default a `FabolasModel`'s own, or the last.
         seed: Repeats the draws. By default it comes from torch's global generator.
+
+    Example:
+        >>> import torch
+        >>> from fabolas_botorch import EntropySearchPerCost, FabolasCostModel, FabolasModel
+        >>> train_X = torch.rand(10, 3, dtype=torch.float64)
+        >>> model = FabolasModel(train_X, train_X[:, :1])
+        >>> cost_model = FabolasCostModel(train_X, 60 * train_X[:, -1:])
+        >>> bounds = train_X.new_tensor([[0, 0, 1 / 64], [1, 1, 1]])
+        >>> acqf = EntropySearchPerCost(model, cost_model, bounds, overhead="auto")
+        >>> acqf(train_X[:5, None]).shape
+        torch.Size([5])
     """
 
     def __init__(
         self,
         model: Model,
-        cost_model: CostModel,
+        cost_model: _cost.CostModel,
         bounds: Tensor,
         overhead: float | Literal["auto"] = 0.0,
         maximize: bool = True,
@@ -92,21 +99,34 @@ class EntropySearchPerCost(AcquisitionFunction):
         super().__init__(model)
         _check_model(model, posterior_transform)
         _check_bounds(bounds, model, cost_model)
-        self._columns = columns = columns_of(model, fraction_dim, bounds.shape[-1])
-        columns_of(cost_model, list(columns.fidelities), len(columns))
-        check_fractions("The fraction's column of bounds", columns.fidelities_of(bounds))
+        self._columns = columns = Columns.for_model(model, fraction_dim, bounds.shape[-1])
+        Columns.for_model(cost_model, list(columns.fidelities), len(columns))
+        ordered = {
+            "bounds are reversed: the first row must hold the lower ones.": bounds[0] <= bounds[1]
+        }
+        check_all(
+            finite("bounds", bounds)
+            | ordered
+            | plain_fractions("bounds", columns.fidelities_of(bounds))
+        )
         check_count("num_representers", num_representers, least=2)
-        num_samples = draws_for(model.batch_shape.numel()) if num_samples is None else num_samples
+        if num_samples is None:
+            num_samples = 1024 if model.batch_shape.numel() <= 8 else 512
         check_count("num_samples", num_samples, least=2)
-        num_fantasies = fantasies_for(num_samples) if num_fantasies is None else num_fantasies
+        if num_fantasies is None:  # More draws resolve sharper observations, which need more nodes.
+            num_fantasies = max(12, round(12 * (num_samples / 1024) ** 0.5))
         check_count("num_fantasies", num_fantasies, least=2)
-        self.cost_model, self.maximize, self._seconds = cost_model, maximize, seconds_of(cost_model)
-        self._belief, self._upwards = _objective(model, posterior_transform, maximize)
+        self.cost_model, self.maximize, self._seconds = (
+            cost_model,
+            maximize,
+            _cost.seconds_of(cost_model),
+        )
+        self._posterior, self._upwards = _objective(model, posterior_transform, maximize)
         self._random = Random(seed, bounds.device)
         self._num_samples, self._num_fantasies = num_samples, num_fantasies
         if overhead == "auto":
-            spent = seconds_seen(cost_model, _tried(model, bounds))
-            overhead = growing_overhead(spent, len(columns.config))
+            spent = _cost.seconds_seen(cost_model, _tried(model, bounds))
+            overhead = _cost.growing_overhead(spent, len(columns.config))
         check_seconds('overhead, unless it is "auto",', overhead)
         self.overhead = overhead
         if representers is None:
@@ -127,25 +147,26 @@ class EntropySearchPerCost(AcquisitionFunction):
 
     @property
     def X_pending(self) -> Tensor | None:
+        """The points whose results are awaited. Assigning to it changes the values at once."""
         return self._pending
 
     @X_pending.setter
     def X_pending(self, X: Tensor | None) -> None:
-        """BoTorch's wrappers assign to this, and do not call `set_X_pending`."""
+        # BoTorch's wrappers assign to this, and do not call `set_X_pending`.
         if X is not None:
             check_columns("X_pending", X, len(self._columns))
-            check_finite("X_pending", X)
+            check_all(finite("X_pending", X))
         self._pending = None if X is None else X.detach()
         self._gain = self._gain_given(self._pending)
 
     def forward(self, X: Tensor) -> Tensor:
-        """Nats per second: `batch_shape x 1 x (d + 1)` to `batch_shape`."""
+        """Return α in nats per second, from `batch_shape x 1 x (d + 1)` to `batch_shape`."""
         gain = self.information_gain(X)
         seconds = self._seconds(X.reshape(-1, X.shape[-1])).view(*gain.shape, -1).sum(-1)
-        return per_second(gain, seconds, X.shape[-2] * self.overhead).to(X)
+        return _cost.per_second(gain, seconds, X.shape[-2] * self.overhead).to(X)
 
     def information_gain(self, X: Tensor) -> Tensor:
-        """The numerator alone, in nats.
+        """Return the numerator of α in nats, with the shapes of `forward`.
 
         It also takes one finished batch, `q x (d + 1)`, and adds up what each point would tell
         with those before it pending.
@@ -167,7 +188,7 @@ class EntropySearchPerCost(AcquisitionFunction):
     def _gain_given(self, pending: Tensor | None) -> InformationGain:
         pending = None if pending is None else pending.reshape(-1, len(self._columns))
         return InformationGain(
-            awaiting(self._belief, pending),
+            self._posterior.given_pending(pending),
             self._columns.at_target(self.representers),
             maximize=self._upwards,
             num_samples=self._num_samples,
@@ -185,14 +206,14 @@ class EntropySearchPerCost(AcquisitionFunction):
 
     @torch.no_grad()
     def _draw_representers(self, domain: Box | Listed, tried: Tensor, count: int) -> Tensor:
-        at_target, size = self._columns.at_target, max(POOL, count)
+        at_target, size = self._columns.at_target, max(256, count)
         known = domain.valid(self._columns.config_of(tried))
         known = known if len(known) else domain.sample(size, self._random)
         if len(known) == 0:
             raise ValueError("No valid configuration meets the inequality_constraints at s = 1.")
-        mean = self._belief.marginals(at_target(known)).mean.mean(0)
+        mean = self._posterior.marginals(at_target(known)).mean.mean(0)
         ranked = known[mean.argsort(descending=self._upwards, stable=True)]
-        improvement = improvement_over(at_target(ranked[:1]), self._belief, self._upwards)
+        improvement = improvement_over(at_target(ranked[:1]), self._posterior, self._upwards)
         pool = search_pool(domain, ranked, lambda x: improvement(at_target(x)), size, self._random)
         return pool.representers(count, self._random)
 
@@ -201,19 +222,21 @@ class EntropySearchPerCost(AcquisitionFunction):
         if x.ndim != 2 or len(x) == 0:
             raise ValueError(f"{name} must have a configuration in each row, not {tuple(x.shape)}.")
         check_columns(f"{name} (which leave out s)", x, len(self._columns.config))
-        check_finite(name, x)
+        check_all(finite(name, x))
         return x.detach()
 
 
 def _objective(
     model: Model, transform: PosteriorTransform | None, maximize: bool
-) -> tuple[Belief, bool]:
-    """The belief about what is optimised, and whether more of it is better."""
+) -> tuple[LatentPosterior, bool]:
+    """Return the posterior of what is optimised, and whether more of that is better."""
     if transform is None:
-        return belief_of(model), maximize
-    if type(transform) is ScalarizedPosteriorTransform and transform.weights.numel() == 1:
-        return belief_of(model), maximize == bool(transform.weights > 0)  # only its sign matters
-    return PosteriorBelief(partial(model.posterior, posterior_transform=transform)), maximize
+        return latent_posterior(model), maximize
+    if behaves_as(transform) is ScalarizedPosteriorTransform and transform.weights.numel() == 1:
+        return latent_posterior(model), maximize == bool(
+            transform.weights > 0
+        )  # Only its sign matters.
+    return GenericPosterior(partial(model.posterior, posterior_transform=transform)), maximize
 
 
 def _first_gp(model: Any) -> Any:
@@ -221,6 +244,7 @@ def _first_gp(model: Any) -> Any:
 
 
 def _tried(model: Model, bounds: Tensor) -> Tensor:
+    """Return the model's training points, or none if it does not keep them."""
     gp = _first_gp(model)
     return training_inputs(gp).to(bounds) if hasattr(gp, "train_inputs") else bounds[:0]
 
@@ -253,6 +277,3 @@ def _check_bounds(bounds: Tensor, *models: Any) -> None:
                 raise ValueError(
                     f"bounds must have {columns} columns, as {name} does, not {bounds.shape[1]}."
                 )
-    check_finite("bounds", bounds)
-    if (bounds[0] > bounds[1]).any():
-        raise ValueError("bounds are reversed: the first row must hold the lower ones.")

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-BLOCK = 128  # candidates to a program
+BLOCK = 128  # candidates for each Triton program; it was timed on an H200
 
 
 @triton.jit(do_not_specialize=["R", "P", "C"])
@@ -25,11 +25,12 @@ def _weigh(  # type: ignore[no-untyped-def]
 
 
 def weigh(predicted: Tensor, observed: Tensor, starts: Tensor) -> Tensor:
+    """Return `(H · R) x P x C` sums. Representer i of all H · R wins the draws from `starts[i]`."""
     H, P, C = observed.shape
     segments = len(starts) - 1
     sums = predicted.new_empty(segments, P, C)
     inputs = predicted.contiguous(), observed.contiguous(), starts
-    with torch.cuda.device(sums.device):
+    with torch.cuda.device_of(sums):
         _weigh[segments, triton.cdiv(C, BLOCK)](
             *inputs, sums, segments // H, P, C, triton.next_power_of_2(P), BLOCK
         )

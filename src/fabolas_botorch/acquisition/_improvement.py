@@ -4,31 +4,31 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from botorch.acquisition.analytic import _log_ei_helper
 from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
-from fabolas_botorch._engine.belief import Belief
-
-LEAST_SHARE = 1e-12  # of the reference's variance: its gap to itself has none
+from fabolas_botorch._engine.latent import LatentPosterior
+from fabolas_botorch._private_api import log_standard_improvement
 
 
 def improvement_over(
-    reference: Tensor, belief: Belief, maximize: bool
+    reference: Tensor, posterior: LatentPosterior, maximize: bool
 ) -> Callable[[Tensor], Tensor]:
-    """From C points to the log of their expected improvement on one, `1 x (d + 1)`."""
-    to_beat, sign = belief.at(reference), 1.0 if maximize else -1.0
+    """Return a function from points to their log expected improvement on one `reference` point."""
+    to_beat, sign = posterior.at(reference), 1.0 if maximize else -1.0
 
     def chunk(X: Tensor) -> Tensor:
-        at = belief.at(X)
-        variance = at.variance + to_beat.variance - 2 * belief.covariance(to_beat, at)[:, 0]
-        variance = variance.maximum(LEAST_SHARE * to_beat.variance)
+        at = posterior.at(X)
+        variance = at.variance + to_beat.variance - 2 * posterior.covariance(to_beat, at)[:, 0]
+        variance = variance.maximum(
+            1e-12 * to_beat.variance
+        )  # The reference's gap to itself has none.
         return log_expected_improvement(sign * (at.mean - to_beat.mean), variance)
 
-    return partial(map_chunks, chunk, width=belief.width)
+    return partial(map_chunks, chunk, point_size=posterior.point_size)
 
 
 def log_expected_improvement(mean: Tensor, variance: Tensor) -> Tensor:
-    """log E[max(Δ, 0)] for Δ ~ N(mean, variance), over H members. Finite where E underflows."""
+    """Return log E[max(Δ, 0)] for Δ ~ N(mean, variance), where E also averages over the members."""
     sd = variance.sqrt()
-    return (_log_ei_helper(mean / sd) + sd.log()).logsumexp(0) - math.log(len(mean))
+    return (log_standard_improvement(mean / sd) + sd.log()).logsumexp(0) - math.log(len(mean))

@@ -27,7 +27,7 @@ def construct_inputs(
     num_samples: int | None = None,
     num_fantasies: int | None = None,
 ) -> dict[str, Any]:
-    """Without a `cost_model`, a trial costs 0.01 + s."""
+    """Return the acquisition's arguments. Without a `cost_model`, a trial costs 0.01 + s."""
     if not target_fidelities or set(target_fidelities.values()) != {1}:
         raise ValueError(
             "target_fidelities must name the plain fraction's column, with the target 1: in Ax, "

@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 
 class Winners:
-    """The winning representer of each draw, `H x M`, sorted within each row."""
+    """Groups draws by the representer that wins them, from sorted `H x M` labels."""
 
     has_triton = importlib.util.find_spec("triton") is not None
 
@@ -18,18 +19,20 @@ class Winners:
         members = len(labels)
         offsets = representers * torch.arange(members, device=labels.device)
         self.segments = (labels + offsets[:, None]).flatten()
+        self.draws = torch.arange(labels.numel(), device=labels.device)
         ids = torch.arange(members * representers + 1, device=labels.device)
         self.starts = torch.searchsorted(self.segments, ids)
         self.counts = self.starts.diff().view(members, representers)
 
     def sums(self, values: Tensor) -> Tensor:
-        """Over the draws that each representer wins: `H x M x ...` to `H x R x ...`."""
-        rows = values.reshape(len(self.segments), -1)
-        sums = rows.new_zeros(self.counts.numel(), rows.shape[1]).index_add_(0, self.segments, rows)
+        """Add up `H x M x ...` values over the draws that each representer wins, to `H x R x ...`."""
+        flat = values.reshape(len(self.segments), -1)
+        # Unlike `index_add_`, this adds in a fixed order on a GPU, so that a seed repeats a run.
+        sums = embedding_bag(self.draws, flat, self.starts[:-1], mode="sum")
         return sums.view(*self.counts.shape, *values.shape[2:])
 
     def weigh(self, predicted: Tensor, observed: Tensor) -> Tensor:
-        """Σ exp(−(observed − predicted)²) over the draws that each representer wins.
+        """Return Σ exp(−(observed − predicted)²) over the draws that each representer wins.
 
         `predicted` is `H x M x C`, `observed` is `H x P x C`, and the result `H x R x P x C`.
         """
@@ -40,28 +43,28 @@ class Winners:
             return fused.weigh(predicted, observed, self.starts).unflatten(0, self.counts.shape)
         except torch.OutOfMemoryError:
             raise
-        except Exception as error:  # Triton needs a C compiler and headers, and raises many kinds
+        except Exception as error:  # Triton needs a C compiler and headers, and raises many kinds.
             Winners.has_triton = False
             warnings.warn(f"Triton failed, so the slower plain path is used: {error}", stacklevel=2)
         # The candidates were chunked for the kernel, which needs less memory.
         parts = (_Weigh.apply(predicted, fantasy, self) for fantasy in observed.split(1, dim=1))
         return torch.cat(list(parts), dim=2)
 
-    def width(self, like: Tensor, fantasies: int) -> int:
-        """The elements that one candidate takes in the largest tensor of `weigh`."""
+    def point_size(self, like: Tensor, fantasies: int) -> int:
+        """Return how many elements one candidate takes in the largest tensor of `weigh`."""
         if _can_fuse(like):
             return max(len(self.segments), self.counts.numel() * fantasies)
         return len(self.segments) * fantasies
 
 
 class _Weigh(torch.autograd.Function):
-    """By hand and in place, since autograd would make six tensors of `H x M x P x C`."""
+    """`Winners.weigh` with its own gradient. Autograd would keep six `H x M x P x C` tensors."""
 
     @staticmethod
     def forward(ctx: Any, predicted: Tensor, observed: Tensor, winners: Winners) -> Tensor:
         distance = predicted.unsqueeze(2) - observed.unsqueeze(1)
         out = None if any(ctx.needs_input_grad) else distance
-        # Powers of 2 are the quicker, and the floor spares the slow path for underflow.
+        # Powers of 2 are quicker than those of e, and the floor avoids slow underflows.
         zero = distance.new_zeros(())
         weights = torch.addcmul(zero, distance, distance, value=-math.log2(math.e), out=out)
         sums = winners.sums(weights.clamp_min_(-100).exp2_())

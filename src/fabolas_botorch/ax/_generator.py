@@ -13,12 +13,14 @@ from botorch.models.transforms import Normalize
 from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
-from fabolas_botorch.acquisition._cost import CHECK_SHARE, seconds_of
+from fabolas_botorch._private_api import last_acquisition
+from fabolas_botorch.acquisition._cost import seconds_of
 from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
 from fabolas_botorch.acquisition._recommend import recommend
 from fabolas_botorch.mcmc._fit import fit_mcmc
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._loss import FabolasModel
+from fabolas_botorch.search._propose import CHECK_SHARE
 
 
 class FabolasGenerator(BoTorchGenerator):
@@ -47,7 +49,7 @@ class FabolasGenerator(BoTorchGenerator):
     def best_point(
         self, search_space_digest: SearchSpaceDigest, torch_opt_config: TorchOptConfig
     ) -> Tensor | None:
-        """The best of the trials on the full data."""
+        """Return the best of the trials on the full data."""
         full = dict.fromkeys(search_space_digest.fidelity_features, 1.0)
         fixed = (torch_opt_config.fixed_features or {}) | full
         return super().best_point(
@@ -55,6 +57,7 @@ class FabolasGenerator(BoTorchGenerator):
         )
 
     def _cost_model(self, space: SearchSpaceDigest) -> FabolasCostModel | None:
+        """Return a model of the reported costs, unless there are none or the user gave a model."""
         name = self.cost_metric or "cost"
         data = next((d for d in self.surrogate.training_data if name in d.outcome_names), None)
         if data is None and self.cost_metric is not None:
@@ -75,15 +78,15 @@ class FabolasGenerator(BoTorchGenerator):
 
     @torch.no_grad()
     def _check(self, space: SearchSpaceDigest, config: TorchOptConfig) -> Tensor | None:
-        """The incumbent on the full data, if that is new and such runs are within their share."""
-        acquisition, weights = self._acquisition, config.objective_weights
+        """Return the incumbent on the full data, if that is new and such runs are within their share."""
+        acquisition, weights = last_acquisition(self), config.objective_weights
         acqf, pending = acquisition.acqf, acquisition.X_pending
         if acqf.model.num_outputs > 1 or acquisition.X_observed is None:
             return None
         best, _ = recommend(acqf.model, maximize=bool(weights.sum() > 0))
         X = acquisition.X_observed
         X = X if pending is None else torch.cat([X, pending])
-        full = Columns.of(space.fidelity_features, X.shape[-1]).size_of(X) == 1
+        full = Columns.of(space.fidelity_features, X.shape[-1]).share_of(X) == 1
         seconds = seconds_of(acqf.cost_model)(X)
         if seconds[full].sum() > CHECK_SHARE * seconds.sum() or X.isclose(best).all(1).any():
             return None

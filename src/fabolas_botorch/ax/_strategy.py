@@ -39,7 +39,7 @@ register_acquisition_function(EntropySearchPerCost)
 def generation_strategy(
     initial_trials: int = 8, cost_metric: str | None = None, **options: Any
 ) -> GenerationStrategy:
-    """Sobol trials, then `FabolasModel` with `EntropySearchPerCost`.
+    """Return an Ax strategy of Sobol trials, and then `FabolasModel` with `EntropySearchPerCost`.
 
     The experiment needs one parameter for the fraction, with `is_fidelity=True` and
     `target_value=1.0`.
@@ -50,6 +50,14 @@ def generation_strategy(
             there is one, and otherwise a trial is taken to cost 0.01 + s.
         options: `cost_model`, `overhead`, `num_representers`, `num_samples` and `num_fantasies`,
             as for `EntropySearchPerCost`. Here `overhead` is "auto" by default.
+
+    Returns:
+        A strategy for `Client.set_generation_strategy`.
+
+    Example:
+        >>> from fabolas_botorch.ax import generation_strategy
+        >>> generation_strategy(initial_trials=5).current_node_name
+        'Sobol'
     """
     check_count("initial_trials", initial_trials)
     if cost_metric is not None and options.get("cost_model") is not None:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,16 +12,26 @@ from torch import Tensor
 
 BasisFunction = Callable[[Tensor], Tensor | Sequence[Tensor]]
 
-SMALLEST_FRACTION = 1e-6  # keeps a user's log s or 1/s finite where BoTorch passes s = 0
+SMALLEST_FRACTION = 1e-6  # of the data; it keeps log s and 1/s finite where BoTorch passes s = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Basis(ABC):
-    """Maps plain fractions `...` to features `... x k`.
+    """A basis φ, which maps plain fractions of shape `...` to features of shape `... x k`.
 
     Args:
         log_scale: Whether s enters on a log scale, u = log(1 + s/ε) / log(1 + 1/ε), or as u = s.
         epsilon: The ε above. Fractions well below it are not told apart.
+
+    Example:
+        >>> import torch
+        >>> from fabolas_botorch.kernels import Basis
+        >>> class Quadratic(Basis):
+        ...     def __call__(self, s):
+        ...         u = self.scale(s)
+        ...         return torch.stack([torch.ones_like(u), u, u**2], dim=-1)
+        >>> Quadratic().size
+        3
     """
 
     log_scale: bool = True
@@ -32,29 +42,52 @@ class Basis(ABC):
             raise ValueError(f"epsilon must be positive, not {self.epsilon!r}.")
 
     def scale(self, s: Tensor) -> Tensor:
-        """u(s), which runs from 0 at s = 0 to 1 at s = 1."""
+        """Return u(s), which runs from 0 at s = 0 to 1 at s = 1."""
         if self.log_scale:
             return torch.log1p(s / self.epsilon) / math.log1p(1 / self.epsilon)
         return s
 
     @abstractmethod
-    def __call__(self, s: Tensor) -> Tensor: ...
+    def __call__(self, s: Tensor) -> Tensor:
+        """Return the `... x k` features of the fractions."""
 
-    @cached_property
+    @property
     def size(self) -> int:
         """The number of features, k."""
         return self(torch.ones(1, device="cpu")).shape[-1]
 
 
 class LossBasis(Basis):
-    """φ = (1, (1 − u)²): monotone in s, and flat at the full data."""
+    """The paper's basis of the loss, φ = (1, (1 − u)²): monotone in s, and flat at s = 1.
+
+    Args:
+        log_scale: Whether u is s on a log scale, as `Basis` defines it, or s itself.
+        epsilon: The fraction below which the log scale becomes linear.
+
+    Example:
+        >>> import torch
+        >>> from fabolas_botorch.kernels import LossBasis
+        >>> LossBasis(log_scale=False)(torch.tensor([0.5, 1.0])).tolist()
+        [[1.0, 0.25], [1.0, 0.0]]
+    """
 
     def __call__(self, s: Tensor) -> Tensor:
         return torch.stack([torch.ones_like(s), (1 - self.scale(s)).square()], dim=-1)
 
 
 class CostBasis(Basis):
-    """φ = (1, u): on the log scale, a log cost that is linear in u is a power law in s."""
+    """The paper's basis of the log cost, φ = (1, u). On the log scale, that is a power law in s.
+
+    Args:
+        log_scale: Whether u is s on a log scale, as `Basis` defines it, or s itself.
+        epsilon: The fraction below which the log scale becomes linear.
+
+    Example:
+        >>> import torch
+        >>> from fabolas_botorch.kernels import CostBasis
+        >>> CostBasis()(torch.tensor([0.0, 1.0])).round(decimals=3).tolist()
+        [[1.0, 0.0], [1.0, 1.0]]
+    """
 
     def __call__(self, s: Tensor) -> Tensor:
         return torch.stack([torch.ones_like(s), self.scale(s)], dim=-1)
@@ -80,9 +113,10 @@ class UserBasis(Basis):
 
 
 class LearnedBasis(torch.nn.Module):
-    """A user's module as a basis. Being a module too, it shows GPyTorch the parameters inside.
+    """A user's module as a basis. It is a module too, so that GPyTorch finds its parameters.
 
-    In an ensemble each of them has the members in front, which the user's module need not expect.
+    In an ensemble, each parameter has a leading dimension of members. The user's module need not
+    expect that, so it is called for one member at a time, through `vmap`.
     """
 
     def __init__(self, function: torch.nn.Module, log_scale: bool) -> None:
@@ -110,6 +144,7 @@ AnyBasis = Basis | LearnedBasis
 
 
 def as_basis(basis: BasisFunction, log_scale: bool = True) -> AnyBasis:
+    """Wrap a user's function or module so that it has a `scale` and a `size`."""
     if isinstance(basis, AnyBasis):
         return basis
     if isinstance(basis, torch.nn.Module) and list(basis.parameters()):
@@ -118,5 +153,5 @@ def as_basis(basis: BasisFunction, log_scale: bool = True) -> AnyBasis:
 
 
 def epsilon_for(fractions: Tensor) -> float:
-    """An ε that makes the scale logarithmic over all of these fractions."""
+    """Return an ε that makes the scale logarithmic over all of these fractions."""
     return max(float(fractions.where(fractions > 0, 1.0).min()), SMALLEST_FRACTION) / 4

@@ -1,4 +1,4 @@
-"""What the GPyTorch modules in s have in common."""
+"""Registering parameters and priors on the GPyTorch modules of this package."""
 
 from functools import partial
 from typing import NamedTuple
@@ -10,14 +10,20 @@ from torch import Tensor
 
 
 def add_parameter(module: Module, name: str, shape: tuple[int, ...], prior: Prior | None) -> None:
-    """Register an unconstrained parameter at zero. Unlike GPyTorch's closures, these pickle."""
+    """Register an unconstrained parameter that starts at zero, and its prior."""
     module.register_parameter(name, torch.nn.Parameter(torch.zeros(shape)))
-    if prior is not None and shape[-1] > 0:
+    if shape[-1] > 0:
+        add_prior(module, name, prior)
+
+
+def add_prior(module: Module, name: str, prior: Prior | None) -> None:
+    """Register a prior on an attribute, with closures that can be pickled, unlike GPyTorch's."""
+    if prior is not None:
         module.register_prior(f"{name}_prior", prior, Getter(name), partial(_assign, name))
 
 
 class Getter(NamedTuple):
-    """The closure of a prior that is on a parameter itself."""
+    """The closure of a prior: it returns the attribute of a module that the prior is on."""
 
     name: str
 
@@ -30,6 +36,7 @@ def _assign(name: str, module: Module, value: Tensor) -> None:
 
 
 def fractions(x: Tensor) -> Tensor:
+    """Return the one column of a kernel's input."""
     if x.shape[-1] != 1:
         raise ValueError(
             f"This kernel reads one column of fractions, but got {x.shape[-1]}: set active_dims."

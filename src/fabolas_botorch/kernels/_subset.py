@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fabolas_botorch._engine.formulas import below_diagonal, cholesky_factor, subset_covariance
 from fabolas_botorch.kernels._bases import BasisFunction, LossBasis, as_basis
-from fabolas_botorch.kernels._parameters import add_parameter, fractions
+from fabolas_botorch.kernels._parameters import add_parameter, add_prior, fractions
 
 
 class SubsetKernel(Kernel):
@@ -23,7 +23,16 @@ class SubsetKernel(Kernel):
         covariance_prior: A prior over Σ, such as `LKJCovariancePrior`.
         log_diagonal_prior: A prior over the log of F's diagonal.
         off_diagonal_prior: A prior over F's entries below the diagonal.
+        num_features: k. By default it is found by calling `basis` with a tensor on the CPU.
         kwargs: `batch_shape` and `active_dims`, as for any kernel.
+
+    Example:
+        >>> import torch
+        >>> from gpytorch.kernels import RBFKernel
+        >>> from fabolas_botorch.kernels import SubsetKernel
+        >>> kernel = RBFKernel(active_dims=[0, 1]) * SubsetKernel(active_dims=[2])
+        >>> kernel(torch.rand(5, 3)).shape
+        torch.Size([5, 5])
     """
 
     def __init__(
@@ -32,41 +41,31 @@ class SubsetKernel(Kernel):
         covariance_prior: Prior | None = None,
         log_diagonal_prior: Prior | None = None,
         off_diagonal_prior: Prior | None = None,
+        num_features: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.basis = as_basis(LossBasis() if basis is None else basis)
-        k = self.basis.size
+        k = num_features or self.basis.size
         add_parameter(self, "log_diagonal", (*self.batch_shape, k), log_diagonal_prior)
-        add_parameter(
-            self, "off_diagonal", (*self.batch_shape, k * (k - 1) // 2), off_diagonal_prior
-        )
-        if covariance_prior is not None:
-            self.register_prior("covariance_prior", covariance_prior, _covariance, _set_covariance)
+        below = k * (k - 1) // 2
+        add_parameter(self, "off_diagonal", (*self.batch_shape, below), off_diagonal_prior)
+        add_prior(self, "covariance", covariance_prior)
 
     @property
     def covariance(self) -> Tensor:
-        """Σ, `batch_shape x k x k`."""
+        """Σ, of shape `batch_shape x k x k`. It can be assigned to."""
         factor = cholesky_factor(self.log_diagonal, self.off_diagonal)
         return factor @ factor.mT
 
     @covariance.setter
     def covariance(self, value: Tensor) -> None:
         factor = torch.linalg.cholesky(value.to(self.log_diagonal))
-        self.initialize(
-            log_diagonal=factor.diagonal(dim1=-2, dim2=-1).log(),
-            off_diagonal=below_diagonal(factor),
-        )
+        diagonal = factor.diagonal(dim1=-2, dim2=-1)
+        self.initialize(log_diagonal=diagonal.log(), off_diagonal=below_diagonal(factor))
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
+        """Return the covariances between `... x n x 1` and `... x m x 1` fractions."""
         phi1, phi2 = self.basis(fractions(x1)), self.basis(fractions(x2))
         factor = cholesky_factor(self.log_diagonal, self.off_diagonal)
         return subset_covariance(phi1, phi2, factor.to(phi1), diag)
-
-
-def _covariance(kernel: SubsetKernel) -> Tensor:
-    return kernel.covariance
-
-
-def _set_covariance(kernel: SubsetKernel, value: Tensor) -> None:
-    kernel.covariance = value

@@ -1,1 +1,1 @@
-"""Integrating out the hyperparameters θ: their density as a Pyro model, and two samplers of it."""
+"""Sampling the hyperparameters of a Gaussian process, with Pyro."""

@@ -12,12 +12,12 @@ from torch import Tensor
 from torch.distributions import Normal
 
 from fabolas_botorch._engine.formulas import factorise
+from fabolas_botorch._private_api import allow_any_value
 from fabolas_botorch.mcmc._coordinates import Coordinate
 from fabolas_botorch.mcmc._density import Density
-from fabolas_botorch.models._ensemble import SHAPE_ERRORS
 from fabolas_botorch.models._members import assign, member, slots_of
 
-WEAK_PRIOR_SD = 3.0  # around 0, for a coordinate of θ that has no prior of its own
+WEAK_PRIOR_SD = 3.0  # around 0, for a coordinate of θ without a prior; `fit_mcmc` documents it
 
 
 class AutogradDensity(Density):
@@ -28,8 +28,8 @@ class AutogradDensity(Density):
     whole covariance matrix, multiplies the density as it stands.
     """
 
-    def __init__(self, model: Any, paths: list[str], rows: int | None) -> None:
-        self.paths, self.rows = paths, rows
+    def __init__(self, model: Any, paths: list[str], count: int | None) -> None:
+        self.paths, self.count = paths, count
         self.single = _Evaluator(member(model, 0).train().double())
         self.batches: dict[int, _Evaluator | None] = {}
         with torch.enable_grad():
@@ -38,10 +38,7 @@ class AutogradDensity(Density):
             self.sizes = [len(coordinate.start) for coordinate in self.coordinates]
             start = torch.cat([coordinate.start for coordinate in self.coordinates])
             self._find_what_priors_cover(start)
-            self.region = self._find_prior_region(start)
-
-    def prior_region(self) -> tuple[Tensor, Tensor]:
-        return self.region
+            self.prior_region = self._find_prior_region(start)
 
     def raw_values(self, theta: Tensor) -> list[Tensor]:
         blocks = theta.split(self.sizes, dim=-1)
@@ -52,7 +49,7 @@ class AutogradDensity(Density):
         theta = theta if theta.requires_grad else theta.clone().requires_grad_()
         blocks = zip(self.coordinates, theta.split(self.sizes, dim=-1), strict=True)
         overflows = torch.stack([c.overflows(block) for c, block in blocks]).any(0)
-        theta = theta.where(~overflows[:, None], self.region[0])
+        theta = theta.where(~overflows[:, None], self.prior_region[0])
         if len(theta) not in self.batches:
             self.batches[len(theta)] = self._make_batch(len(theta))
         if batch := self.batches[len(theta)]:
@@ -63,7 +60,7 @@ class AutogradDensity(Density):
 
     def _evaluate(self, model: "_Evaluator", theta: Tensor) -> tuple[Tensor, Tensor]:
         def both() -> tuple[Tensor, Tensor]:
-            return self._log_prior(model, theta), model.log_likelihood(self.rows)
+            return self._log_prior(model, theta), model.log_likelihood(self.count)
 
         return self._with_values(model, theta, both)
 
@@ -72,10 +69,10 @@ class AutogradDensity(Density):
         return torch.stack(priors), torch.stack(likelihoods)
 
     def _make_batch(self, chains: int) -> "_Evaluator | None":
-        """None if a module does not broadcast over its parameters, as GPyTorch's all do."""
+        """Return a model of all chains at once, or None if a module cannot take such a batch."""
         if chains == 1:
             return None
-        centre, spread = self.region
+        centre, spread = self.prior_region
         offsets = torch.linspace(-0.3, 0.3, chains, dtype=centre.dtype, device=centre.device)
         theta = (centre + offsets[:, None] * spread).requires_grad_()
         model = member(self.single.model, 0)
@@ -85,11 +82,17 @@ class AutogradDensity(Density):
         try:
             together = torch.stack(self._evaluate(batch, theta))
             agree = together.shape == (2, chains) and together[:, [0, -1]].allclose(alone)
-        except SHAPE_ERRORS:
+        except (
+            RuntimeError,
+            ValueError,
+            IndexError,
+            TypeError,
+        ):  # A module met an unexpected shape.
             agree = False
         return batch if agree else None
 
     def _with_values(self, model: "_Evaluator", theta: Tensor, function: Callable[[], Any]) -> Any:
+        """Call `function` while the model's parameters are the differentiable values for θ."""
         values = zip(self.paths, self.raw_values(theta), strict=True)
         shaped = {
             place: model.slots[path].shaped(raw)
@@ -99,8 +102,9 @@ class AutogradDensity(Density):
         return torch.func.functional_call(model, shaped, (function,), tie_weights=False)
 
     def _log_prior(self, model: "_Evaluator", theta: Tensor) -> Tensor:
+        """Add up the weak prior, the registered priors, and the log Jacobian of the latter."""
         subjects = model.subjects()
-        weak = Normal(theta.new_zeros(()), theta.new_tensor(WEAK_PRIOR_SD), validate_args=False)
+        weak = Normal(theta.new_zeros(()), theta.new_full((), WEAK_PRIOR_SD), validate_args=False)
         total = weak.log_prob(theta).where(~self.is_covered, 0.0).sum(-1)
         for i, (prior, closure) in enumerate(model.priors):
             if i in self.relevant:
@@ -112,14 +116,18 @@ class AutogradDensity(Density):
         return total + slopes.where(self.is_covered, 1.0).abs().log().sum(-1)
 
     def _find_what_priors_cover(self, start: Tensor) -> None:
-        """`relevant` priors depend on θ. A `covering` one is the density of some coordinates."""
+        """Find the `relevant` priors, which depend on θ, and among them the `covering` ones.
+
+        A covering prior is on values that each depend on one coordinate of θ. It then takes the
+        place of the weak prior for those coordinates, which `is_covered` marks.
+        """
 
         def subject(i: int, theta: Tensor) -> Tensor:
             return self._with_values(self.single, theta, self.single.subjects)[i][1].flatten()
 
         self.relevant, self.covering = [], []
         self.is_covered = torch.zeros_like(start, dtype=torch.bool)
-        probe = start + 0.1  # at 0, many slopes vanish by chance
+        probe = start + 0.1  # At 0, many slopes would vanish by chance.
         for i in range(len(self.single.priors)):
             depends = torch.autograd.functional.jacobian(partial(subject, i), probe) != 0
             if depends.any():
@@ -130,7 +138,7 @@ class AutogradDensity(Density):
                     self.is_covered |= depends.any(0)
 
     def _find_prior_region(self, start: Tensor) -> tuple[Tensor, Tensor]:
-        """The priors' mode and width. A coordinate without a prior starts where the model is."""
+        """Return the priors' mode and width. A coordinate without a prior keeps its value."""
 
         def energy(values: Any) -> tuple[float, Any]:
             theta = torch.as_tensor(values, device=start.device).requires_grad_()
@@ -158,23 +166,25 @@ class _Evaluator(torch.nn.Module):
                 self.places[id(parameter)].append(place)
         self.priors = [(p, partial(closure, m)) for _, m, p, closure, _ in model.named_priors()]
         for prior, _ in self.priors:
-            prior._validate_args = False  # a proposal outside the support is only to be rejected
+            allow_any_value(
+                prior
+            )  # A proposal outside the support is to be rejected, not an error.
 
     def forward(self, function: Callable[[], Any]) -> Any:
         return function()
 
     def subjects(self) -> list[tuple[Any, Tensor]]:
-        """Each prior, and the value of which it is a density."""
+        """Return each prior with the value of which it is a density."""
         return [(prior, prior.transform(closure())) for prior, closure in self.priors]
 
-    def log_likelihood(self, rows: int | None) -> Tensor:
-        """As `ExactMarginalLogLikelihood`, which would raise if any one chain failed."""
+    def log_likelihood(self, count: int | None) -> Tensor:
+        """Return it for the first `count` observations. GPyTorch's raises if any chain fails."""
         model, inputs = self.model, self.model.train_inputs
         latent = model(*inputs)
         if hasattr(model, "transform_inputs"):
             inputs = map(model.transform_inputs, inputs)
         inputs = tuple(inputs)
         observed = model.likelihood(latent, *inputs)
-        covariance = observed.lazy_covariance_matrix.to_dense()[..., :rows, :rows]
-        log_density = factorise(covariance, (model.train_targets - observed.mean)[..., :rows])[2]
+        covariance = observed.lazy_covariance_matrix.to_dense()[..., :count, :count]
+        log_density = factorise(covariance, (model.train_targets - observed.mean)[..., :count])[2]
         return log_density + sum(term.loss(*inputs) for term in model.added_loss_terms())

@@ -10,14 +10,14 @@ from torch.distributions import biject_to, constraints
 
 from fabolas_botorch.models._members import Slot
 
-FARTHEST = 25.0  # beyond this, a bounded value can round to its bound
+MAX_LOGIT = 25.0  # from about here on, a bounded value rounds to its bound
 
 
 class Coordinate:
-    """The parameter's value itself, the log of its distance from a bound, or a logit between two.
+    """The block is the value itself, the log of its distance from a bound, or a logit between two.
 
-    The bounds are its constraint's, narrowed to the support of any prior on its value. BoTorch
-    leaves many constraints to its optimiser, so the raw parameter would not do.
+    The bounds are those of the constraint, narrowed to the support of any prior on the value.
+    The raw parameter would not do, because BoTorch leaves many constraints to its optimiser.
     """
 
     def __init__(self, slot: Slot, priors: list[tuple[Any, Tensor]]) -> None:
@@ -30,7 +30,7 @@ class Coordinate:
             supports.append(self.constraint)
         for prior, subject in priors:
             if _is_same_function(subject, value, raw):
-                with contextlib.suppress(NotImplementedError):  # it need not declare a support
+                with contextlib.suppress(NotImplementedError):  # It need not declare a support.
                     supports.append(prior.support)
         for support in supports:
             low = low.maximum(torch.as_tensor(getattr(support, "lower_bound", low)).to(raw))
@@ -43,14 +43,15 @@ class Coordinate:
         self.start = self.to_value.inv(value).where(inside, 0.0).detach().flatten()
 
     def raw(self, block: Tensor) -> Tensor:
-        """`... x size`, to the same shape."""
-        block = block.clamp(-FARTHEST, FARTHEST) if self.is_bounded else block
+        """Return the parameter's raw values for a `... x size` block, in the same shape."""
+        block = block.clamp(-MAX_LOGIT, MAX_LOGIT) if self.is_bounded else block
         value = self.to_value(block.reshape((*block.shape[:-1], *self.shape)))
         raw = value if self.constraint is None else self.constraint.inverse_transform(value)
         return raw.reshape(block.shape)
 
     def overflows(self, block: Tensor) -> Tensor:
-        return ~(block.abs() < (FARTHEST if self.is_bounded else math.inf)).all(-1)
+        """Return which chains have gone too far for `raw` to be exact."""
+        return ~(block.abs() < (MAX_LOGIT if self.is_bounded else math.inf)).all(-1)
 
 
 def _interval(low: Tensor, high: Tensor) -> constraints.Constraint:
@@ -65,7 +66,7 @@ def _interval(low: Tensor, high: Tensor) -> constraints.Constraint:
 
 
 def _is_same_function(first: Tensor, second: Tensor, of: Tensor) -> bool:
-    """Closures are opaque, so compare what they give, and its slope."""
+    """Return whether two tensors have the same value, and the same slope by the parameter `of`."""
     if first.shape != second.shape or not first.requires_grad or not first.allclose(second):
         return False
     slopes = [

@@ -2,44 +2,39 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import pyro
 import torch
 from pyro.distributions import Normal
 from torch import Tensor
 
-from fabolas_botorch._engine.likelihood import MarginalLikelihood
-from fabolas_botorch._engine.process import Features, Process
-from fabolas_botorch.models._accelerate import Translation
+from fabolas_botorch._engine.process import MarginalLikelihood, Process, TrainingData
+from fabolas_botorch.models._translate import Translation
 
 
 class Density(ABC):
-    """θ holds a block for each sampled parameter. Methods take a chain in each row of θ."""
+    """θ has one block for each sampled parameter. Methods take `H x D` values, for H chains."""
 
-    sizes: list[int]  # of the blocks
-
-    @abstractmethod
-    def prior_region(self) -> tuple[Tensor, Tensor]:
-        """Where chains should start, and how widely: each `D`."""
+    sizes: list[int]  # The sizes of the blocks.
+    prior_region: tuple[Tensor, Tensor]  # The centre and the width of the prior, each of shape `D`.
 
     @abstractmethod
     def log_prior_and_likelihood(self, theta: Tensor) -> tuple[Tensor, Tensor]:
-        """Differentiable. The sum is −∞ where the covariance does not factorise."""
+        """Return both, with gradients. Their sum is −∞ where the covariance does not factorise."""
 
-    @abstractmethod
     def raw_values(self, theta: Tensor) -> list[Tensor]:
-        """What each parameter has to hold, flattened."""
+        """Return the flattened values that the model's parameters have for this θ."""
+        return list(theta.split(self.sizes, dim=-1))
 
     def pyro_model(self) -> None:
-        centre, spread = self.prior_region()
-        theta = pyro.sample("theta", Normal(centre, spread).mask(False).to_event(1))  # flat
+        """The masked site adds nothing to the density: it only gives θ its shape."""
+        theta = pyro.sample("theta", Normal(*self.prior_region).mask(False).to_event(1))
         log_prior, log_likelihood = self.log_prior_and_likelihood(theta[None])
         pyro.factor("priors", log_prior[0])
         pyro.factor("y", log_likelihood[0])
 
     def potential(self, theta: Tensor) -> tuple[Tensor, Tensor]:
-        """−log density of `pyro_model`, and its gradient."""
+        """Return the −log density of `pyro_model`, and its gradient."""
         with torch.enable_grad():
             theta = theta.detach().requires_grad_()
             energy = -torch.add(*self.log_prior_and_likelihood(theta))
@@ -47,37 +42,32 @@ class Density(ABC):
 
 
 class ClosedFormDensity(Density):
-    """For a model that the engine equals, whose priors make θ Normal."""
+    """The density of a model that the engine can compute, and whose priors make θ Normal."""
 
-    def __init__(self, model: Translation, mean: Tensor, sd: Tensor, rows: int | None) -> None:
-        self.recipe, self.data, self.mean, self.sd = model.recipe, model.data.first(rows), mean, sd
+    def __init__(self, model: Translation, mean: Tensor, sd: Tensor, count: int | None) -> None:
+        self.recipe, self.data = model.recipe, TrainingData(*(part[:count] for part in model.data))
         self.sizes = [slot.shape.numel() for slot in self.recipe.parameters()]
-        self.log_normaliser = -(math.sqrt(2 * math.pi) * sd).log().sum()
-
-    def prior_region(self) -> tuple[Tensor, Tensor]:
-        return self.mean, self.sd
+        self.prior_region, self.log_normaliser = (
+            (mean, sd),
+            -(math.sqrt(2 * math.pi) * sd).log().sum(),
+        )
+        self.features = self._process(mean[None]).features(self.data.X)
 
     def log_prior_and_likelihood(self, theta: Tensor) -> tuple[Tensor, Tensor]:
-        return self._log_prior((theta - self.mean) / self.sd), self._likelihood(theta).log_density
+        log_prior, _, likelihood = self._parts(theta)
+        return log_prior, likelihood.log_density
 
-    def raw_values(self, theta: Tensor) -> list[Tensor]:
-        return list(theta.split(self.sizes, dim=-1))
-
-    @torch.inference_mode()  # the tensors are so small that autograd's bookkeeping would show
+    @torch.inference_mode()  # The tensors are so small that autograd's bookkeeping would show.
     def potential(self, theta: Tensor) -> tuple[Tensor, Tensor]:
-        z, likelihood = (theta - self.mean) / self.sd, self._likelihood(theta)
-        return -self._log_prior(z) - likelihood.log_density, z / self.sd - likelihood.gradient()
+        log_prior, slope, likelihood = self._parts(theta)
+        return -log_prior - likelihood.log_density, -slope - likelihood.gradient()
 
-    @cached_property
-    @torch.inference_mode(False)  # NUTS differentiates through them
-    def _features(self) -> Features:
-        return self._process(self.mean[None]).read(self.data.X)
-
-    def _log_prior(self, z: Tensor) -> Tensor:
-        return self.log_normaliser - 0.5 * z.square().sum(-1)
-
-    def _likelihood(self, theta: Tensor) -> MarginalLikelihood:
-        return MarginalLikelihood(self._process(theta), self.data, self._features)
+    def _parts(self, theta: Tensor) -> tuple[Tensor, Tensor, MarginalLikelihood]:
+        """Return the log prior, its gradient, and the likelihood."""
+        mean, sd = self.prior_region
+        z = (mean - theta) / sd
+        likelihood = MarginalLikelihood(self._process(theta), self.data, self.features)
+        return self.log_normaliser - 0.5 * z.square().sum(-1), z / sd, likelihood
 
     def _process(self, theta: Tensor) -> Process:
         return self.recipe.build(iter(self.raw_values(theta)))

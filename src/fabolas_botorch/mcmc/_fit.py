@@ -1,5 +1,6 @@
 """`fit_mcmc`: from a model to an ensemble."""
 
+import math
 import warnings
 from typing import Any, Literal, NamedTuple
 
@@ -15,23 +16,14 @@ from fabolas_botorch.mcmc._autograd import AutogradDensity
 from fabolas_botorch.mcmc._density import ClosedFormDensity, Density
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
 from fabolas_botorch.mcmc._report import MCMCReport, block_sizes, make_report
-from fabolas_botorch.models._accelerate import normal_priors, translate
-from fabolas_botorch.models._ensemble import make_ensemble_capable
+from fabolas_botorch.models._base import SubsetGP
+from fabolas_botorch.models._ensemble import attach_ensemble_methods
 from fabolas_botorch.models._members import Slot, assign, has_one_data_set, slots_of
-
-
-class Effort(NamedTuple):
-    chains: int
-    warmup_steps: int
-    draws: int
-
-
-COLD, WARM, FOR_NUTS = Effort(16, 60, 40), Effort(16, 2, 4), Effort(1, 200, 200)
-LEAPFROGS = 10
+from fabolas_botorch.models._translate import normal_priors, translate
 
 
 class LastFit(NamedTuple):
-    """Kept on a model, for the next fit to carry on from."""
+    """What `fit_mcmc` leaves on a model, so that the next fit can continue its chains."""
 
     blocks: dict[str, int]
     chains: Chains
@@ -56,6 +48,10 @@ def fit_mcmc(
     registered on the model. One without a prior gets N(0, 3²) on an unconstrained scale: its value,
     the log of its distance from a bound, or the logit of its place between two.
 
+    Each parameter gets a leading dimension of samples. A BoTorch model from another library keeps
+    its class. That one instance gets a `posterior`, a `condition_on_observations` and a
+    `load_state_dict` that handle this dimension, and call the class's own.
+
     Args:
         model: Any exact GP with one output and no batch.
         method: "hmc" runs all chains as one batch. "nuts" is Pyro's NUTS, the slow reference.
@@ -70,13 +66,25 @@ def fit_mcmc(
         warm_start: A model whose "hmc" chains to carry on, such as the last step's. A model that
             was fitted before, or conditioned from one that was, carries on its own.
         seed: Repeats the fit. By default it is drawn from torch's global generator.
+
+    Returns:
+        The draws and their diagnostics.
+
+    Example:
+        >>> import torch
+        >>> from fabolas_botorch import FabolasModel, fit_mcmc
+        >>> train_X = torch.rand(8, 3, dtype=torch.float64)
+        >>> model = FabolasModel(train_X, train_X[:, :1])
+        >>> report = fit_mcmc(model, num_samples=6, warmup_steps=5, num_draws=4)
+        >>> model.posterior(train_X[:2]).mean.shape  # members x points x outputs
+        torch.Size([6, 2, 1])
     """
     _check_model(model)
     if method not in ("hmc", "nuts"):
         raise ValueError(f'method must be "hmc" or "nuts", not {method!r}.')
     if method == "nuts" and leapfrog_steps is not None:
         raise ValueError('leapfrog_steps is for "hmc": "nuts" chooses its own.')
-    leapfrogs = LEAPFROGS if leapfrog_steps is None else leapfrog_steps
+    leapfrogs = 10 if leapfrog_steps is None else leapfrog_steps
     check_count("leapfrog_steps", leapfrogs)
     if max_observations is not None:
         check_count("max_observations", max_observations)
@@ -84,42 +92,55 @@ def fit_mcmc(
     sampled = _sampled(slots)
     blocks, device = block_sizes(sampled), model.train_targets.device
     chains = _carried_chains(model, blocks, warm_start, num_chains) if method == "hmc" else None
-    effort = _effort(method, chains, num_samples, num_chains, warmup_steps, num_draws)
+    warm = chains and (len(chains.theta), 2, 4)
+    usual = (1, 200, 200) if method == "nuts" else warm or (16, 60, 40)
+    given = num_chains, warmup_steps, num_draws
+    count, warmup, kept = (
+        default if n is None else n for n, default in zip(given, usual, strict=True)
+    )
+    check_count("num_chains", count, least=2 if method == "hmc" else 1)
+    check_count("warmup_steps", warmup, least=0)
+    check_count("num_draws", kept, least=0 if method == "hmc" else 4)
+    check_count(
+        "num_samples", num_samples, most=math.inf if num_draws is None else count * max(kept, 1)
+    )
+    kept = max(kept, math.ceil(num_samples / count)) if num_draws is None else kept
 
     density, random = density_of(model, sampled, max_observations), Random(seed, device)
-    chains = chains or Chains.start(*density.prior_region(), effort.chains, random)
+    chains = chains or Chains.start(*density.prior_region, count, random)
     if method == "nuts":
-        draws, divergences = _run_nuts(density, chains.theta, effort, random)
+        draws, divergences = _run_nuts(density, chains.theta, warmup, kept, random)
     else:
         kernel = BatchedHMC(density.potential, chains, random, leapfrogs)
-        draws, divergences = _run_hmc(kernel, effort)
+        draws, divergences = _run_hmc(kernel, warmup, kept)
         chains = Chains(kernel.theta, kernel.adaptation)
         model._last_fit = LastFit(blocks, chains)
 
-    pooled = draws.flatten(0, 1) if effort.draws else chains.theta
+    pooled = draws.flatten(0, 1) if kept else chains.theta
     spread_out = torch.linspace(len(pooled) - 1, 0, num_samples, device=device).round().long()
     values = dict(zip(sampled.values(), density.raw_values(pooled[spread_out]), strict=True))
-    values |= {s: s.rows()[0] for s in slots.values() if s.is_stacked and s not in values}
+    values |= {s: s.values()[0] for s in slots.values() if s.is_stacked and s not in values}
     assign(model, values)
-    make_ensemble_capable(model)
+    if not isinstance(model, SubsetGP):
+        attach_ensemble_methods(model)
     model.eval()
     return make_report(draws, blocks, divergences)
 
 
-def density_of(model: Any, sampled: dict[str, Slot], rows: int | None = None) -> Density:
-    """In closed form if the engine equals the model, priors and all."""
-    if hasattr(model, "input_transform"):  # as any fit would, let it learn its bounds
+def density_of(model: Any, sampled: dict[str, Slot], count: int | None = None) -> Density:
+    """Return the density of θ given the first `count` observations, in closed form if possible."""
+    if hasattr(model, "input_transform"):  # Let it learn its bounds, as any fit would.
         model.train().transform_inputs(model.train_inputs[0])
     translation, slots = translate(model), list(sampled.values())
     if translation is not None and list(translation.recipe.parameters()) == slots:
         moments = normal_priors(model, slots)
         if moments is not None:
-            return ClosedFormDensity(translation, *moments, rows)
-    return AutogradDensity(model, list(sampled), rows)
+            return ClosedFormDensity(translation, *moments, count)
+    return AutogradDensity(model, list(sampled), count)
 
 
 def can_carry_on(model: ExactGP, source: ExactGP, num_chains: int) -> bool:
-    """Whether `source` has that many chains, over the same parameters as `model`."""
+    """Return whether `source` has that many chains, over the same parameters as `model`."""
     last: LastFit | None = getattr(source, "_last_fit", None)
     if last is None or len(last.chains.theta) != num_chains:
         return False
@@ -145,7 +166,7 @@ def _sampled(slots: dict[str, Slot]) -> dict[str, Slot]:
     if not sampled:
         raise ValueError("model has nothing to sample: none of its parameters requires a gradient.")
     for path, slot in slots.items():
-        if path not in sampled and (slot.rows() != slot.rows()[0]).any():
+        if path not in sampled and (slot.values() != slot.values()[0]).any():
             raise ValueError(f"model has {path} fixed, but its members disagree: set one value.")
     return sampled
 
@@ -153,6 +174,7 @@ def _sampled(slots: dict[str, Slot]) -> dict[str, Slot]:
 def _carried_chains(
     model: Any, blocks: dict[str, int], source: Any, count: int | None
 ) -> Chains | None:
+    """Return the chains of `source`, or else the model's own, if they suit this fit."""
     last: LastFit | None = getattr(model if source is None else source, "_last_fit", None)
     if source is not None:
         if not isinstance(source, ExactGP):
@@ -167,44 +189,25 @@ def _carried_chains(
     return Chains(theta, adaptation.fork())
 
 
-def _effort(method: str, chains: Chains | None, num_samples: int, *given: int | None) -> Effort:
-    if method == "nuts":
-        default = FOR_NUTS
-    elif chains is None:
-        default = COLD
-    else:
-        default = WARM._replace(chains=len(chains.theta))
-    effort = Effort(*(usual if n is None else n for n, usual in zip(given, default, strict=True)))
-    check_count("num_chains", effort.chains, least=2 if method == "hmc" else 1)
-    check_count("warmup_steps", effort.warmup_steps, least=0)
-    check_count("num_draws", effort.draws, least=0 if method == "hmc" else 4)
-    check_count("num_samples", num_samples)
-    if given[-1] is None:  # draw on until there are enough
-        effort = effort._replace(draws=max(effort.draws, -(-num_samples // effort.chains)))
-    check_count("num_samples", num_samples, most=effort.chains * max(effort.draws, 1))
-    return effort
-
-
-def _run_hmc(kernel: BatchedHMC, effort: Effort) -> tuple[Tensor, int]:
-    if effort.draws == 0:
-        if effort.warmup_steps:
-            kernel.warm_up(effort.warmup_steps)
+def _run_hmc(kernel: BatchedHMC, warmup: int, draws: int) -> tuple[Tensor, int]:
+    """Return `chains x draws x D` samples, and the number of divergences."""
+    if draws == 0:
+        if warmup:
+            kernel.warm_up(warmup)
         return kernel.theta[:, None][:, :0], 0
-    mcmc = MCMC(kernel, effort.draws, effort.warmup_steps, disable_progbar=True)
+    mcmc = MCMC(kernel, draws, warmup, disable_progbar=True)
     mcmc.run()
     return mcmc.get_samples()["theta"].transpose(0, 1), int(kernel.divergences.sum())
 
 
 def _run_nuts(
-    density: Density, starts: Tensor, effort: Effort, random: Random
+    density: Density, starts: Tensor, warmup: int, draws: int, random: Random
 ) -> tuple[Tensor, int]:
     samples, divergences = [], 0
     with random.as_global(), torch.enable_grad():
         for start in starts:
             kernel = NUTS(density.pyro_model, target_accept_prob=TARGET_ACCEPTANCE)
-            mcmc = MCMC(
-                kernel, effort.draws, effort.warmup_steps, {"theta": start}, disable_progbar=True
-            )
+            mcmc = MCMC(kernel, draws, warmup, {"theta": start}, disable_progbar=True)
             mcmc.run()
             samples.append(mcmc.get_samples()["theta"])
             divergences += len(mcmc.diagnostics()["divergences"]["chain 0"])

@@ -1,4 +1,4 @@
-"""Hamiltonian Monte Carlo with all chains in one tensor, and no wait for the host."""
+"""Hamiltonian Monte Carlo with all chains in one tensor, and without waiting for the device."""
 
 import math
 from collections.abc import Callable
@@ -11,27 +11,22 @@ from torch import Tensor
 from fabolas_botorch._random import Random
 from fabolas_botorch.mcmc._adaptation import Adaptation
 
-Potential = Callable[[Tensor], tuple[Tensor, Tensor]]  # θ → −log density, and its gradient
+Potential = Callable[[Tensor], tuple[Tensor, Tensor]]  # From θ to −log density and its gradient.
 
-DIVERGENCE = 1000.0  # the energy error that Pyro's NUTS also calls a divergence
-START_SPREAD = 0.3  # of the prior's
-FIRST_SCALE = 0.5  # likewise
-# A step is this many times the shared size. That keeps a trajectory from matching a period of the
-# target, and lets a chain out of a place that is too narrow for the others' step.
-JITTER = 0.4, 1.4
-LOST = 10.0  # nats above the best chain's energy, beyond one for each dimension
+DIVERGENT_ERROR = 1000.0  # nats of energy; Pyro's NUTS calls the same error a divergence
 
 
 class Chains(NamedTuple):
-    """All that one fit hands to the next. One new observation barely moves any of it."""
+    """The `H x D` positions and the tuning that one fit hands on to the next."""
 
-    theta: Tensor  # H x D
+    theta: Tensor
     adaptation: Adaptation
 
     @classmethod
     def start(cls, centre: Tensor, spread: Tensor, count: int, random: Random) -> Self:
-        theta = centre + START_SPREAD * spread * random.normal(count, len(centre))
-        return cls(theta, Adaptation(FIRST_SCALE * spread))
+        """Start well inside the prior, because the data will make the posterior narrower."""
+        theta = centre + 0.3 * spread * random.normal(count, len(centre))
+        return cls(theta, Adaptation(0.5 * spread))
 
 
 class BatchedHMC(MCMCKernel):
@@ -45,7 +40,7 @@ class BatchedHMC(MCMCKernel):
     ) -> None:
         self.potential, self.random, self.leapfrogs = potential, random, leapfrogs
         self.theta, self.adaptation = chains
-        self.transforms: dict = {}  # tells Pyro that θ is unconstrained
+        self.transforms: dict = {}  # This tells Pyro that θ is unconstrained.
 
     def setup(self, warmup_steps: int) -> None:
         self.warmup_left = warmup_steps
@@ -63,8 +58,9 @@ class BatchedHMC(MCMCKernel):
         start, adaptation = params["theta"], self.adaptation
         momentum = self.random.normal(*start.shape)
         size = adaptation.trial_step if self.warmup_left else adaptation.settled_step
-        jitter = JITTER[0] + (JITTER[1] - JITTER[0]) * self.random.uniform(len(start), 1)
-        step = size * jitter * adaptation.scale
+        # A random factor keeps a trajectory from matching a period of the target. It also lets a
+        # chain out of a place that is too narrow for the shared step.
+        step = size * (0.4 + self.random.uniform(len(start), 1)) * adaptation.scale
         theta, energy, gradient, final = self._leapfrog(start, momentum, step)
         error = energy - self.energy + 0.5 * (final.square() - momentum.square()).sum(-1)
         error = error.nan_to_num(math.inf)
@@ -78,7 +74,7 @@ class BatchedHMC(MCMCKernel):
             self._restart_lost_chains()
             adaptation.update(acceptance, self.theta, self.gradient)
         else:
-            self.divergences += error > DIVERGENCE
+            self.divergences += error > DIVERGENT_ERROR
         return {"theta": self.theta}
 
     def warm_up(self, transitions: int) -> None:
@@ -90,6 +86,7 @@ class BatchedHMC(MCMCKernel):
     def _leapfrog(
         self, theta: Tensor, momentum: Tensor, step: Tensor
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Return θ, the energy, its gradient and the momentum at the end of one trajectory."""
         gradient = self.gradient
         for i in range(self.leapfrogs):
             momentum = momentum.addcmul(step, gradient, value=-1.0 if i else -0.5)
@@ -98,9 +95,12 @@ class BatchedHMC(MCMCKernel):
         return theta, energy, gradient, momentum.addcmul(step, gradient, value=-0.5)
 
     def _restart_lost_chains(self) -> None:
-        """Energies spread by about √(D/2), so a chain far above that is in a mode with no mass."""
+        """Move a chain to the best one if its energy is more than D + 10 above that.
+
+        Energies spread by only about √(D/2), so such a chain is stuck in a mode with no mass.
+        """
         lowest, best = self.energy.min(0)
-        lost = self.energy > lowest + LOST + self.theta.shape[-1]
+        lost = self.energy > lowest + 10 + self.theta.shape[-1]
         source = best.where(lost, torch.arange(len(lost), device=lost.device))
         self.theta, self.energy = self.theta[source], self.energy[source]
         self.gradient = self.gradient[source]

@@ -1,4 +1,4 @@
-"""What a fit says about itself."""
+"""The diagnostics of a fit."""
 
 import math
 from collections import Counter
@@ -14,7 +14,6 @@ from fabolas_botorch.kernels import ResidualKernel, SubsetKernel
 from fabolas_botorch.models._members import Slot
 from fabolas_botorch.models._modules import BasisMean, BowlMean, SubsetNoise
 
-LEAST_DRAWS = 4  # of each chain, for split R-hat
 SHORT_NAMES = {
     (MaternKernel, "raw_lengthscale"): "log_lengthscale",
     (SubsetKernel, "log_diagonal"): "log_diagonal",
@@ -38,6 +37,14 @@ class MCMCReport:
         r_hat: Split R-hat of each hyperparameter. Near 1 is good.
         effective_sample_size: Of each hyperparameter, over all chains.
         divergences: The number of divergent transitions after warm-up.
+
+    Example:
+        >>> import torch
+        >>> from fabolas_botorch import FabolasModel, fit_mcmc
+        >>> train_X = torch.rand(8, 3, dtype=torch.float64)
+        >>> report = fit_mcmc(FabolasModel(train_X, train_X[:, :1]), warmup_steps=5, num_draws=4)
+        >>> report.samples["log_lengthscale"].shape
+        torch.Size([16, 4, 2])
     """
 
     samples: dict[str, Tensor] = field(repr=False)
@@ -47,10 +54,12 @@ class MCMCReport:
 
     @property
     def max_r_hat(self) -> float:
+        """The worst R-hat of any hyperparameter."""
         return float(torch.cat(list(self.r_hat.values())).max())
 
     @property
     def min_effective_sample_size(self) -> float:
+        """The smallest effective sample size of any hyperparameter."""
         return float(torch.cat(list(self.effective_sample_size.values())).min())
 
     def __repr__(self) -> str:
@@ -61,18 +70,20 @@ class MCMCReport:
 
 
 def block_sizes(slots: Mapping[str, Slot]) -> dict[str, int]:
-    """The name and the size of each block of θ."""
+    """Return the name and the size of each block of θ."""
     short = {path: SHORT_NAMES.get((type(s.owner), s.name), path) for path, s in slots.items()}
     uses = Counter(short.values())
     return {name if uses[name] == 1 else p: slots[p].shape.numel() for p, name in short.items()}
 
 
 def make_report(draws: Tensor, blocks: dict[str, int], divergences: int) -> MCMCReport:
+    """Summarise `chains x draws x D` samples of θ."""
+
     def by_block(values: Tensor) -> dict[str, Tensor]:
         parts = zip(blocks, values.split(list(blocks.values()), dim=-1), strict=True)
         return {name: part for name, part in parts if blocks[name]}
 
-    if draws.shape[1] < LEAST_DRAWS:
+    if draws.shape[1] < 4:  # Split R-hat needs two halves of two draws.
         r_hat = size = draws.new_full(draws.shape[2:], math.nan)
     else:
         r_hat, size = split_gelman_rubin(draws), effective_sample_size(draws)

@@ -1,5 +1,6 @@
-"""The two Gaussian processes over (x, s), as BoTorch models. `_engine` has the notation.
+"""The Gaussian processes of the loss and of the cost, as BoTorch models.
 
-A model means what its modules say. `_beliefs` reads any model for the layers above: through the
-engine if `_accelerate` can translate it, and through `posterior` if not.
+A model's GPyTorch modules define it. The layers above read any model through `_latent`, which uses
+the engine if `_translate` finds an exact counterpart for every module, and `posterior` if not.
+The docstring of `_engine` has the notation.
 """

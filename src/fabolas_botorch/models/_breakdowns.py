@@ -1,7 +1,8 @@
-"""Configurations that do well on few rows, and diverge on many.
+"""Breakdowns: configurations that work on a subset, but diverge or fail on more rows.
 
-A smooth process can explain one such trial only by condemning every good configuration at that
-size. So each gets a bump of its own to explain it, which reaches as far as its neighbours.
+A smooth process can explain one such trial only by predicting that every good configuration is
+bad at that size. So each breakdown gets a bump in the kernel, which covers its neighbours alone.
+The model of the loss and the search's model of failures both use this.
 """
 
 from typing import Any
@@ -10,54 +11,57 @@ import torch
 from gpytorch.kernels import Kernel
 from torch import Tensor
 
+from fabolas_botorch._engine.formulas import inner_products
 from fabolas_botorch._fidelities import Columns
 from fabolas_botorch.kernels._bases import SMALLEST_FRACTION
 
-HEIGHT = 3.0  # the prior standard deviation of a bump, in those of the targets
-WIDTH = 0.04  # of the unit cube's diagonal, for each breakdown: the more, the wider their region
+# Both were set by hand on made-up breakdowns, and saved models need them.
+BUMP_HEIGHT = 3.0  # the prior standard deviation of a bump, in standard deviations of the targets
+BUMP_WIDTH = 0.04  # in diagonals of the unit cube; a bump may be this wide for each breakdown seen
 
 
 class BreakdownKernel(Kernel):
-    """k(a, b) = g(a)ᵀg(b), with a bump in g for each of the trials X that is `broken`.
+    """k(a, b) = g(a)ᵀg(b), where g has a bump for each of the trials X that is `broken`.
 
-    A bump is Gaussian in x, and rises over the last doubling of the size.
+    A bump is Gaussian in x, and reaches halfway to the nearest trial that worked at its size. It
+    rises from 0 to its full height over the last doubling of the size.
     """
-
-    centres: Tensor
-    sizes: Tensor
-    widths: Tensor
 
     def __init__(self, X: Tensor, broken: Tensor, columns: Columns) -> None:
         super().__init__()
         self.columns = columns
-        x, size = columns.config_of(X).detach(), self._size(X).detach()
-        healthy = ~broken & (size >= size[broken, None])
-        room = torch.cdist(x[broken], x).where(healthy, torch.inf).amin(1)
-        width = WIDTH * x.shape[-1] ** 0.5
-        widths = (room / 2).clamp(width / 2, width * int(broken.sum()))
-        for name, value in {"centres": x[broken], "sizes": size[broken], "widths": widths}.items():
-            self.register_buffer(name, value, persistent=False)  # they follow from the data
+        x, size, ids = columns.config_of(X.detach()), self._size(X.detach()), broken.nonzero()[:, 0]
+        worked = ~broken & (size >= size[ids, None])
+        room = torch.cdist(x[ids], x).where(worked, torch.inf).amin(1)
+        width = BUMP_WIDTH * x.shape[-1] ** 0.5
+        widths = (room / 2).clamp(width / 2, width * len(ids))
+        for name, value in {"centres": x[ids], "sizes": size[ids], "widths": widths}.items():
+            self.register_buffer(name, value, persistent=False)  # They follow from the data.
 
     def features(self, X: Tensor) -> Tensor:
+        """Return g(X), with a column for each breakdown."""
         squares = (self.columns.config_of(X).unsqueeze(-2) - self.centres).square().sum(-1)
         onset = (1 + (self._size(X).unsqueeze(-1) / self.sizes).log2()).clamp(0, 1)
-        return HEIGHT * onset * (-squares / (2 * self.widths.square())).exp()
+        return BUMP_HEIGHT * onset * (-squares / (2 * self.widths.square())).exp()
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
-        a, b = self.features(x1), self.features(x2)
-        return (a * b).sum(-1) if diag else a @ b.mT
+        return inner_products(self.features(x1), self.features(x2), diag)
 
     def _size(self, X: Tensor) -> Tensor:
-        return self.columns.size_of(X).clamp_min(SMALLEST_FRACTION)
+        return self.columns.share_of(X).clamp_min(SMALLEST_FRACTION)
 
 
-def rise(
-    X: Tensor, columns: Columns, values: Tensor, among: Tensor | bool = True
-) -> tuple[Tensor, Tensor]:
-    """For each trial: how far it is above the nearest smaller one, and how far away that is."""
-    x, size, each = columns.config_of(X), columns.size_of(X), columns.fidelities_of(X)
+def add_breakdowns(model: Any, X: Tensor, columns: Columns, badness: Tensor) -> None:
+    """Add a bump for each trial whose `badness` is over 0.5 above that of the nearest smaller one.
+
+    Nothing is added until one and the same configuration has been seen to break down. Before
+    that, such a rise may only be a cliff between two configurations.
+    """
+    x, size, each = columns.config_of(X), columns.share_of(X), columns.fidelities_of(X)
     smaller = (size < size[:, None]) & (each <= each[:, None]).all(-1)
-    distances = torch.cdist(x, x, p=1).where(smaller & among, torch.inf)
+    distances = torch.cdist(x, x, p=1).where(smaller, torch.inf)
     nearest = distances.amin(1, keepdim=True)
-    before = values.where((distances == nearest) & nearest.isfinite(), torch.inf).amin(1)
-    return values - before, nearest[:, 0]
+    before = badness.where((distances == nearest) & smaller, torch.inf).amin(1)
+    broken = badness - before > 0.5
+    if (broken & (nearest[:, 0] == 0)).any():
+        model.covar_module += BreakdownKernel(X, broken, columns)

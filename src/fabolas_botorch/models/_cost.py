@@ -1,4 +1,4 @@
-"""The model of training time over (x, s)."""
+"""The model of a trial's seconds."""
 
 import math
 from functools import partial
@@ -10,35 +10,45 @@ from botorch.models.transforms import Log
 from botorch.models.transforms.input import InputTransform
 from botorch.posteriors import GPyTorchPosterior, Posterior
 from botorch.posteriors.fully_bayesian import GaussianMixturePosterior
+from botorch.utils.transforms import is_ensemble
 from gpytorch.distributions import MultivariateNormal
 from linear_operator import to_linear_operator
 from torch import Tensor
 
 from fabolas_botorch._checks import check_columns
-from fabolas_botorch._engine.belief import Belief
+from fabolas_botorch._engine.latent import LatentPosterior
 from fabolas_botorch._fidelities import FractionDim
+from fabolas_botorch._private_api import StandardizeLog
 from fabolas_botorch.kernels._bases import BasisFunction, CostBasis, as_basis
 from fabolas_botorch.models._base import SubsetGP, check_training_data
-from fabolas_botorch.models._beliefs import belief_of
+from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.models._members import training_inputs
-from fabolas_botorch.models._warp import StandardizeLog
+from fabolas_botorch.models._translate import behaves_as
 
-LEAST_SECONDS = 1e-9
-LOG_COST_LIMIT = 50.0  # however far the model extrapolates, seconds stay finite and positive
-EXPONENT_SD = 0.5  # around 1, of the power of s that the cost follows
-LEAST_SPREAD = 1.0  # of log seconds: trials that cost alike do not show that all trials will
+LEAST_SECONDS = 1e-9  # a timer's resolution; it keeps logs and rates finite where trials are free
 
 
 class FabolasCostModel(SubsetGP):
-    """A Gaussian process of log seconds, with φ(s) = (1, s). It takes and returns seconds.
+    """A Gaussian process of log seconds, with φ(s) = (1, u). It takes and returns seconds.
 
     Until the data say otherwise, it expects a cost in proportion to s.
 
     Args:
-        train_X: `n x (d + 1)`, as for `FabolasModel`.
-        train_cost: `n x 1` seconds.
-        input_transform, fraction_dim, basis, log_scale, residual: As for `FabolasModel`, with
-            `CostBasis` as the default.
+        train_X: An `n x (d + 1)` tensor of configurations and fractions, as for `FabolasModel`.
+        train_cost: An `n x 1` tensor of the seconds that they took.
+        input_transform: A transform of every column but s.
+        fraction_dim: The column of s, or the columns of several fidelities.
+        basis: φ. By default it is a `CostBasis`, which makes the cost a power of s.
+        log_scale: Whether s enters on a log scale. A `Basis` object carries its own choice.
+        residual: Whether to add a `ResidualKernel` to the kernel in s.
+
+    Example:
+        >>> import torch
+        >>> from fabolas_botorch import FabolasCostModel
+        >>> train_X = torch.tensor([[0.2, 0.05], [0.5, 0.1], [0.8, 0.2]], dtype=torch.float64)
+        >>> cost_model = FabolasCostModel(train_X, train_cost=60 * train_X[:, 1:])
+        >>> cost_model.expected_cost(train_X).round().tolist()
+        [3.0, 6.0, 12.0]
     """
 
     def __init__(
@@ -53,28 +63,19 @@ class FabolasCostModel(SubsetGP):
         residual: bool = False,
     ) -> None:
         columns = check_training_data(train_X, fraction_dim, train_cost=train_cost)
-        if train_cost.shape[1:] != (1,):
-            raise ValueError(f"train_cost must be n x 1, but has shape {tuple(train_cost.shape)}.")
-        if (train_cost < 0).any():
-            raise ValueError("train_cost holds seconds, which cannot be negative.")
         basis = as_basis(CostBasis(log_scale=log_scale) if basis is None else basis, log_scale)
+        # A few trials that cost alike do not show that all will, so the scale has a lower limit.
+        targets, standardise = _log_seconds(train_cost), StandardizeLog(1, min_stdv=1.0)
         super().__init__(
-            train_X,
-            _log_seconds(train_cost),
-            None,
-            StandardizeLog(1, min_stdv=LEAST_SPREAD),
-            input_transform,
-            columns=columns,
-            basis=basis,
-            residual=residual,
+            train_X, targets, None, standardise, input_transform, columns, basis, residual
         )
-        if type(basis) is CostBasis and basis.log_scale:
+        if behaves_as(basis) is CostBasis and basis.log_scale:
             self._expect_proportion(basis, columns.fidelities_of(train_X))
 
     def expected_cost(self, X: Tensor) -> Tensor:
-        """Seconds, averaged over the ensemble: `... x (d + 1)` to `...`."""
+        """Return the expected seconds of `... x (d + 1)` points, as a tensor of shape `...`."""
         check_columns("X", X, training_inputs(self).shape[-1])
-        seconds = expected_seconds(log_cost_belief(self), X.reshape(-1, X.shape[-1]))
+        seconds = expected_seconds(log_cost_posterior(self), X.reshape(-1, X.shape[-1]))
         return seconds.reshape(X.shape[:-1]).to(X)
 
     def posterior(
@@ -84,8 +85,8 @@ class FabolasCostModel(SubsetGP):
         observation_noise: bool | Tensor = False,
         posterior_transform: PosteriorTransform | None = None,
     ) -> Posterior:
-        """A log-normal in seconds whose mean is `expected_cost`, with no ensemble dimension."""
-        points = X if self._is_ensemble else X.unsqueeze(-3)
+        """Return a log-normal in seconds with the mean `expected_cost`, and no ensemble dimension."""
+        points = X if is_ensemble(self) else X.unsqueeze(-3)
         members = super().posterior(points, output_indices, observation_noise)
         covariance = GaussianMixturePosterior(members.distribution).mixture_covariance_matrix
         covariance = to_linear_operator(covariance.to_dense())
@@ -96,30 +97,35 @@ class FabolasCostModel(SubsetGP):
         return posterior_transform(posterior=posterior, X=X) if posterior_transform else posterior
 
     def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: Any) -> Self:
+        """Return a model that has also seen the seconds Y at X."""
         return super().condition_on_observations(X, _log_seconds(Y), **kwargs)
 
     @torch.no_grad()
-    def _expect_proportion(self, basis: CostBasis, fidelities: Tensor) -> None:
-        """Centre the mean's prior on log(s + ε), which rises by log(1 + 1/ε) over u."""
+    def _expect_proportion(self, basis: Any, fidelities: Tensor) -> None:
+        """Centre the mean's prior on log(s + ε), and give that power of 1 a deviation of 0.5."""
+        # As u goes from 0 to 1, log(s + ε) rises by log(1 + 1/ε).
         slope = math.log1p(1 / basis.epsilon) / self.outcome_transform.stdvs.squeeze()
-        intercepts = -slope * basis.scale(fidelities).mean(0)  # the targets are centred
+        intercepts = -slope * basis.scale(fidelities).mean(0)  # The targets have mean 0.
         weights = torch.stack([intercepts, slope.expand_as(intercepts)], dim=-1).flatten()
         self.mean_module.weights_prior.loc = weights
-        self.mean_module.weights_prior.scale[1::2] = EXPONENT_SD * slope
+        self.mean_module.weights_prior.scale[1::2] = 0.5 * slope
         self.mean_module.weights.copy_(weights)
 
 
-def log_cost_belief(model: FabolasCostModel) -> Belief:
-    return belief_of(model, partial(SubsetGP.posterior, model))
+def log_cost_posterior(model: FabolasCostModel) -> LatentPosterior:
+    """Read the model as it is now, in log seconds."""
+    return latent_posterior(model, partial(SubsetGP.posterior, model))
 
 
-def expected_seconds(log_cost: Belief, X: Tensor) -> Tensor:
+def expected_seconds(log_cost: LatentPosterior, X: Tensor) -> Tensor:
+    """Return the expected seconds of `C x (d + 1)` points, averaged over the members."""
     at = log_cost.marginals(X)
     return _mean_of_log_normals(at.mean, at.variance)
 
 
 def _mean_of_log_normals(mean: Tensor, variance: Tensor) -> Tensor:
-    return (mean + variance / 2).clamp(-LOG_COST_LIMIT, LOG_COST_LIMIT).exp().mean(0)
+    # The limits keep seconds finite and positive, however far the model extrapolates.
+    return (mean + variance / 2).clamp(-50, 50).exp().mean(0)
 
 
 def _log_seconds(cost: Tensor) -> Tensor:

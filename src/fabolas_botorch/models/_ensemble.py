@@ -1,10 +1,13 @@
-"""What a BoTorch GP needs in order to be an ensemble of samples of its hyperparameters."""
+"""The methods of a BoTorch model whose hyperparameters are an ensemble of MCMC samples.
 
-from collections.abc import Mapping
-from functools import cache
+Each function here takes the `stock` method that it extends, so that it serves our own models and
+those of other libraries alike. For a point estimate, it gives what the stock method gives.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from botorch.acquisition.objective import PosteriorTransform
 from botorch.exceptions import UnsupportedError
@@ -15,159 +18,86 @@ from gpytorch.distributions import MultivariateNormal
 from linear_operator import to_linear_operator
 from torch import Tensor
 
+from fabolas_botorch._private_api import posterior_parts, set_inner_posterior
 from fabolas_botorch.kernels import Basis
-from fabolas_botorch.models._accelerate import translate
-from fabolas_botorch.models._members import (
-    assign,
-    count_members,
-    has_one_data_set,
-    member,
-    slots_of,
-    training_inputs,
-)
-from fabolas_botorch.models._stock import refuse_point_estimate_users
-
-# What a module that expects no batch of parameters raises when it is given one.
-SHAPE_ERRORS = RuntimeError, ValueError, IndexError, TypeError
+from fabolas_botorch.models import _members
+from fabolas_botorch.models._translate import translate
 
 
-class EnsembleMixin(GPyTorchModel):
-    """Puts the members in dimension −3 of the posterior. A point estimate behaves as before.
-
-    The members are one batch if every module broadcasts its parameters, as GPyTorch's do. If one
-    does not, each member is a copy of the model, and they are asked in turn.
-    """
-
-    _last_seen: Any = None
-    _copies: tuple[Any, ...] = ()
-
-    @property
-    def batch_shape(self) -> torch.Size:
-        own = super().batch_shape
-        if not self._is_ensemble:
-            return own
-        # torch's own imports SymPy, which takes a second.
-        return torch.Size(np.broadcast_shapes(own, (count_members(self),)))
-
-    @property
-    def num_outputs(self) -> int:
-        """Every acquisition function asks this when it is built."""
-        if self._is_ensemble:
-            refuse_point_estimate_users()
-        return super().num_outputs
-
-    def posterior(
-        self,
-        X: Tensor,
-        output_indices: list[int] | None = None,
-        observation_noise: bool | Tensor = False,
-        posterior_transform: PosteriorTransform | None = None,
-    ) -> Posterior:
-        self._notice_edits()
-        options = {"output_indices": output_indices, "observation_noise": observation_noise}
-        if not self._is_ensemble:
-            return super().posterior(X, posterior_transform=posterior_transform, **options)
-        if isinstance(observation_noise, Tensor) and observation_noise.ndim == X.ndim:
-            options["observation_noise"] = observation_noise.unsqueeze(-3)
-        models: Any = self._copies or [self]
-        parts = [
-            super(EnsembleMixin, model).posterior(X.unsqueeze(-3), **options) for model in models
-        ]
-        members = _join(parts) if self._copies else parts[0]
-        if posterior_transform is not None:
-            members = posterior_transform(posterior=members, X=X.unsqueeze(-3))
-        if isinstance(members, GPyTorchPosterior):
-            return GaussianMixturePosterior(members.distribution)
-        return members  # no longer Gaussian, after a transform such as `Log`
-
-    def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: Any) -> Any:
-        self._notice_edits()
-        if self._copies:
-            raise UnsupportedError(
-                "This ensemble cannot be conditioned, because one of its modules does not "
-                "broadcast over a batch of parameters. Build a new model from all the data."
-            )
-        if self.prediction_strategy is None:  # GPyTorch updates caches that only predicting makes
-            self.posterior(X)
-        if self._is_ensemble:
-            members = self.batch_shape[-1]
-            if Y.ndim == X.ndim:  # one value for all members, not one each as in a fantasy
-                Y = Y.unsqueeze(-3).expand(*Y.shape[:-2], members, -1, -1)
-            X = X.unsqueeze(-3).expand(*X.shape[:-2], members, -1, -1)
-        return super().condition_on_observations(X, Y, **kwargs)
-
-    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:
-        """Load a point estimate, or an ensemble of any size."""
-        resized = {}
-        for path, slot in slots_of(self).items():
-            saved, size = state_dict.get(path), slot.shape.numel()
-            if saved is None or saved.shape == slot.parameter.shape:
-                continue
-            if saved.shape == slot.shape:
-                resized[slot] = saved.flatten()
-            elif saved.ndim > len(slot.shape) and saved.shape[1:].numel() == size:
-                resized[slot] = saved.reshape(len(saved), size)
-        if resized and has_one_data_set(self):
-            assign(self, resized)
-        super().load_state_dict(state_dict, *args, **kwargs)
-
-    def _notice_edits(self) -> None:
-        """GPyTorch would go on predicting from what it cached before a module was changed."""
-        if (state := _fingerprint(self)) == self._last_seen:
-            return
-        self._last_seen, self._copies = state, ()
-        self.train()
-        if self._is_ensemble and translate(self) is None and not self._broadcasts():
-            self.train()
-            self._copies = tuple(member(self, h) for h in range(count_members(self)))
-
-    def _broadcasts(self) -> bool:
-        """Whether the batch gives what its last member gives alone."""
-        if not has_one_data_set(self):  # a fantasy, which only a batch can have become
-            return True
-        X = training_inputs(self)[:2]
-        alone = gaussian_of(super(EnsembleMixin, member(self, -1)).posterior(X))
-        try:
-            together = gaussian_of(super().posterior(X.expand(3, 1, *X.shape)))
-            return together.mean.shape == (3, count_members(self), len(X)) and all(
-                torch.allclose(getattr(together, name)[-1, -1], getattr(alone, name), 1e-2, 1e-6)
-                for name in ("mean", "variance")
-            )
-        except SHAPE_ERRORS:
-            return False
+def posterior(
+    model: Any,
+    stock: Callable[..., Posterior],
+    X: Tensor,
+    output_indices: list[int] | None = None,
+    observation_noise: bool | Tensor = False,
+    posterior_transform: PosteriorTransform | None = None,
+) -> Posterior:
+    """Return the posterior at X. An ensemble's has the members in dimension −3."""
+    copies = _after_edits(model, stock)
+    options = {"output_indices": output_indices, "observation_noise": observation_noise}
+    if not _members.count_members(model):
+        return stock(model, X, posterior_transform=posterior_transform, **options)
+    if isinstance(observation_noise, Tensor) and observation_noise.ndim == X.ndim:
+        options["observation_noise"] = observation_noise.unsqueeze(-3)
+    parts = [stock(each, X.unsqueeze(-3), **options) for each in copies or [model]]
+    members = _joined(parts) if copies else parts[0]
+    if posterior_transform is not None:
+        members = posterior_transform(posterior=members, X=X.unsqueeze(-3))
+    if isinstance(members, GPyTorchPosterior):
+        return GaussianMixturePosterior(members.distribution)
+    return members  # After a transform such as `Log`, it is no longer Gaussian.
 
 
-def make_ensemble_capable(model: Any) -> None:
-    """Give another library's BoTorch model the methods above, in place."""
-    if isinstance(model, GPyTorchModel) and not isinstance(model, EnsembleMixin):
-        model.__class__ = _with_mixin(model.__class__)
+def condition_on_observations(
+    model: Any, stock: Callable[..., Any], X: Tensor, Y: Tensor, **kwargs: Any
+) -> Any:
+    """Return a model that has also seen Y at X. Every member sees the same, unless Y says not."""
+    # GPyTorch updates the caches of the last prediction, so there must be a current one.
+    model.posterior(X.detach().reshape(-1, X.shape[-1])[:1])
+    if model.member_copies:
+        raise UnsupportedError(
+            "This ensemble cannot be conditioned, because one of its modules does not "
+            "broadcast over a batch of parameters. Build a new model from all the data."
+        )
+    if members := _members.count_members(model):
+        if Y.ndim == X.ndim:  # Only a fantasy has a value for each member.
+            Y = Y.unsqueeze(-3).expand(*Y.shape[:-2], members, -1, -1)
+        X = X.unsqueeze(-3).expand(*X.shape[:-2], members, -1, -1)
+    conditioned = stock(model, X, Y, **kwargs)
+    conditioned.cached_for = _snapshot(conditioned)
+    return conditioned
 
 
-@cache
-def _with_mixin(base: type) -> type:
-    def reduce(model: Any, protocol: int) -> tuple:  # pickle cannot find this class by its name
-        return _blank, (base,), model.__getstate__()
+def load_state_dict(
+    model: Any, stock: Callable[..., Any], state_dict: Mapping[str, Any], *args: Any, **kwargs: Any
+) -> None:
+    """Load a point estimate, or an ensemble of any size."""
+    resized = {}
+    for path, slot in _members.slots_of(model).items():
+        saved, size = state_dict.get(path), slot.shape.numel()
+        if saved is None or saved.shape == slot.parameter.shape:
+            continue
+        if saved.shape == slot.shape:
+            resized[slot] = saved.flatten()
+        elif saved.ndim > len(slot.shape) and saved.shape[1:].numel() == size:
+            resized[slot] = saved.reshape(len(saved), size)
+    if resized and _members.has_one_data_set(model):
+        _members.assign(model, resized)
+    stock(model, state_dict, *args, **kwargs)
 
-    return type(base.__name__, (EnsembleMixin, base), {"__reduce_ex__": reduce})
 
-
-def _blank(base: type) -> Any:
-    return object.__new__(_with_mixin(base))
-
-
-def _fingerprint(model: Any) -> list[Any]:
-    def settings(module: Any) -> list[Any]:
-        plain = (item for item in vars(module).items() if isinstance(item[1], float | Basis))
-        return [type(module).__name__, *plain]
-
-    values = [(p.dtype, p.device, p.tolist()) for p in model.parameters()]
-    return [*values, *map(settings, model.modules())]
+def attach_ensemble_methods(model: Any) -> None:
+    """Give one instance of another library's BoTorch model the three methods above."""
+    if isinstance(model, GPyTorchModel):
+        for method in (posterior, condition_on_observations, load_state_dict):
+            stock = getattr(type(model), method.__name__)
+            setattr(model, method.__name__, partial(method, model, stock))
 
 
 def gaussian_of(posterior: Posterior) -> MultivariateNormal:
-    """A monotone outcome transform, such as `Log`, changes neither winners nor information."""
-    while isinstance(posterior, TransformedPosterior):  # which has no public accessors
-        posterior = posterior._posterior
+    """Return the Gaussian inside a posterior, before any outcome transform such as `Log`."""
+    while isinstance(posterior, TransformedPosterior):
+        posterior, _ = posterior_parts(posterior)
     if not isinstance(posterior, GPyTorchPosterior):
         raise ValueError(
             "model must have a Gaussian posterior, or a monotone transform of one, but has "
@@ -176,10 +106,52 @@ def gaussian_of(posterior: Posterior) -> MultivariateNormal:
     return posterior.distribution
 
 
-def _join(posteriors: list[Any]) -> Posterior:
-    first = posteriors[0]
-    if isinstance(first, TransformedPosterior):  # the members share their outcome transform
-        first._posterior = _join([posterior._posterior for posterior in posteriors])
+def _after_edits(model: Any, stock: Callable[..., Posterior]) -> tuple[Any, ...]:
+    """Drop GPyTorch's caches if the model was edited, which GPyTorch would not notice.
+
+    It returns a copy of the model for each member if they cannot be computed as one batch.
+    """
+    (settings, values), before = _snapshot(model), getattr(model, "cached_for", None)
+    if not (before and settings == before[0] and values.allclose(before[1], 0, 0, equal_nan=True)):
+        members, model.member_copies = _members.count_members(model.train()), ()
+        if members and translate(model) is None and not _broadcasts(model, stock):
+            model.member_copies = tuple(_members.member(model.train(), h) for h in range(members))
+        model.cached_for = _snapshot(model)
+    return model.member_copies
+
+
+def _snapshot(model: Any) -> tuple[list[Any], Tensor]:
+    """Return a copy of all that a prediction depends on: the plain settings, and the tensors."""
+    settings, tensors = [], [*model.eval().train_inputs, *model.parameters(), *model.buffers()]
+    for module in model.modules():
+        public = [value for name, value in vars(module).items() if name[0] != "_"]
+        settings += [type(module), *(v for v in public if isinstance(v, float | int | str | Basis))]
+        tensors += [value for value in public if isinstance(value, Tensor)]
+    settings += [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
+    device = model.train_targets.device
+    return settings, torch.cat([t.detach().to(device, torch.float64).flatten() for t in tensors])
+
+
+def _broadcasts(model: Any, stock: Callable[..., Posterior]) -> bool:
+    """Return whether the batch of members predicts what its last member predicts alone."""
+    if not _members.has_one_data_set(model):  # It is a fantasy, which only a batch can become.
+        return True
+    X = _members.training_inputs(model)[:2]
+    alone = gaussian_of(stock(_members.member(model, -1), X))
+    try:
+        together = gaussian_of(stock(model, X.expand(3, 1, *X.shape)))
+        return together.mean.shape == (3, _members.count_members(model), len(X)) and all(
+            torch.allclose(getattr(together, name)[-1, -1], getattr(alone, name), 1e-2, 1e-6)
+            for name in ("mean", "variance")
+        )
+    except (RuntimeError, ValueError, IndexError, TypeError):  # A module met an unexpected shape.
+        return False
+
+
+def _joined(posteriors: list[Any]) -> Posterior:
+    """Join the posteriors of single members, which all have the same outcome transform."""
+    if isinstance(first := posteriors[0], TransformedPosterior):
+        set_inner_posterior(first, _joined([posterior_parts(each)[0] for each in posteriors]))
         return first
     mean = torch.cat([p.distribution.mean for p in posteriors], dim=-2)
     covariance = torch.cat([p.distribution.covariance_matrix for p in posteriors], dim=-3)

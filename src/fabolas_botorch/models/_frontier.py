@@ -1,42 +1,33 @@
-"""Losses as gaps above the frontier: the lowest learning curve that the trials have traced.
+"""Losses as gaps above the frontier, which is the lowest learning curve that trials have traced.
 
-Good configurations crowd onto one curve as the data grow, and poor ones fall towards it. On the
-log of the gap, a falling curve levels off at the frontier instead of passing through it, and the
-difference between poor and terrible counts for little.
+The frontier is the lower convex hull of log loss against log size. It takes up the fall that all
+learning curves share, so the Gaussian process only has to model the gaps above it. On the log of
+the gap, a curve that is catching up levels off at the frontier and does not pass through it, and
+the difference between a poor loss and a terrible one counts for little.
 """
 
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Self
 
-import numpy as np
 import torch
-from botorch.models.transforms.outcome import OutcomeTransform
 from botorch.posteriors import Posterior, TransformedPosterior
 from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
 from fabolas_botorch.kernels._bases import SMALLEST_FRACTION
-from fabolas_botorch.models._warp import highest_prediction, normal_quadrature, typical_gap
+from fabolas_botorch.models import _warp
 
-# δ, above which the scale is logarithmic, is this share of a wide gap. The median gap would not do:
-# it shrinks to nothing as a search closes in.
-RESOLUTION, WIDE = 0.07, 0.9
-SLOPES = np.append(0.0, -np.geomspace(1e-4, 10, 255))  # of the lines that make up the frontier
-NEAREST_FLOOR, FARTHEST_FLOOR = 0.01, 100  # below the lowest loss, in spreads of the losses
-EXPLODED = 30  # the ratio of the upper to the lower quartile of the losses, above the lowest
-
-# Past the size of the lowest loss, the frontier's fall is a guess. Distances are in log size.
-USUAL_RATE = 0.4  # the exponent of a learning curve, until the run has measured its own
-USUAL_GAPS = 2.0  # but no more than this many median gaps: losses that differ little fall little
-LOOK_BACK = 2.0  # over which the run's own rate is measured
-PRIOR_DISTANCE = 0.5  # the weight of the usual rate beside that
-LEVELLING = 12.0  # over which the rate decays by a factor of e
-DOUBT = 0.7  # of the fall over a distance of 1, as a share of the rate. It grows as a random walk
+# These were chosen on the development tables. Distances between sizes are in log size.
+RESOLUTION = 0.07  # δ, as a share of a wide gap, which is the 90th percentile of the gaps
+USUAL_EXPONENT = 0.4  # of a learning curve's power law, until the run has measured its own
+LOOK_BACK = 2.0  # the distance over which the run's own exponent is measured
+PRIOR_DISTANCE = 0.5  # the usual exponent counts as much as a measurement over this distance
+LEVELLING_DISTANCE = 12.0  # past the data, the exponent shrinks by a factor of e over this
+FALL_SD = 0.7  # of the frontier's fall over a distance of 1, as a share of the exponent
 
 
-class FrontierWarp(OutcomeTransform):
+class FrontierWarp(_warp.Warp):
     """log(1 + gap / δ), where gap = log(loss − floor) − frontier(s).
 
     At any one size it is increasing, so it leaves the order of configurations alone.
@@ -46,114 +37,107 @@ class FrontierWarp(OutcomeTransform):
             points of both kinds.
     """
 
-    lowest: Tensor
-    height: Tensor  # of the lowest loss above the floor
-    limits: Tensor  # of predictions
-    intercepts: Tensor
-    known_sizes: Tensor  # the logs of the smallest size, and of the size of the lowest loss
-    rate: Tensor
-    doubt: Tensor
+    lowest: Tensor  # The lowest loss.
+    height: Tensor  # Its height above the floor.
+    limits: Tensor  # The lowest and the highest loss that is ever predicted.
+    intercepts: Tensor  # For each of the `_slopes`, that of the highest line below all trials.
+    known_sizes: Tensor  # The logs of the smallest size, and of the size with the lowest loss.
+    rate: Tensor  # The exponent with which the frontier falls past the known sizes.
+    doubt: Tensor  # The standard deviation of that fall over a distance of 1.
     delta: Tensor
 
     def __init__(self, layouts: Sequence[Columns]) -> None:
-        super().__init__()
+        super().__init__(FrontierWarp.__annotations__)
         self.layouts = {len(columns): columns for columns in layouts}
-        for name in FrontierWarp.__annotations__:
-            self.register_buffer(name, None)
 
-    def forward(
-        self, Y: Tensor, Yvar: Tensor | None = None, X: Tensor | None = None
-    ) -> tuple[Tensor, None]:
-        X = _required(X)
-        if Yvar is not None:
-            raise NotImplementedError("Losses on a log scale cannot have a known noise.")
-        if self.training:
-            self._find_floor(Y[:, 0])
-            self._find_frontier(self._log(Y[:, 0]), self._log_size(X))
-            self.eval()  # as `Standardize` does, so that conditioning keeps the scale
-        gap = (self._log(Y) - self.frontier(X).unsqueeze(-1)) / self.delta
-        return gap.clamp_min(0).log1p() + gap.clamp_max(0), None
+    def learn(self, losses: Tensor, X: Tensor) -> None:
+        self._find_floor(losses)
+        log_loss, log_size = self._log(losses), self._log_size(X)
+        self.intercepts = (log_loss[:, None] - log_size[:, None] * _slopes(log_loss)).amin(0)
+        smallest, best = log_size.min(), log_size.where(log_loss == 0, -math.inf).max()
+        self.known_sizes = torch.stack([smallest, best])
+        gaps = log_loss - self._hull(log_size)
+        gaps = gaps.where(gaps > 1e-6, torch.nan)  # Leave out the trials on the frontier.
+        # The median gap would not do for δ, because it shrinks to nothing as a search closes in.
+        self.delta = RESOLUTION * gaps.nanquantile(0.9).nan_to_num(1.0)
+        # Losses that differ little between configurations also fall little with the size.
+        usual = (2 * gaps.nanmedian().nan_to_num(1.0)).clamp_max(USUAL_EXPONENT)
+        seen = (best - smallest).clamp_max(LOOK_BACK)
+        self.rate = (self._hull(best - seen) + PRIOR_DISTANCE * usual) / (seen + PRIOR_DISTANCE)
+        self.doubt = FALL_SD * self.rate.maximum(usual)
 
-    def untransform(
-        self, Y: Tensor, Yvar: Tensor | None = None, X: Tensor | None = None
-    ) -> tuple[Tensor, None]:
-        X = _required(X)
-        return self.unwarp(Y.squeeze(-1), X).unsqueeze(-1), None
-
-    def untransform_posterior(self, posterior: Posterior, X: Tensor | None = None) -> Posterior:
-        X = _required(X)
-        return LossPosterior(posterior, self, X)
-
-    def subset_output(self, idcs: list[int]) -> Self:
-        return self
+    def warp(self, loss: Tensor, X: Tensor) -> Tensor:
+        gap = (self._log(loss) - self.frontier(X)) / self.delta
+        return gap.clamp_min(0).log1p() + gap.clamp_max(0)
 
     def unwarp(self, warped: Tensor, X: Tensor, fall: Tensor | float = 0.0) -> Tensor:
-        """Losses `... x n` at `... x n x (d + 1)`. `fall` is as for `frontier`."""
-        most = math.log(torch.finfo(warped.dtype).max) - 1  # so that gradients stay finite
+        """Return the `... x n` losses at `... x n x (d + 1)` points. `frontier` explains `fall`."""
+        most = math.log(torch.finfo(warped.dtype).max) - 1  # This keeps gradients finite.
         gap = warped.clamp(0, most).expm1() + warped.clamp_max(0)
         log_loss = (self.frontier(X, fall) + self.delta * gap).clamp_max(most)
         return (self.lowest + self.height * log_loss.expm1()).clamp(*self.limits)
 
+    def untransform_posterior(self, posterior: Posterior, X: Tensor | None = None) -> Posterior:
+        return LossPosterior(posterior, self, _required(X))
+
     def in_wide_gaps(self, loss: Tensor) -> Tensor:
-        """The log loss, on a scale where a poor configuration is about 1 above a good one."""
+        """Return the log loss on a scale where a poor configuration is about 1 above a good one."""
         return self._log(loss) * RESOLUTION / self.delta
 
     def frontier(self, X: Tensor, fall: Tensor | float = 0.0) -> Tensor:
-        """`fall` is how much faster than expected it falls past the data: a standard normal."""
+        """Return the frontier at the sizes of X, as a log loss that is 0 at the lowest loss.
+
+        Past the known sizes it is a guess, whose error grows as a random walk does. `fall` is that
+        error in standard deviations, and is positive where the frontier falls faster.
+        """
         log_size = self._log_size(X)
-        reach = -LEVELLING * ((self.known_sizes[1] - log_size).clamp_max(0) / LEVELLING).expm1()
+        beyond = (log_size - self.known_sizes[1]).clamp_min(0)
+        beyond = -LEVELLING_DISTANCE * (-beyond / LEVELLING_DISTANCE).expm1()
+        walk = beyond * (beyond + 0.01).rsqrt()  # This is a square root with a finite slope at 0.
         known = self._hull(log_size.clamp(*self.known_sizes))
-        walk = reach * (reach + 0.01).rsqrt()  # a square root, but with a slope at 0
-        return known - self.rate * reach - self.doubt * walk * fall
+        return known - self.rate * beyond - self.doubt * walk * fall
 
     def _find_floor(self, losses: Tensor) -> None:
-        """It is 0 for errors, −1 for negated scores such as accuracy, and otherwise far below."""
-        self.lowest, spread = losses.min(), typical_gap(losses, 0.75)
+        """The floor is 0 for errors, −1 for negated scores such as accuracy, or else far below."""
+        self.lowest, spread = losses.min(), _warp.typical_gap(losses, 0.75)
         floor = torch.where(self.lowest >= -1, -(self.lowest < 0).to(losses), -math.inf)
-        height = self.lowest - floor
-        # Where many losses have exploded, the spread is theirs, and would flatten all the others.
-        healthy = typical_gap(losses, 0.25)
+        # For the log, the floor is put 1/100 to 100 spreads below the lowest loss. If many losses
+        # have exploded, their spread would flatten all others, so the lower quartile serves.
+        height, healthy = self.lowest - floor, _warp.typical_gap(losses, 0.25)
         self.height = torch.where(
-            spread > EXPLODED * healthy,
-            height.where(floor.isfinite(), healthy).maximum(NEAREST_FLOOR * healthy),
-            height.clamp(NEAREST_FLOOR * spread, FARTHEST_FLOOR * spread),
+            spread > _warp.EXPLODED * healthy,
+            height.where(floor.isfinite(), healthy).maximum(healthy / 100),
+            height.clamp(spread / 100, 100 * spread),
         )
-        self.limits = torch.stack([floor, highest_prediction(losses, spread)])
-
-    def _find_frontier(self, log_loss: Tensor, log_size: Tensor) -> None:
-        """The lower convex hull that never rises: for each slope, the highest line below all."""
-        self.intercepts = (
-            log_loss[:, None] - log_size[:, None] * log_loss.new_tensor(SLOPES)
-        ).amin(0)
-        smallest, best = log_size.min(), log_size.where(log_loss == 0, -math.inf).max()
-        self.known_sizes = torch.stack([smallest, best])
-        gaps = log_loss - self._hull(log_size)
-        gaps = gaps.where(gaps > 1e-6, torch.nan)  # not those on the frontier
-        median_gap, wide_gap = gaps.nanquantile(gaps.new_tensor([0.5, WIDE])).nan_to_num(1.0)
-        self.delta = RESOLUTION * wide_gap
-        usual = (USUAL_GAPS * median_gap).clamp_max(USUAL_RATE)
-        seen = (best - smallest).clamp_max(LOOK_BACK)
-        self.rate = (self._hull(best - seen) + PRIOR_DISTANCE * usual) / (seen + PRIOR_DISTANCE)
-        self.doubt = DOUBT * self.rate.maximum(usual)
+        self.limits = torch.stack([floor, _warp.highest_prediction(losses, spread)])
 
     def _hull(self, log_size: Tensor) -> Tensor:
-        return (self.intercepts + log_size[..., None] * self.intercepts.new_tensor(SLOPES)).amax(-1)
+        return (self.intercepts + log_size[..., None] * _slopes(self.intercepts)).amax(-1)
 
     def _log(self, loss: Tensor) -> Tensor:
-        """0 at the lowest loss."""
+        """Return log(loss − floor), shifted so that it is 0 at the lowest loss."""
         limits = torch.finfo(loss.dtype)
         return ((loss - self.lowest) / self.height).clamp(limits.eps - 1, limits.max).log1p()
 
     def _log_size(self, X: Tensor) -> Tensor:
-        return self.layouts[X.shape[-1]].size_of(X).clamp_min(SMALLEST_FRACTION).log()
+        columns = self.layouts[_required(X).shape[-1]]
+        return columns.share_of(X).clamp_min(SMALLEST_FRACTION).log()
 
 
 class LossPosterior(TransformedPosterior):
-    """Has two sources of doubt: the Gaussian gaps, and one fall of the frontier for all points."""
+    """The posterior of losses. It is uncertain of the gaps, and of the frontier's fall.
+
+    All points share that fall, so a sample at q points takes 1 + q standard normal base samples.
+    """
 
     def __init__(self, gaps: Posterior, warp: FrontierWarp, X: Tensor) -> None:
-        self.losses = partial(_losses, warp, X)
+        self.gaps, self.losses = gaps, partial(_losses, warp, X)
         super().__init__(gaps, self.losses)
+
+    @property
+    def base_sample_shape(self) -> torch.Size:
+        *batch, q = self.gaps.base_sample_shape
+        return torch.Size([*batch, 1 + q])
 
     @property
     def mean(self) -> Tensor:
@@ -166,20 +150,24 @@ class LossPosterior(TransformedPosterior):
         return (weights * (losses - self.mean).square()).sum((0, 1))
 
     def rsample(self, sample_shape: torch.Size | None = None) -> Tensor:
-        gaps = self._posterior.rsample(sample_shape)
+        gaps = self.gaps.rsample(sample_shape)
         return self.losses(gaps, torch.randn_like(gaps[..., :1, 0]))
 
     def rsample_from_base_samples(self, sample_shape: torch.Size, base_samples: Tensor) -> Tensor:
-        """Samplers draw one normal for each point. The low digits of one are a further draw."""
-        gaps = self._posterior.rsample_from_base_samples(sample_shape, base_samples)
-        uniform = (1000 * base_samples[..., :1]).remainder(1).clamp(1e-4, 1 - 1e-4)
-        return self.losses(gaps, torch.special.ndtri(uniform))
+        gaps = self.gaps.rsample_from_base_samples(sample_shape, base_samples[..., 1:].contiguous())
+        return self.losses(gaps, base_samples[..., :1])
 
     def _quadrature(self) -> tuple[Tensor, Tensor]:
-        mean, sd = self._posterior.mean, self._posterior.variance.sqrt()
-        nodes, weights = normal_quadrature(mean)
-        losses = self.losses(mean + sd * nodes, nodes[:, None].squeeze(-1))
+        """Return losses and weights on a grid, with the fall and the gap as its two dimensions."""
+        nodes, weights = _warp.normal_quadrature(mean := self.gaps.mean)
+        losses = self.losses(mean + self.gaps.variance.sqrt() * nodes, nodes[:, None].squeeze(-1))
         return losses, weights * weights[:, None]
+
+
+def _slopes(like: Tensor) -> Tensor:
+    """Return the slopes of the lines that make up the frontier. Saved models need exactly these."""
+    falling = -torch.logspace(-4, 1, 255, dtype=like.dtype, device=like.device)
+    return torch.nn.functional.pad(falling, (1, 0))
 
 
 def _losses(warp: FrontierWarp, X: Tensor, gaps: Tensor, fall: Tensor | float = 0.0) -> Tensor:

@@ -11,7 +11,10 @@ from fabolas_botorch._fidelities import Columns
 
 
 class KeepFraction(InputTransform):
-    """Applies a transform but restores s: normalised, the largest size seen would become 1."""
+    """Applies a transform, and then restores the fidelities.
+
+    Otherwise `Normalize` would turn the largest fraction seen so far into 1, the full data.
+    """
 
     transform_on_train = transform_on_eval = transform_on_fantasize = True
 
@@ -34,13 +37,15 @@ class KeepFraction(InputTransform):
 def keeping_fraction(
     transform: InputTransform | None, columns: Columns, train_X: Tensor
 ) -> KeepFraction | None:
+    """Wrap a user's input transform, unless there is none or it is wrapped already."""
     if transform is None or isinstance(transform, KeepFraction):
         return transform
     return KeepFraction(transform, columns, train_X)
 
 
 def _copy(source: Tensor, columns: Sequence[int], target: Tensor, places: Sequence[int]) -> Tensor:
-    if target.shape[-2] != source.shape[-2]:  # perturbations repeat each point
+    """Return `target` with these `columns` of `source` in those `places`."""
+    if target.shape[-2] != source.shape[-2]:  # Perturbations repeat each point.
         source = source.repeat_interleave(target.shape[-2] // source.shape[-2], dim=-2)
     every_place = torch.arange(target.shape[-1], device=target.device)
     for column, place in zip(columns, places, strict=True):
@@ -50,8 +55,8 @@ def _copy(source: Tensor, columns: Sequence[int], target: Tensor, places: Sequen
 
 @torch.no_grad()
 def _columns_after(transform: InputTransform, before: Columns, X: Tensor) -> Columns:
-    """Encoding a category moves the columns after it, so see which one follows each fidelity."""
-    transform = deepcopy(transform)  # one that learns its bounds would learn from the probes
+    """Find the fidelities in the transform's output, where encoded categories may shift them."""
+    transform = deepcopy(transform)  # One that learns its bounds must not learn from these probes.
     count = transform(X).shape[-1]
     if count == len(before):
         return before

@@ -1,4 +1,4 @@
-"""Giving any GP's parameters a leading dimension of samples, and taking it away again."""
+"""Giving any GP's parameters a leading dimension of ensemble members, and taking it away again."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -11,14 +11,11 @@ from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
 from torch import Tensor
 from torch.nn import Module, Parameter
 
-# On a module, the shapes that its stacked parameters had before. A module that a user puts into an
-# ensemble has none, and so is shared by all members.
-UNSTACKED = "unstacked_shapes"
-PART_ORDER = "covar_module", "mean_module", "likelihood"
+from fabolas_botorch._private_api import mark_ensemble, original_inputs
 
 
 class Slot(NamedTuple):
-    """A place that holds a parameter."""
+    """The place of one parameter in a model: a module, and the parameter's name there."""
 
     owner: Module
     name: str
@@ -29,20 +26,21 @@ class Slot(NamedTuple):
 
     @property
     def is_stacked(self) -> bool:
-        return self.name in vars(self.owner).get(UNSTACKED, ())
+        """Whether the parameter has a value for each member, and not one that all share."""
+        return self.name in _unstacked_shapes(self.owner)
 
     @property
     def shape(self) -> torch.Size:
-        """For one member."""
-        return vars(self.owner)[UNSTACKED][self.name] if self.is_stacked else self.parameter.shape
+        """The parameter's shape for one member."""
+        return _unstacked_shapes(self.owner).get(self.name, self.parameter.shape)
 
-    def rows(self) -> Tensor:
-        """The values, with a flat row for each member, or one row for all."""
+    def values(self) -> Tensor:
+        """Return the parameter as `H x size`, or as `1 x size` if all members share it."""
         values = self.parameter.detach()
         return values.reshape(len(values) if self.is_stacked else 1, self.shape.numel())
 
     def shaped(self, values: Tensor) -> Tensor:
-        """One flat row, or several, in the shape that the owner expects."""
+        """Give values of shape `size` or `H x size` the shape that the module expects."""
         if values.ndim == 1:
             return values.reshape(self.shape)
         # An input transform broadcasts its parameters against the points.
@@ -51,85 +49,80 @@ class Slot(NamedTuple):
 
 
 def slots_of(model: Module) -> dict[str, Slot]:
-    """By dotted name: the kernel's, the mean's, the noise's, then any others."""
-    slots = {}
-    for path, _ in model.named_parameters():
-        parent, _, name = path.rpartition(".")
-        slots[path] = Slot(model.get_submodule(parent), name)
-    place = {part: i for i, part in enumerate(PART_ORDER)}
-    order = sorted(slots, key=lambda path: place.get(path.partition(".")[0], len(place)))
-    return {path: slots[path] for path in order}
+    """Return the slots by dotted name: the kernel's, the mean's, the noise's, then any others."""
+    place = {"covar_module": 0, "mean_module": 1, "likelihood": 2}
+    slots = {
+        f"{path}.{name}".lstrip("."): Slot(module, name)
+        for path, module in model.named_modules()
+        for name, _ in module.named_parameters(recurse=False)
+    }
+    paths = [path for path, _ in model.named_parameters()]  # It lists a shared parameter once.
+    return {p: slots[p] for p in sorted(paths, key=lambda p: place.get(p.partition(".")[0], 3))}
 
 
 def count_members(model: Module) -> int:
-    """0 for a point estimate."""
-    stacked = (
-        getattr(module, name)
-        for module in model.modules()
-        for name in vars(module).get(UNSTACKED, ())
-    )
+    """Return the size of the ensemble, or 0 for a point estimate."""
+    stacked = (getattr(m, name) for m in model.modules() for name in _unstacked_shapes(m))
     return len(next(stacked, ()))
 
 
 def assign(model: Any, values: Mapping[Slot, Tensor]) -> None:
-    """Give each slot a flat row for a point estimate, or `H` rows for an ensemble."""
-    if has_copies_of_data(model):
+    """Set parameters to values of shape `size` for a point estimate, or `H x size`."""
+    if model.train_targets.ndim > 1 and has_one_data_set(model):
         _keep_one_copy_of_data(model)
     elif not model.training:
-        model.train()  # which drops all that was cached for predictions
-    rows_of = {id(slot.parameter): rows for slot, rows in values.items()}
-    made: dict[int, Parameter] = {}  # so that a parameter which two modules share stays shared
+        model.train()  # This drops all that GPyTorch cached for predictions.
+    values_of = {id(slot.parameter): value for slot, value in values.items()}
+    made: dict[int, Parameter] = {}  # A parameter that two modules share must stay shared.
     for path, old in list(model.named_parameters(remove_duplicate=False)):
-        if (rows := rows_of.get(id(old))) is None:
+        if (value := values_of.get(id(old))) is None:
             continue
         *parents, name = path.split(".")
         lineage = [model]
         for parent in parents:
             lineage.append(getattr(lineage[-1], parent))
         slot = Slot(lineage[-1], name)
-        new = Parameter(slot.shaped(rows.to(old, copy=True)), old.requires_grad)
-        shapes = vars(slot.owner).setdefault(UNSTACKED, {})
-        if rows.ndim > 1:
-            shapes[name] = slot.shape
-        else:
-            shapes.pop(name, None)
+        new = Parameter(slot.shaped(value.to(old, copy=True)), old.requires_grad)
+        shapes = {key: shape for key, shape in _unstacked_shapes(slot.owner).items() if key != name}
+        lineage[-1].unstacked_shapes = shapes | ({name: slot.shape} if value.ndim > 1 else {})
         setattr(slot.owner, name, made.setdefault(id(old), new))
-        _set_batch_shape(lineage[1:], rows.shape[:-1])
-    model._is_ensemble = model._is_fully_bayesian = count_members(model) > 0
+        # GPyTorch passes a batch shape outwards from the innermost module that has one.
+        for module in [m for m in lineage[1:] if isinstance(m, Kernel) or "batch_shape" in vars(m)][
+            -1:
+        ]:
+            module.batch_shape = value.shape[:-1]
+    mark_ensemble(model, count_members(model))
 
 
 def member(model: Any, index: int) -> Any:
-    """A copy that is a point estimate."""
+    """Return a copy of the model that is a point estimate, with the values of one member."""
     copy = deepcopy(model)
-    assign(copy, {slot: slot.rows()[index] for slot in slots_of(copy).values() if slot.is_stacked})
+    assign(copy, {s: s.values()[index] for s in slots_of(copy).values() if s.is_stacked})
     return copy
 
 
-def has_copies_of_data(model: Any) -> bool:
-    """Conditioning an ensemble gives each member the same data."""
-    y = model.train_targets
-    return y.ndim == 2 and count_members(model) == len(y) and bool((y == y[0]).all())
-
-
 def has_one_data_set(model: Any) -> bool:
-    """False for several outputs, batches of data and fantasies."""
-    return model.train_targets.ndim == 1 or has_copies_of_data(model)
+    """Return False for several outputs, batches of data and fantasies.
+
+    Conditioning an ensemble gives each member a copy of the same data, which counts as one set.
+    """
+    y = model.train_targets
+    return y.ndim == 1 or (y.shape[:-1] == (count_members(model),) and bool((y == y[0]).all()))
 
 
 def training_inputs(model: Any) -> Tensor:
-    """`n x (d + 1)`, as the user gave them. BoTorch swaps in transformed ones to predict."""
-    transformed = getattr(model, "_has_transformed_inputs", False)
-    X = model._original_train_inputs if transformed else model.train_inputs[0]
+    """Return the `n x (d + 1)` inputs as the user gave them, before any input transform."""
+    X = original_inputs(model)
     return X.reshape(-1, *X.shape[-2:])[0]
 
 
 def training_targets(model: Any) -> Tensor:
-    """`n`, after the outcome transform."""
+    """Return the `n` targets after the outcome transform."""
     return model.train_targets.reshape(-1, model.train_targets.shape[-1])[0]
 
 
 def training_outcomes(model: Any) -> Tensor:
-    """`n`, in the units of the model's posterior."""
+    """Return the `n` targets as the user gave them."""
     Y = training_targets(model).unsqueeze(-1)
     if hasattr(model, "outcome_transform"):
         Y, _ = model.outcome_transform.untransform(Y, X=training_inputs(model))
@@ -137,24 +130,20 @@ def training_outcomes(model: Any) -> Tensor:
 
 
 def known_noise(model: Any) -> Tensor | None:
+    """Return the `n` noise variances of the targets, unless the model learns them."""
     if not isinstance(model.likelihood, FixedNoiseGaussianLikelihood):
         return None
     noise = model.likelihood.noise_covar.noise
     return noise.reshape(-1, noise.shape[-1])[0]
 
 
+def _unstacked_shapes(module: Module) -> dict[str, torch.Size]:
+    """Return one member's shape of each of the module's stacked parameters, as `assign` noted."""
+    return vars(module).get("unstacked_shapes", {})
+
+
 def _keep_one_copy_of_data(model: Any) -> None:
     X, y, noise = training_inputs(model), training_targets(model), known_noise(model)
-    model.train()
-    model.set_train_data(X, y, strict=False)
-    model._input_batch_shape = model._aug_batch_shape = torch.Size()
+    model.train().set_train_data(X, y, strict=False)
     if noise is not None:
         model.likelihood.noise = noise
-
-
-def _set_batch_shape(lineage: list[Module], shape: torch.Size) -> None:
-    """On the innermost module that has one, from which GPyTorch passes it outwards."""
-    for module in reversed(lineage):
-        if isinstance(module, Kernel) or "batch_shape" in vars(module):
-            module.batch_shape = shape  # type: ignore[assignment]
-            return

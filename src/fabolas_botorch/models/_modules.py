@@ -1,4 +1,4 @@
-"""The mean and the noise of the models, and the wrapper around a user's kernel."""
+"""The GPyTorch modules of our models that are not public: two kernels, the means and the noise."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,15 +7,15 @@ import torch
 from gpytorch.distributions import MultivariateNormal
 from gpytorch.kernels import Kernel
 from gpytorch.lazy import LazyEvaluatedKernelTensor
-from gpytorch.likelihoods import _GaussianLikelihoodBase
 from gpytorch.likelihoods.noise_models import Noise
 from gpytorch.means import Mean
 from gpytorch.priors import Prior
 from linear_operator.operators import DiagLinearOperator
 from torch import Tensor
 
-from fabolas_botorch._engine.formulas import linear, log_linear_noise, nearness
+from fabolas_botorch._engine.formulas import linear, log_linear_noise, short_range_correlation
 from fabolas_botorch._fidelities import Columns
+from fabolas_botorch._private_api import GaussianLikelihoodBase
 from fabolas_botorch.kernels._bases import AnyBasis
 from fabolas_botorch.kernels._parameters import add_parameter
 
@@ -23,7 +23,7 @@ from fabolas_botorch.kernels._parameters import add_parameter
 class ConfigKernel(Kernel):
     """Shows `base_kernel` the configuration's columns alone, without changing that kernel."""
 
-    def __init__(self, base_kernel: Kernel, columns: Sequence[int]) -> None:
+    def __init__(self, base_kernel: Kernel, columns: Tensor) -> None:
         super().__init__(active_dims=columns)
         self.base_kernel = base_kernel
 
@@ -31,13 +31,11 @@ class ConfigKernel(Kernel):
         return self.base_kernel(x1, x2, diag=diag, **params)
 
 
-class NearbyKernel(Kernel):
-    """1 for equal configurations, and nearly 0 a tenth of the unit cube's diagonal apart."""
+class ShortRangeKernel(Kernel):
+    """It is 1 for equal configurations, and nearly 0 a tenth of the unit cube's diagonal apart."""
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
-        if diag:
-            return nearness(x1.unsqueeze(-2), x2.unsqueeze(-2))[..., 0, 0]
-        return nearness(x1, x2)
+        return short_range_correlation(x1, x2, diag)
 
 
 class BasisMean(Mean):
@@ -48,7 +46,7 @@ class BasisMean(Mean):
     ) -> None:
         super().__init__()
         self.basis, self.columns, self.batch_shape = basis, columns, batch_shape
-        add_parameter(self, "weights", (*batch_shape, basis.size * len(columns)), prior)
+        add_parameter(self, "weights", (*batch_shape, len(prior.loc)), prior)
 
     def features(self, X: Tensor) -> Tensor:
         return torch.cat([self.basis(X[..., column]) for column in self.columns], dim=-1)
@@ -61,7 +59,7 @@ class BowlMean(Mean):
     """Linear in each scaled fidelity u, and in the squared distance from the centre of the cube.
 
     People choose ranges around values that they expect to work, so the edges are usually worse.
-    Without this, the corners would be the most doubtful points, and the first to be tried.
+    Without this mean, the corners would be the most uncertain points, and the first to be tried.
     """
 
     usual_distance: Tensor
@@ -81,13 +79,13 @@ class BowlMean(Mean):
         return linear(self.features(x), self.weights)
 
     def _distance(self, X: Tensor) -> Tensor:
-        """Scaled so that its spread over the cube is about 1 in any dimension."""
+        """Return the squared distance from the centre, scaled to a spread of about 1."""
         x = self.columns.config_of(X).clamp(0, 1)
         return 12 * (x - 0.5).square().sum(-1, keepdim=True) / x.shape[-1] ** 0.5
 
 
 class SubsetNoise(Noise):
-    """The variance exp(w₀ + w₁(1 − u)), with a w₁ for each fidelity. Subsets are the noisier."""
+    """The noise variance exp(w₀ + w₁(1 − u)), with a w₁ for each fidelity."""
 
     def __init__(
         self, basis: AnyBasis, columns: Sequence[int], prior: Prior, batch_shape: torch.Size
@@ -104,6 +102,7 @@ class SubsetNoise(Noise):
         return log_linear_noise(self.features(X), self.weights)
 
     def at_target(self) -> Tensor:
+        """Return the noise variance of a full run."""
         return self.at(self.weights.new_ones(1, max(self.columns) + 1))
 
     def forward(
@@ -111,14 +110,14 @@ class SubsetNoise(Noise):
     ) -> DiagLinearOperator:
         if noise is not None:
             return DiagLinearOperator(noise)
-        if inputs:  # GPyTorch passes X, or a list that holds it
+        if inputs:  # GPyTorch passes X, or a list that holds it.
             noise = self.at(inputs[0] if isinstance(inputs[0], Tensor) else inputs[0][0])
         else:
             noise = self.at_target() * self.weights.new_ones(shape)
         return DiagLinearOperator(noise)
 
 
-class SubsetLikelihood(_GaussianLikelihoodBase):
+class SubsetLikelihood(GaussianLikelihoodBase):
     """Gaussian noise that depends on s. Where s is not known, it is that of the full data."""
 
     @property

@@ -1,33 +1,27 @@
-"""A log-like scale for losses of any sign and size, which is the same at every size."""
+"""A log-like scale for losses of any sign and size, which is the same at every subset size."""
 
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from botorch.models.transforms.outcome import OutcomeTransform, Standardize
+from botorch.models.transforms.outcome import OutcomeTransform
 from botorch.posteriors import Posterior, TransformedPosterior
 from torch import Tensor
 
-# In typical gaps, the median distance of a loss from the lowest.
-EXPLODED = 30  # a loss this far above the lowest is squeezed by a second log
-FAR_FROM_ZERO = 30  # a lowest loss above this does not behave like an error rate
-LEAST_DELTA = 0.01  # for error rates, whose lowest may be 0
-OTHER_DELTA = 0.3  # for other losses
-
-SQUEEZE = 0.25  # the slope of the second log falls by half over this distance
-HEADROOM = 0.25  # of the losses' range: no prediction is further above the highest
-NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
+# Both were set by hand, and saved models need them.
+EXPLODED = 30  # typical gaps above the lowest loss, from where a loss counts as exploded
+SQUEEZE = 0.25  # in log loss; exploded losses get a second log, whose slope halves over this
 
 
 def normal_quadrature(like: Tensor) -> tuple[Tensor, Tensor]:
-    """Gauss-Hermite nodes and weights for N(0, 1), in a new dimension in front of `like`'s."""
-    shape = (-1, *[1] * like.ndim)
-    return like.new_tensor(NODES).view(shape), like.new_tensor(WEIGHTS / WEIGHTS.sum()).view(shape)
+    """Return Gauss-Hermite nodes and weights for N(0, 1), in a dimension in front of `like`'s."""
+    (nodes, weights), shape = np.polynomial.hermite_e.hermegauss(16), (-1, *[1] * like.ndim)
+    return like.new_tensor(nodes).view(shape), like.new_tensor(weights / weights.sum()).view(shape)
 
 
 def typical_gap(losses: Tensor, quantile: float = 0.5) -> Tensor:
-    """Above the lowest. With no gap to go by, the loss's own size is the only hint of a scale."""
+    """Return a quantile of the gaps above the lowest loss, or with no gap, that loss's size."""
     lowest = losses.min()
     gaps = (losses - lowest).where(losses > lowest, torch.nan)
     typical = gaps.nanquantile(quantile, interpolation="lower")
@@ -35,14 +29,41 @@ def typical_gap(losses: Tensor, quantile: float = 0.5) -> Tensor:
 
 
 def highest_prediction(losses: Tensor, spread: Tensor) -> Tensor:
-    """A little above the worst loss, but within the range of error rates or negated scores."""
+    """Return the worst loss plus a quarter of the range, within [0, 1] or [−1, 0] if all are."""
     lowest, worst = losses.aminmax()
-    highest = worst + HEADROOM * (worst - lowest).maximum(spread)
+    highest = worst + (worst - lowest).maximum(spread) / 4
     highest = highest.clamp_max(0).where((lowest >= -1) & (worst <= 0) & (lowest < 0), highest)
     return highest.clamp_max(1).where((lowest >= 0) & (worst <= 1), highest)
 
 
-class LossWarp(OutcomeTransform):
+class Warp(OutcomeTransform):
+    """An increasing transform of losses, which it learns from the first that it is given.
+
+    A subclass has the methods `learn`, `warp` and `unwarp`, which take `... x n` values and their
+    points X. It declares its buffers as annotations.
+    """
+
+    def __init__(self, buffers: Any) -> None:
+        super().__init__()
+        for name in buffers:
+            self.register_buffer(name, None)
+
+    def forward(self, Y: Tensor, Yvar: Any = None, X: Any = None) -> tuple[Tensor, None]:
+        if Yvar is not None:
+            raise NotImplementedError("Losses on a log scale cannot have a known noise.")
+        if self.training:
+            self.learn(Y.squeeze(-1), X)
+            self.eval()  # `Standardize` does the same, so that conditioning keeps the scale.
+        return self.warp(Y.squeeze(-1), X).unsqueeze(-1), None
+
+    def untransform(self, Y: Tensor, Yvar: Any = None, X: Any = None) -> tuple[Tensor, None]:
+        return self.unwarp(Y.squeeze(-1), X).unsqueeze(-1), None
+
+    def subset_output(self, idcs: list[int]) -> Self:
+        return self
+
+
+class LossWarp(Warp):
     """log(1 + (loss − lowest) / δ), which spends the model's resolution on the good configurations.
 
     For losses that behave like error rates, δ is the lowest loss. This is then the plain log, on
@@ -53,44 +74,28 @@ class LossWarp(OutcomeTransform):
     lowest: Tensor
     delta: Tensor
     like_error_rate: Tensor
-    ceiling: Tensor  # where the second log starts
-    highest: Tensor  # on this scale; no loss is predicted beyond it
+    ceiling: Tensor  # The warped value at which the second log starts.
+    highest: Tensor  # The highest warped value that is ever predicted.
 
     def __init__(self) -> None:
-        super().__init__()
-        for name in ("lowest", "delta", "like_error_rate", "ceiling", "highest"):
-            self.register_buffer(name, None)
+        super().__init__(LossWarp.__annotations__)
 
-    def forward(
-        self, Y: Tensor, Yvar: Tensor | None = None, X: Tensor | None = None
-    ) -> tuple[Tensor, None]:
-        if Yvar is not None:
-            raise NotImplementedError("Losses on a log scale cannot have a known noise.")
-        if self.training:
-            self._learn(Y)
-            self.eval()  # as `Standardize` does, so that conditioning keeps the scale
-        return self.warp(Y), None
+    def learn(self, losses: Tensor, X: Any) -> None:
+        self.lowest, typical = losses.min(), typical_gap(losses)
+        self.like_error_rate = (self.lowest >= 0) & (self.lowest <= EXPLODED * typical)
+        # An error rate can be 0, so its δ is at least a hundredth of the typical gap.
+        self.delta = self.lowest.maximum(typical / 100).where(self.like_error_rate, 0.3 * typical)
+        self.ceiling = (EXPLODED * typical / self.delta).log1p()
+        self.highest = self.warp(highest_prediction(losses, typical))
 
-    def untransform(
-        self, Y: Tensor, Yvar: Tensor | None = None, X: Tensor | None = None
-    ) -> tuple[Tensor, None]:
-        return self.unwarp(Y), None
-
-    def untransform_posterior(self, posterior: Posterior, X: Tensor | None = None) -> Posterior:
-        moments = partial(self._moment, 0), partial(self._moment, 1)
-        return TransformedPosterior(posterior, self.unwarp, *moments)
-
-    def subset_output(self, idcs: list[int]) -> Self:
-        return self
-
-    def warp(self, loss: Tensor) -> Tensor:
+    def warp(self, loss: Tensor, X: Any = None) -> Tensor:
         gap, limits = (loss - self.lowest) / self.delta, torch.finfo(loss.dtype)
         warped = gap.clamp(limits.eps - 1, limits.max).log1p()
         warped = warped.where(self.like_error_rate | (gap > 0), gap)
         beyond = (warped - self.ceiling).clamp_min(0)
         return warped.minimum(self.ceiling) + SQUEEZE * (beyond / SQUEEZE).log1p()
 
-    def unwarp(self, warped: Tensor) -> Tensor:
+    def unwarp(self, warped: Tensor, X: Any = None) -> Tensor:
         warped = warped.minimum(self.highest)
         beyond = (warped - self.ceiling).clamp_min(0)
         warped = warped.minimum(self.ceiling) + SQUEEZE * (beyond / SQUEEZE).expm1()
@@ -98,25 +103,13 @@ class LossWarp(OutcomeTransform):
         loss = self.lowest + self.delta * gap
         return loss.clamp_min(0).where(self.like_error_rate, loss)
 
-    def _learn(self, losses: Tensor) -> None:
-        self.lowest = lowest = losses.min()
-        typical = typical_gap(losses)
-        self.like_error_rate = (lowest >= 0) & (lowest <= FAR_FROM_ZERO * typical)
-        self.delta = torch.where(
-            self.like_error_rate, lowest.maximum(LEAST_DELTA * typical), OTHER_DELTA * typical
-        )
-        self.ceiling = (EXPLODED * typical / self.delta).log1p()
-        self.highest = self.warp(highest_prediction(losses, typical))
+    def untransform_posterior(self, posterior: Posterior, X: Tensor | None = None) -> Posterior:
+        moments = partial(self._moment, 0), partial(self._moment, 1)
+        return TransformedPosterior(posterior, self.unwarp, *moments)
 
     def _moment(self, which: int, mean: Tensor, variance: Tensor) -> Tensor:
-        """The mean (0) or the variance (1) of the loss, by Gauss-Hermite quadrature."""
+        """Return the mean (0) or the variance (1) of the loss, by Gauss-Hermite quadrature."""
         nodes, weights = normal_quadrature(mean)
         losses = self.unwarp(mean + variance.sqrt() * nodes)
         expected = (weights * losses).sum(0)
         return (weights * (losses - expected).square()).sum(0) if which else expected
-
-
-class StandardizeLog(Standardize):
-    """For a model that takes the log itself. It tells `ModelListGP` that it is not Gaussian."""
-
-    _is_linear = False

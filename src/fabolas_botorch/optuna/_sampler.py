@@ -1,39 +1,43 @@
 """The sampler."""
 
+import contextlib
 import math
-import secrets
 import threading
 import time
-import warnings
 import zlib
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import torch
 from optuna import Study
-from optuna.distributions import BaseDistribution, FloatDistribution
+from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, RandomSampler
-from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from fabolas_botorch._checks import check_count
-from fabolas_botorch.optuna._mirror import PLAN, Mirror, cost_of, own_seconds, returns_a_report
+from fabolas_botorch._private_api import all_trials, set_system_attr
+from fabolas_botorch.optuna import _records
 from fabolas_botorch.optuna._pruner import FabolasPruner
-from fabolas_botorch.optuna._search_space import Axis, SearchSpace
-from fabolas_botorch.tuning._arguments import MOST_EPOCHS, as_max_epochs, check_limits
-from fabolas_botorch.tuning._steps import propose
-from fabolas_botorch.tuning.answers._epochs import best_epochs
-from fabolas_botorch.tuning.records._history import MAX_TRIALS, Direction
-from fabolas_botorch.tuning.strategies import STRATEGIES
-from fabolas_botorch.tuning.strategies._base import Progress
-from fabolas_botorch.tuning.strategies._moves import Proposal
+from fabolas_botorch.optuna._records import PLAN, plan_of
+from fabolas_botorch.optuna._study_space import Axis, StudySpace, smallest_fraction
+from fabolas_botorch.records import MAX_TRIALS, History
+from fabolas_botorch.search import Budget, Strategy
+from fabolas_botorch.space import Space
+from fabolas_botorch.tuning import _arguments, answers
+from fabolas_botorch.tuning._run import Run
 
-STRATEGY = STRATEGIES["auto"]
-RECENT = 8  # steps, over which the sampler's own time is averaged
+
+class Reading(NamedTuple):
+    """A study as a run of the tuner."""
+
+    known: StudySpace
+    run: Run
+    trials: list[FrozenTrial]  # The trial behind each of the run's records.
+    results: Any  # What the run's models were fitted to, in a form that can be compared.
 
 
 class FabolasSampler(BaseSampler):
-    """Chooses a trial's parameters together with the share of the data that it trains on.
+    """An Optuna sampler that chooses a trial's parameters and its share of the data together.
 
     A trial's cost is its user attribute "cost", or else its duration. All that the sampler knows
     is in the study, so threads and processes can share one.
@@ -43,11 +47,23 @@ class FabolasSampler(BaseSampler):
             `trial.suggest_float(fraction, smallest, 1, log=True)`.
         budget: The seconds that the study will run for. The end of them is kept for the full data,
             and `study.optimize` stops once no trial fits in them.
-        max_trials: Likewise, for a study that runs for a number of trials.
-        max_epochs: The most values that a trial gives to `trial.report`. By default, the most that
-            a completed trial has given, so the first runs to its end.
-        seed: With a given `overhead` and reported costs, repeats a sequential study exactly.
+        seed: With a given `overhead` and reported costs, it repeats a sequential study exactly.
+        max_trials: The number of trials that the study will have. It works as `budget` does.
+        max_epochs: The most values that a trial gives to `trial.report`. By default, it is the most
+            that a completed trial has given, so the first trial runs to its end.
         overhead: The sampler's own seconds per step, in place of the measured time.
+
+    Example:
+        >>> import optuna
+        >>> from fabolas_botorch.optuna import FabolasSampler
+        >>> def objective(trial):
+        ...     fraction = trial.suggest_float("fraction", 1 / 64, 1, log=True)
+        ...     trial.set_user_attr("cost", 60 * fraction)
+        ...     return (trial.suggest_float("rate", 0, 1) - 0.3) ** 2 + 0.01 / fraction
+        >>> study = optuna.create_study(sampler=FabolasSampler(max_trials=12, seed=0, overhead=0.1))
+        >>> study.optimize(objective)
+        >>> round(study.sampler.best_params(study)["rate"], 1)
+        0.3
     """
 
     def __init__(
@@ -62,218 +78,164 @@ class FabolasSampler(BaseSampler):
     ) -> None:
         if not isinstance(fraction, str):
             raise TypeError(f"fraction must be the name of a parameter, not {fraction!r}.")
-        check_limits(budget, max_trials, None, overhead)
-        seed = secrets.randbits(63) if seed is None else seed
-        check_count("seed", seed, least=0)
-        self._seed, self._max_epochs = int(seed), as_max_epochs(max_epochs)
+        _arguments.check_limits(budget, max_trials, None, overhead)
+        self._seed, self._max_epochs = (
+            _arguments.as_seed(seed),
+            _arguments.as_max_epochs(max_epochs),
+        )
         self._fraction, self._overhead = fraction, overhead
         self._budget, self._max_trials = budget or math.inf, max_trials or math.inf
         self.__setstate__({})
 
     def best_params(self, study: Study) -> dict[str, Any]:
-        """The best for the full data. `study.best_params` only knows the best value seen."""
-        with self._lock:
-            mirror = self._with_a_result(study)
-            params = mirror.trials[mirror.run.ranking[0]].params
+        """Return the best parameters for the full data, without the fraction.
+
+        `study.best_params` only knows the best value seen, which may be luck on a small subset.
+        """
+        run, trials = self._with_a_result(study)
+        params = trials[run.ranking.incumbent].params
         return {name: value for name, value in params.items() if name != self._fraction}
 
     def best_epochs(self, study: Study) -> int | None:
-        """After how many reports `best_params` is best on the full data. None if none are made."""
-        with self._lock:
-            mirror = self._with_a_result(study)
-            return best_epochs(mirror.run)[0] if mirror.space.max_epochs else None
+        """Return after how many reports `best_params` is best, or None if no trial makes any."""
+        run, _ = self._with_a_result(study)
+        return run.history.space.max_epochs and answers.best_epochs(answers.Bands(run))[0]
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:
-        """Empty, since Optuna would refuse a value from a range that has changed since."""
-        self._raise_error_if_multi_objective(study)
+        """Return nothing, since Optuna would refuse a value from a range that has changed."""
+        if len(study.directions) > 1:
+            raise ValueError("study has several objectives, but FabolasSampler takes only one.")
         return {}
 
     def sample_relative(
-        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+        self, study: Study, trial: FrozenTrial, search_space: Any
     ) -> dict[str, Any]:
-        self._raise_error_if_multi_objective(study)
-        return {}
+        """Return nothing, since every parameter comes from `sample_independent`."""
+        return self.infer_relative_search_space(study, trial)
 
     def sample_independent(
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: Any
     ) -> Any:
-        """Plans the whole trial at its first parameter, and then answers from the plan."""
-        self._raise_error_if_multi_objective(study)
+        """Plan the whole trial at its first parameter, and then answer from the plan."""
+        self.infer_relative_search_space(study, trial)
+        axis, smallest = Axis(param_distribution), None
         if param_name == self._fraction:
-            _check_fraction(param_name, param_distribution)
+            smallest = smallest_fraction(param_name, param_distribution)
         with self._lock:
-            if (plan := trial.system_attrs.get(PLAN)) is None:
-                plan = self._plan(study, trial)
-                study._storage.set_trial_system_attr(trial._trial_id, PLAN, plan)
+            if not (plan := plan_of(trial)):
+                set_system_attr(study, trial, PLAN, plan := self._plan(study, trial))
         if param_name in plan["params"]:
-            axis = Axis(param_distribution)
             return axis.value(axis.number(plan["params"][param_name]))
-        if param_name == self._fraction:
-            return param_distribution.low
-        if trial.number == 0:
-            return Axis(param_distribution).centre()
-        # By the trial's number, so that processes with one seed draw different values.
+        if smallest or trial.number == 0:
+            return smallest or axis.centre()
+        # The seed includes the trial's number, so that processes with one seed draw different values.
         random = RandomSampler(zlib.crc32(ascii((self._seed, trial.number, param_name)).encode()))
         return random.sample_independent(study, trial, param_name, param_distribution)
 
     def after_trial(
         self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
     ) -> None:
-        if trial.system_attrs.get(PLAN, {}).get("last") and study._thread_local.in_optimize_loop:
-            study.stop()
+        """Stop `study.optimize` if the study has met a limit, or there was nothing left to try."""
+        started = [t for t in all_trials(study) if t.state != TrialState.WAITING]
+        ended = [t for t in started if t.state.is_finished() or t.number == trial.number]
+        spent = (
+            self._budget < math.inf
+            and _records.seconds_spent(ended, self._overhead) >= self._budget
+        )
+        if spent or len(started) >= self._max_trials or plan_of(trial).get("last"):
+            with contextlib.suppress(RuntimeError):  # Under ask and tell, there is no loop to stop.
+                study.stop()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lock": None, "_mirror": None, "_study": None}
+        return vars(self) | {"_lock": None, "_last": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._lock = threading.RLock()
-        self._mirror: Mirror | None = None
-        self._study: Study | None = None
-
-    def _with_a_result(self, study: Study) -> Mirror:
-        if (mirror := self._follow(study)) is None or mirror.run.incumbent is None:
-            raise ValueError("study has no completed trial yet.")
-        return mirror
+        self._last: Reading | None = None  # It only saves time: its chains are continued.
 
     def _plan(self, study: Study, trial: FrozenTrial) -> dict[str, Any]:
+        """Return what the search proposes for the trial, in a form that a study can store."""
         start, plan = time.perf_counter(), dict[str, Any](params={})
-        others = [t for t in study.get_trials(deepcopy=False) if t.number != trial.number]
-        left, progress = self._progress(trial, others)
-        plan["last"] = left <= 0 or trial.number + 1 >= progress.max_trials
-        if mirror := self._follow(study, others):
-            if proposal := propose(mirror.run, STRATEGY, left, progress):
-                numbers = mirror.space.values(mirror.run.history.numbers_of(proposal.row))
-                params = mirror.search_space.params(numbers) | {self._fraction: proposal.fraction}
-                epochs = mirror.space.epochs(proposal.length)
-                plan |= {"params": params, "purpose": proposal.purpose, "epochs": epochs}
-            plan["last"] |= proposal is None and math.isfinite(left)
-        if "fixed_params" in trial.system_attrs:
-            plan["purpose"] = "enqueued"
-        return plan | {"cold": mirror is None, "seconds": time.perf_counter() - start}
+        others = [t for t in all_trials(study) if t.number != trial.number]
+        if reading := self._read(study, others):
+            record = reading.run.propose(Strategy(), self._budget_at(trial, others))
+            plan["last"] = record is None
+            if record is not None:
+                params = reading.known.params(reading.run.history.space.values(record.numbers))
+                params[self._fraction] = record.fraction
+                plan |= {"params": params, "purpose": record.purpose, "epochs": record.epochs}
+        return plan | {"cold": reading is None, "seconds": time.perf_counter() - start}
 
     def _should_stop(self, study: Study, trial: FrozenTrial) -> bool:
-        """Once it has had its planned epochs, a trial goes on only if it is the next proposal."""
-        start, plan = time.perf_counter(), {"params": {}} | trial.system_attrs.get(PLAN, {})
-        if len(trial.intermediate_values) < (plan.get("epochs") or 1):
+        """Once it has had its planned epochs, a trial goes on only if the search proposes just that."""
+        start, plan = time.perf_counter(), {"params": {}} | plan_of(trial)
+        if (reports := len(trial.intermediate_values)) < (plan.get("epochs") or 1):
             return False
         with self._lock:
-            others = [t for t in study.get_trials(deepcopy=False) if t.number != trial.number]
-            most = self._most_epochs(study, others)
-            if most is None or len(trial.intermediate_values) >= most:
+            others = [t for t in all_trials(study) if t.number != trial.number]
+            reading = self._read(study, [*others, trial], paused=trial)
+            if reading is None or reports >= (reading.known.max_epochs or 0):
                 return False
-            mirror = self._follow(study, [*others, trial], paused=trial)
-            assert mirror is not None
-            left, progress = self._progress(trial, others)
-            left -= cost_of(trial) + own_seconds(trial)
-            proposal = propose(mirror.run, STRATEGY, left, progress)
-            epochs = proposal and _epochs_if_resumed(proposal, mirror)
-        seconds = own_seconds(trial) + time.perf_counter() - start
-        plan |= {"epochs": epochs or plan.get("epochs"), "seconds": seconds}
-        study._storage.set_trial_system_attr(trial._trial_id, PLAN, plan)
-        return not epochs
+            taken = _records.cost_of(trial) + _records.own_seconds(trial)
+            budget = self._budget_at(trial, others)
+            record = reading.run.propose(
+                Strategy(), budget._replace(seconds_left=budget.seconds_left - taken)
+            )
+        if goes_on := record is not None and reading.run.to_resume(record) is not None:
+            plan["epochs"] = record and record.epochs
+        plan["seconds"] = _records.own_seconds(trial) + time.perf_counter() - start
+        set_system_attr(study, trial, PLAN, plan)
+        return not goes_on
 
-    def _progress(self, trial: FrozenTrial, others: list[FrozenTrial]) -> tuple[float, Progress]:
-        """With the seconds that were left when the trial began."""
+    def _budget_at(self, trial: FrozenTrial, others: list[FrozenTrial]) -> Budget:
+        """Return the budget as it stood when the trial began. Past a limit, there are no limits."""
         ended = [t for t in others if t.state.is_finished()]
-        left, budget, most = self._budget - self._spent(ended), self._budget, self._max_trials
-        over = trial.number >= most or left <= 0
-        if over and any(t.system_attrs.get(PLAN, {}).get("last") for t in ended):
-            left = budget = most = math.inf  # the user has chosen to go on
-        recent = [own_seconds(t) for t in ended[-RECENT:]] or [0.0]
+        recent = [_records.own_seconds(t) for t in ended[-8:]] or [0.0]
         overhead = sum(recent) / len(recent) if self._overhead is None else self._overhead
-        return left, Progress(overhead, budget, trial.number, most)
+        left = self._budget - _records.seconds_spent(ended, self._overhead)
+        budget = Budget(
+            overhead, self._budget, left, self._max_trials, self._max_trials - trial.number
+        )
+        return budget if left > 0 and budget.trials_left > 0 else Budget(overhead)
 
-    def _asks_for_epochs(self, study: Study) -> bool:
-        return self._max_epochs is not None or isinstance(study.pruner, FabolasPruner)
+    def _with_a_result(self, study: Study) -> tuple[Any, list[FrozenTrial]]:
+        with self._lock:
+            if (
+                reading := self._read(study, all_trials(study))
+            ) is None or reading.run.best is None:
+                raise ValueError("study has no completed trial yet.")
+        return reading.run, reading.trials
 
-    def _most_epochs(self, study: Study, trials: Sequence[FrozenTrial]) -> int | None:
-        """None if reports are no learning curves of the objective, like the scores of folds."""
-        complete = [t for t in trials if t.state == TrialState.COMPLETE and t.intermediate_values]
-        longest = max((len(t.intermediate_values) for t in complete), default=0)
-        returned = all(map(returns_a_report, complete))
-        if not self._asks_for_epochs(study):
-            return longest if returned and 0 < longest <= MOST_EPOCHS else None
-        if not returned:
-            warnings.warn(
-                "The objective returned a value that it had not reported. The sampler goes by "
-                "the reports, so they must be the objective's own values, in its direction.",
-                stacklevel=2,
-            )
-        if longest > (limit := self._max_epochs or MOST_EPOCHS):
-            warnings.warn(
-                f"A trial reported {longest:,} values, but only max_epochs, {limit:,}, count.",
-                stacklevel=2,
-            )
-        return self._max_epochs or min(longest, limit) or None
-
-    def _spent(self, ended: Sequence[FrozenTrial]) -> float:
-        """Time in which trials ran side by side counts once, as it does for a `timeout`."""
-        durations, covered, until = 0.0, 0.0, datetime.min
-        spans: Any = ((t.datetime_start, t.datetime_complete) for t in ended)
-        for start, end in sorted(spans):
-            durations += (end - start).total_seconds()
-            covered += max((end - max(start, until)).total_seconds(), 0.0)
-            until = max(until, end)
-        own = sum(own_seconds(t) if self._overhead is None else self._overhead for t in ended)
-        return (sum(map(cost_of, ended)) + own) * (covered / durations if durations else 1.0)
-
-    def _follow(
-        self,
-        study: Study,
-        trials: list[FrozenTrial] | None = None,
-        paused: FrozenTrial | None = None,
-    ) -> Mirror | None:
-        """None until a trial has shown what the objective asks for."""
-        trials = study.get_trials(deepcopy=False) if trials is None else trials
+    def _read(
+        self, study: Study, trials: list[FrozenTrial], paused: FrozenTrial | None = None
+    ) -> Reading | None:
+        """Return the trials as a fitted run, or None until one has shown what the objective asks for."""
         if len(trials) >= MAX_TRIALS:
             raise ValueError(f"study is too large: FabolasSampler takes {MAX_TRIALS:,} trials.")
-        most = self._most_epochs(study, trials)
-        shown = [
-            t for t in trials if t.state == TrialState.COMPLETE or (most and t.intermediate_values)
-        ]
-        shown = shown or [t for t in trials if t.state.is_finished() and self._fraction in t.params]
-        if not shown:
+        stoppable = isinstance(study.pruner, FabolasPruner)
+        known = StudySpace.of(trials, self._fraction, study.direction, self._max_epochs, stoppable)
+        if known is None:
             return None
-        space = SearchSpace.of(shown, self._fraction)
-        smallest = self._smallest_fraction(shown, needed=not self._asks_for_epochs(study))
-        mirror = self._mirror if study is self._study else None
-        if mirror is None or mirror.shape != (space, smallest, most):
-            more = study.direction == StudyDirection.MAXIMIZE
-            direction: Direction = "maximize" if more else "minimize"
-            mirror = Mirror(space, self._fraction, smallest, most, direction, STRATEGY, self._seed)
-        mirror.run.stoppable = isinstance(study.pruner, FabolasPruner)
-        mirror.follow(trials, paused)
-        self._mirror, self._study = mirror, study
-        return mirror
-
-    def _smallest_fraction(self, trials: Sequence[FrozenTrial], needed: bool) -> float:
-        for trial in reversed(trials):
-            if (distribution := trial.distributions.get(self._fraction)) is not None:
-                return _check_fraction(self._fraction, distribution)
-        if needed and any(PLAN in trial.system_attrs for trial in trials):
-            warnings.warn(
-                f"fraction is {self._fraction!r}, but the objective suggests no such parameter, "
-                "so every trial counts as a run on the full data.",
-                stacklevel=2,
+        if (last := self._last) is None or last.known != known:
+            space = Space(known.configuration_space(), torch.device("cpu"), known.max_epochs)
+            run = Run.start(
+                History.empty(space, known.direction), known.min_fraction, self._seed, stoppable
             )
-        return 1.0
-
-
-def _epochs_if_resumed(proposal: Proposal, mirror: Mirror) -> int | None:
-    run, epochs = mirror.run, mirror.space.epochs(proposal.length)
-    resumes = run.to_resume(run.history.numbers_of(proposal.row), proposal.fraction, epochs)
-    return None if resumes is None else epochs
-
-
-def _check_fraction(name: str, distribution: Any) -> float:
-    """Gives its lower bound."""
-    plain = isinstance(distribution, FloatDistribution) and distribution.step is None
-    if not (plain and 0 < distribution.low <= distribution.high == 1):
-        raise ValueError(
-            f"fraction must be suggested as suggest_float({name!r}, smallest, 1, log=True), "
-            f"with smallest above 0, not as {distribution}."
+            last = Reading(known, run, [], None)
+        space = last.run.history.space
+        records, behind = _records.records_of(trials, known, space, paused)
+        resumable = frozenset(id for id, trial in enumerate(behind) if trial is paused)
+        run = replace(
+            last.run,
+            history=History.empty(space, known.direction).updated(records),
+            resumable=resumable,
         )
-    return distribution.low
+        # As text, so that NaN equals itself. A paused trial's duration grows, so costs are left out.
+        results = repr([replace(r, cost=0, total_cost=0) for r in records if r.status != "pending"])
+        self._last = Reading(
+            known, run if results == last.results else run.fitted(Strategy()), behind, results
+        )
+        return self._last

@@ -7,60 +7,100 @@ import numpy as np
 from matplotlib.axes import Axes
 from torch import Tensor
 
-from fabolas_botorch._checks import check_size
-from fabolas_botorch.plots._common import (
-    Run,
-    scale_losses,
-    show_fractions,
-    show_legend,
-    show_plainly,
-    start,
-)
-from fabolas_botorch.tuning._run import RunState
-from fabolas_botorch.tuning.space._reading import row_of
+from fabolas_botorch import Result, Tuner
+from fabolas_botorch._checks import MAX_FORECAST, check_fraction
+from fabolas_botorch._groups import config_keys
+from fabolas_botorch.plots import _common
+from fabolas_botorch.space import unit_config
+from fabolas_botorch.tuning.answers import Bands
 
 
 def plot_loss_curve(
-    run: Run, config: Mapping[str, Any] | None = None, ax: Axes | None = None, *, up_to: float = 1.0
+    run: Result | Tuner,
+    config: Mapping[str, Any] | None = None,
+    ax: Axes | None = None,
+    *,
+    up_to: float = 1.0,
 ) -> Axes:
-    """The predicted loss of `config`, by default the best, out to `up_to` times the data."""
-    state, ax = start(run, ax)
-    band = _draw(state, config, ax, "loss", up_to)
-    scale_losses(ax, band)
+    """Draw one configuration's predicted loss against the size of the subset.
+
+    Args:
+        run: A `Result` or a `Tuner`.
+        config: The configuration, by default the best.
+        ax: The axes to draw on. By default they are new.
+        up_to: The largest size, as a multiple of the full data.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from fabolas_botorch import minimize, plots
+        >>> result = minimize(lambda c, s: c["x"] + 1 / s, {"x": (0.0, 1.0)}, max_trials=5)
+        >>> plots.plot_loss_curve(result, up_to=4).get_ylabel()
+        'loss'
+    """
+    result, state, ax = _common.start(run, ax)
+    band = _draw(result, state, config, ax, "loss", up_to)
+    _common.scale_losses(ax, band)
     ax.set_ylabel(state.history.quantity)
     return ax
 
 
 def plot_cost_curve(
-    run: Run, config: Mapping[str, Any] | None = None, ax: Axes | None = None, *, up_to: float = 1.0
+    run: Result | Tuner,
+    config: Mapping[str, Any] | None = None,
+    ax: Axes | None = None,
+    *,
+    up_to: float = 1.0,
 ) -> Axes:
-    """The predicted seconds of `config`, by default the best, out to `up_to` times the data."""
-    state, ax = start(run, ax)
-    _draw(state, config, ax, "cost", up_to)
+    """Draw one configuration's predicted seconds against the size of the subset.
+
+    Args:
+        run: A `Result` or a `Tuner`.
+        config: The configuration, by default the best.
+        ax: The axes to draw on. By default they are new.
+        up_to: The largest size, as a multiple of the full data.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from fabolas_botorch import minimize, plots
+        >>> result = minimize(lambda c, s: c["x"] + 1 / s, {"x": (0.0, 1.0)}, max_trials=5)
+        >>> plots.plot_cost_curve(result).get_ylabel()
+        'seconds to train'
+    """
+    result, state, ax = _common.start(run, ax)
+    _draw(result, state, config, ax, "cost", up_to)
     ax.set(yscale="log", ylabel="seconds to train")
-    show_plainly(ax.yaxis)
+    _common.show_plainly(ax.yaxis)
     return ax
 
 
-def _draw(
-    state: RunState, config: Mapping[str, Any] | None, ax: Axes, what: str, up_to: float
-) -> Tensor:
-    check_size("up_to", up_to)
-    history, space = state.history, state.history.space
-    row = row_of(state.best_config if config is None else config, space)
-    fractions = np.geomspace(min(float(history.fraction.min()), up_to / 2), up_to, 64)
-    X = space.points(row.expand(len(fractions), -1), space.tensor(fractions.tolist()))
-    assert state.models is not None
-    band = (state.band(X) if what == "loss" else state.models.cost_band(X)).cpu()
+def _draw(result: Result, run: Any, config: Any, ax: Axes, outcome: str, up_to: float) -> Tensor:
+    """Draw the band of "loss" or "cost" against the fraction, with the measured values. Return it."""
+    check_fraction("up_to", up_to, most=MAX_FORECAST)
+    table, space = run.table, run.history.space
+    config = unit_config(result.best_config if config is None else config, space)
+    fractions = np.geomspace(min(float(table.sizes[:, 0].min()), up_to / 2), up_to, 64)
+    X = run.setup.points(
+        config.expand(len(fractions), -1), space.tensor([*map(space.size, fractions)])
+    )
+    band = (Bands(run).at_best_epoch(X) if outcome == "loss" else Bands(run).cost(X)).cpu()
     (line,) = ax.plot(fractions, band[0], label="predicted")
     ax.fill_between(fractions, *band[1:], color=line.get_color(), alpha=0.2, label="90% interval")
-    own = history.done & (history.keys == space.keys(row)) & (history.length == 1)
+    own = (
+        table.has(outcome)
+        & (table.keys == config_keys(config))
+        & (table.share == table.sizes[:, 0])
+    )
     if own.any():
-        values = history.sign * history.loss if what == "loss" else history.total_cost
-        measured = history.fraction[own].cpu(), values[own].cpu()
-        ax.scatter(*measured, color="black", s=20, label="measured", zorder=3)
+        values = table.outcomes[outcome][own].cpu() * (run.history.sign if outcome == "loss" else 1)
+        ax.scatter(
+            table.sizes[own, 0].cpu(), values, color="black", s=20, label="measured", zorder=3
+        )
     if up_to > 1:
         ax.axvspan(1, up_to, color="0.93", zorder=0, label="more rows than there are")
-    show_fractions(ax, "x")
-    show_legend(ax)
+    _common.show_fractions(ax, "x")
+    _common.show_legend(ax)
     return band

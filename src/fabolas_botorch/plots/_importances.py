@@ -3,16 +3,28 @@
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from fabolas_botorch.plots._common import Run, start
-from fabolas_botorch.tuning.answers._importances import importances
-
-MOST = 20  # bars
+from fabolas_botorch import Result, Tuner
+from fabolas_botorch.plots._common import start
 
 
-def plot_importances(run: Run, ax: Axes | None = None) -> Axes:
-    """`Result.importances` as bars, the largest 20 of them."""
-    state, ax = start(run, ax)
-    shares = importances(state)[:MOST][::-1]
+def plot_importances(run: Result | Tuner, ax: Axes | None = None) -> Axes:
+    """Draw the largest 20 of `Result.importances` as bars.
+
+    Args:
+        run: A `Result` or a `Tuner`.
+        ax: The axes to draw on. By default they are new.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from fabolas_botorch import minimize, plots
+        >>> result = minimize(lambda c, s: c["x"] + 1 / s, {"x": (0.0, 1.0)}, max_trials=5)
+        >>> plots.plot_importances(result).get_xlabel()
+        'share of the variation in the full-data loss'
+    """
+    result, state, ax = start(run, ax)
+    shares = result.importances()[:20][::-1]
     ax.bar_label(ax.barh(range(len(shares)), shares), fmt="{:.0%}", padding=3)
     ax.set_yticks(range(len(shares)), shares.index, parse_math=False)
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))

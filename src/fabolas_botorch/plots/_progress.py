@@ -2,8 +2,8 @@
 
 from matplotlib.axes import Axes
 
-from fabolas_botorch.plots._common import Run, scale_losses, show_fractions, show_legend, start
-from fabolas_botorch.tuning.records._frames import to_frame
+from fabolas_botorch import Result, Tuner
+from fabolas_botorch.plots._common import scale_losses, show_fractions, show_legend, start
 
 PURPOSES = {
     "design": "first look",
@@ -15,14 +15,24 @@ PURPOSES = {
 }
 
 
-def plot_incumbent(run: Run, ax: Axes | None = None) -> Axes:
-    """The incumbent's full-data loss as it was predicted at the time, and the measured ones."""
-    state, ax = start(run, ax)
-    told = (
-        to_frame(state.history.records, state.history.space)
-        .dropna(subset="elapsed")
-        .sort_values("elapsed")
-    )
+def plot_incumbent(run: Result | Tuner, ax: Axes | None = None) -> Axes:
+    """Draw the incumbent's full-data loss as it was predicted at the time, and the measured ones.
+
+    Args:
+        run: A `Result` or a `Tuner`.
+        ax: The axes to draw on. By default they are new.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from fabolas_botorch import minimize, plots
+        >>> result = minimize(lambda c, s: c["x"] + 1 / s, {"x": (0.0, 1.0)}, max_trials=5)
+        >>> plots.plot_incumbent(result).get_xlabel()
+        'seconds spent'
+    """
+    result, state, ax = start(run, ax)
+    told = result.trials.dropna(subset="elapsed").sort_values("elapsed")
     predicted, full = told.incumbent_predicted_loss, told[told.fraction == 1].dropna(subset="loss")
     ax.step(told.elapsed, predicted, where="post", label="predicted for the best so far")
     if len(full):
@@ -33,10 +43,24 @@ def plot_incumbent(run: Run, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_sizes(run: Run, ax: Axes | None = None) -> Axes:
-    """Each trial's size at the time that it ended, and why it was run."""
-    state, ax = start(run, ax)
-    told = to_frame(state.history.records, state.history.space).dropna(subset="elapsed")
+def plot_sizes(run: Result | Tuner, ax: Axes | None = None) -> Axes:
+    """Draw each trial's size against the time at which it ended, and why it was run.
+
+    Args:
+        run: A `Result` or a `Tuner`.
+        ax: The axes to draw on. By default they are new.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from fabolas_botorch import minimize, plots
+        >>> result = minimize(lambda c, s: c["x"] + 1 / s, {"x": (0.0, 1.0)}, max_trials=5)
+        >>> plots.plot_sizes(result).get_ylabel()
+        'share of the training data'
+    """
+    result, _, ax = start(run, ax)
+    told = result.trials.dropna(subset="elapsed")
     for purpose, trials in told[told.status == "done"].groupby("purpose", sort=False):
         ax.scatter(
             trials.elapsed, trials.fraction, s=20, alpha=0.8, label=PURPOSES.get(purpose, purpose)

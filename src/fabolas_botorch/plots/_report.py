@@ -12,15 +12,15 @@ from fabolas_botorch.plots._curves import plot_cost_curve, plot_loss_curve
 from fabolas_botorch.plots._importances import plot_importances
 from fabolas_botorch.plots._progress import plot_incumbent, plot_sizes
 from fabolas_botorch.plots._slices import plot_landscape, varying
-from fabolas_botorch.tuning._result import Result, state_of
-from fabolas_botorch.tuning._summary import as_html, summarise
+from fabolas_botorch.tuning._result import Result
+from fabolas_botorch.tuning._summary import as_html
 
-MOST_TRIALS = 2000  # in the table: the latest
+MAX_SHOWN = 2000  # trials in the page's table, which shows the latest; documented
 
 
 def _landscape(result: Result, ax: Axes) -> Axes:
-    """Over the two parameters that matter most."""
-    free = varying(state_of(result))
+    """Draw the landscape over the two parameters that matter most."""
+    free = varying(result._run)
     x, y, *_ = [name for name in result.importances().index if name in free] + [None]
     return plot_landscape(result, x, y, ax)
 
@@ -47,16 +47,17 @@ figure { margin: 1em } figcaption { font-weight: bold } img { width: 100% }
 
 
 def report(result: Result, title: str) -> str:
-    run, title = state_of(result), html.escape(title)
-    lines, pictures = summarise(result, run), {}
+    """Return the page, with the summary, the pictures and the trials."""
+    run, title = result._run, html.escape(title)
+    lines, pictures = result._lines(), {}
     if run.models is not None:
         if (regret := result.regret) < float("inf"):
             lines.append(("regret", f"90% sure that nothing is better by more than {regret:.3g}"))
         pictures = {c: p for c, p in PICTURES.items() if p is not _landscape or varying(run)}
     figures = "".join(_figure(result, caption, plot) for caption, plot in pictures.items())
-    trials = result.trials.tail(MOST_TRIALS).reset_index()
+    trials = result.trials.tail(MAX_SHOWN).reset_index()
     cells = trials.astype(object).where(trials.notna(), "").map(_cell)
-    shown = f" (the last {MOST_TRIALS:,})" if len(run.history) > MOST_TRIALS else ""
+    shown = f" (the last {MAX_SHOWN:,})" if len(run.history) > MAX_SHOWN else ""
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{title}</title><style>{STYLE}</style></head>

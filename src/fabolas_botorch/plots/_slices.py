@@ -10,31 +10,26 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
+from fabolas_botorch import Result, Tuner
+from fabolas_botorch.acquisition._cost import per_second
 from fabolas_botorch.plots._common import (
-    Run,
     scale_losses,
     show_fractions,
     show_legend,
     show_plainly,
     start,
 )
-from fabolas_botorch.tuning._run import RunState
-from fabolas_botorch.tuning.strategies._auto import overhead_for, work_done
-from fabolas_botorch.tuning.strategies._base import Progress
-from fabolas_botorch.tuning.strategies._candidates import Candidates
-
-STEPS = 48
-MOST_TICKS = 8  # of an ordered list
-LONGEST_TICK, TICK_ROOM = 20, 40  # characters: of one label, and of all that fit side by side
+from fabolas_botorch.search import Budget, overhead_for
+from fabolas_botorch.tuning.answers import Bands
 
 
 class _Along:
     """One parameter as an axis. Numbers stand at their values, and other choices side by side."""
 
-    def __init__(self, state: RunState, index: int) -> None:
+    def __init__(self, state: Any, index: int) -> None:
         self.space, self.index = state.history.space, index
         self.parameter = p = self.space.parameters[index]
-        spaced = (np.geomspace if p.log else np.linspace)(p.lower, p.upper, STEPS)
+        spaced = (np.geomspace if p.log else np.linspace)(p.lower, p.upper, 48)
         self.numbers = np.unique(spaced.round()) if p.whole else spaced
         self.listed = p.whole and (p.choices is not None or p.alias is not None)
         self.places = places = self._place(self.numbers)
@@ -43,22 +38,23 @@ class _Along:
 
     @property
     def edges(self) -> np.ndarray:
-        """Of a cell around each place."""
+        """The edges of a cell around each place."""
         at = np.log(self.places) if self.log else self.places
         padded = np.pad(at, 1, "reflect", reflect_type="odd")
         return (np.exp if self.log else np.asarray)((padded[1:] + padded[:-1]) / 2)
 
-    def of(self, rows: Tensor) -> np.ndarray:
-        return self._place(self.space.numbers(rows)[:, self.index].cpu().numpy())
+    def of(self, configs: Tensor) -> np.ndarray:
+        """Return the places of some configurations on this axis."""
+        return self._place(self.space.numbers(configs)[:, self.index].cpu().numpy())
 
     def label(self, ax: Axes, which: str) -> None:
         p, axis = self.parameter, getattr(ax, f"{which}axis")
         getattr(ax, f"set_{which}scale")("log" if self.log else "linear")
         axis.set_label_text(p.label, parse_math=False)
         if self.listed:
-            ticks = self.numbers[:: math.ceil(len(self.numbers) / MOST_TICKS) if p.ordered else 1]
+            ticks = self.numbers[:: math.ceil(len(self.numbers) / 8) if p.ordered else 1]
             names = [_short(p.shown(number)) for number in ticks]
-            crowded = which == "x" and max(map(len, names)) * len(names) > TICK_ROOM
+            crowded = which == "x" and max(map(len, names)) * len(names) > 40
             slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if crowded else {}
             axis.set_ticks(ticks, names, parse_math=False, **slant)
         elif self.log:
@@ -74,24 +70,38 @@ class _Along:
 
 def _short(value: Any) -> str:
     text = f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
-    return text if len(text) <= LONGEST_TICK else text[: LONGEST_TICK - 1] + "…"
+    return text if len(text) <= 20 else text[:19] + "…"
 
 
 def plot_landscape(
-    run: Run, x: str | None = None, y: str | None = None, ax: Axes | None = None
+    run: Result | Tuner, x: str | None = None, y: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The predicted full-data loss over the parameters `x` and `y`, with the incumbent as a star.
+    """Draw the predicted full-data loss over one or two parameters, through the incumbent.
 
-    A circle's area is the chance that its configuration is the best. By default the parameters are
-    the incumbent's first two. With `x` alone, the loss is drawn as a curve.
+    The incumbent is a star. A circle's area is the chance that its configuration is the best.
+
+    Args:
+        run: A `Result` or a `Tuner`.
+        x: The name of a parameter. By default `x` and `y` are the incumbent's first two.
+        y: The name of another. With `x` alone, the loss is drawn as a curve.
+        ax: The axes to draw on. By default they are new.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from fabolas_botorch import minimize, plots
+        >>> result = minimize(lambda c, s: c["x"] + 1 / s, {"x": (0.0, 1.0)}, max_trials=5)
+        >>> plots.plot_landscape(result, "x").get_xlabel()
+        'x'
     """
-    state, ax = start(run, ax)
+    _, state, ax = start(run, ax)
     axes = _choose(state, {"x": x} if x is not None and y is None else {"x": x, "y": y})
-    candidates = Candidates.of(state)
-    rows, forbidden = _slice(state, axes)
-    band = state.band(state.history.space.points(rows, 1.0)).cpu().numpy()
+    candidates = state.candidates()
+    configs, forbidden = _slice(state, axes)
+    band = Bands(state).at_best_epoch(state.setup.points(configs)).cpu().numpy()
     band[:, forbidden] = np.nan
-    points = torch.cat([candidates.representers, candidates.best_row])
+    points = torch.cat([candidates.representers, state.history.configs[state.best.id, None]])
     quantity = f"predicted {state.history.quantity} on the full data"
     if len(axes) == 2:
         loss = band[0].reshape(len(axes[0].numbers), -1).T
@@ -106,21 +116,11 @@ def plot_landscape(
     else:
         ax.plot(axes[0].places, band[0], label="predicted")
         ax.fill_between(axes[0].places, *band[1:], alpha=0.2, label="90% interval")
-        heights = state.band(state.history.space.points(points, 1.0))[0].cpu().numpy()
+        heights = Bands(state).at_best_epoch(state.setup.points(points))[0].cpu().numpy()
         scale_losses(ax, band[0, ~forbidden])
         ax.set_ylabel(quantity)
-    places, areas = (
-        axes[0].of(points),
-        1000 * candidates.entropy_search(state.overhead).p_min.cpu().numpy(),
-    )
-    ax.scatter(
-        places[:-1],
-        heights[:-1],
-        areas,
-        "none",
-        edgecolors="C1",
-        label="likely to be best",
-    )
+    places, areas = axes[0].of(points), 1000 * candidates.entropy_search.p_min.cpu().numpy()
+    ax.scatter(places[:-1], heights[:-1], areas, "none", edgecolors="C1", label="likely to be best")
     ax.scatter(places[-1], heights[-1], marker="*", color="C3", label="best so far", zorder=3)
     axes[0].label(ax, "x")
     for handle in show_legend(ax).legend_handles[-2:]:
@@ -128,21 +128,41 @@ def plot_landscape(
     return ax
 
 
-def plot_gain(run: Run, x: str | None = None, ax: Axes | None = None) -> Axes:
-    """Information gain per second over the parameter `x` and the size of the subset."""
-    state, ax = start(run, ax)
-    (along,), candidates = _choose(state, {"x": x}), Candidates.of(state)
-    rows, forbidden = _slice(state, [along])
-    progress = Progress(state.overhead, math.inf, 0, math.inf)
-    overhead = overhead_for(candidates, work_done(state.history, progress), progress)
-    alpha = candidates.entropy_search(overhead)(candidates.grid(rows)[:, None]).detach()
-    # With epochs, each fraction is shown at its best length.
-    by_fraction = candidates.sizes[:, 0].argsort(stable=True)
-    alpha = alpha.view(len(rows), -1)[:, by_fraction].view(len(rows), len(state.fractions), -1)
-    rate = alpha.amax(-1).cpu().numpy()
+def plot_gain(run: Result | Tuner, x: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw the information gain per second over one parameter and the size of the subset.
+
+    Args:
+        run: A `Result` or a `Tuner`.
+        x: The name of the parameter. By default it is the incumbent's first.
+        ax: The axes to draw on. By default they are new.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from fabolas_botorch import minimize, plots
+        >>> result = minimize(lambda c, s: c["x"] + 1 / s, {"x": (0.0, 1.0)}, max_trials=5)
+        >>> plots.plot_gain(result).get_xlabel()
+        'x'
+    """
+    result, state, ax = start(run, ax)
+    (along,), candidates = _choose(state, {"x": x}), state.candidates()
+    configs, forbidden = _slice(state, [along])
+    X, overhead = (
+        state.setup.grid(configs),
+        overhead_for(state.setup, state.table, Budget(result._overhead)),
+    )
+    gain = candidates.entropy_search.information_gain(X[:, None]).detach()
+    alpha = per_second(gain, candidates.predict.seconds(X), overhead)
+    # With epochs, each fraction is shown at its best number of epochs.
+    fractions, by_fraction = state.setup.sizes[:, 0].unique(), state.setup.sizes[:, 0].argsort()
+    rate = (
+        alpha.view(len(configs), -1)[:, by_fraction].view(len(configs), len(fractions), -1).amax(-1)
+    )
+    rate = rate.detach().cpu().numpy()
     rate[forbidden] = np.nan
-    # Cells that are even on the log scale.
-    sizes = np.log2(state.fractions.cpu().numpy())
+    # The cells are even on the log scale.
+    sizes = np.log2(fractions.cpu().numpy())
     edges = 2 ** np.concatenate([sizes[:1] - 0.5, (sizes[1:] + sizes[:-1]) / 2, [0.5]])
     mesh = ax.pcolormesh(along.edges, edges, rate.T, vmin=0)
     bar = ax.figure.colorbar(mesh, ax=ax, label="what a trial would tell (nats per second)")
@@ -152,17 +172,17 @@ def plot_gain(run: Run, x: str | None = None, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def varying(state: RunState) -> dict[str, int]:
-    """The position of each of the incumbent's parameters that is not a constant."""
-    numbers = state.history.records[state.ranking[0]].numbers
+def varying(state: Any) -> dict[str, int]:
+    """Return the position of each of the incumbent's parameters that is not a constant."""
+    numbers = state.best.numbers
     active = (
         (i, p) for i, p in enumerate(state.history.space.parameters) if not math.isnan(numbers[i])
     )
     return {p.label: i for i, p in active if p.lower < p.upper}
 
 
-def _choose(state: RunState, given: dict[str, str | None]) -> list[_Along]:
-    """The parameters that were named, and for those that were not, the first that vary."""
+def _choose(state: Any, given: dict[str, str | None]) -> list[_Along]:
+    """Return an axis for each parameter that was named, and the first that vary for the others."""
     free, labels = varying(state), {p.name: p.label for p in state.history.space.parameters}
     given = {argument: name and labels.get(name, name) for argument, name in given.items()}
     for argument, name in given.items():
@@ -175,13 +195,13 @@ def _choose(state: RunState, given: dict[str, str | None]) -> list[_Along]:
     return [_Along(state, free[name]) for name in names if name is not None]
 
 
-def _slice(state: RunState, axes: list[_Along]) -> tuple[Tensor, np.ndarray]:
-    """The rows of a grid through the incumbent, and which of them the space forbids."""
+def _slice(state: Any, axes: list[_Along]) -> tuple[Tensor, np.ndarray]:
+    """Return a grid of configurations through the incumbent, and which the space forbids."""
     space = state.history.space
-    centre = space.numbers(state.history.rows[state.ranking[:1]].nan_to_num(0.5)).cpu().numpy()
+    centre = space.numbers(state.history.configs[state.best.id, None].nan_to_num(0.5)).cpu().numpy()
     grids = np.meshgrid(*(along.numbers for along in axes), indexing="ij")
     numbers = centre.repeat(grids[0].size, axis=0)
     for along, grid in zip(axes, grids, strict=True):
         numbers[:, along.index] = grid.ravel()
     numbers, allowed = space.constrain(numbers)
-    return space.rows(space.tensor(numbers.tolist())), ~allowed
+    return space.unit(space.tensor(numbers.tolist())), ~allowed

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from ConfigSpace import Categorical, ConfigurationSpace, Constant, EqualsCondition, Float, Integer
 
-from fabolas_botorch.tuning.space._entries import quantile_range, values_of
-from fabolas_botorch.tuning.space._parameter import Alias
+from fabolas_botorch.space._entries import quantile_range, values_of
+from fabolas_botorch.space._parameter import Alias
 
-DRAWS = 256  # values that stand in for a distribution that cannot be searched as a range
-BRANCH = "branch"  # which of a list of dicts; every other name says in brackets what it holds
+STAND_IN_DRAWS = 256  # values that replace a distribution which has no quantiles; set by hand
 
 Decoder = Callable[[Any], Any]
 
@@ -36,7 +35,7 @@ class Distributions:
         if not any(branches):
             raise ValueError("param_distributions has no parameters.")
         several = len(branches) > 1
-        self.space = ConfigurationSpace({BRANCH: list(range(len(branches)))} if several else {})
+        self.space = ConfigurationSpace({"branch": list(range(len(branches)))} if several else {})
         for branch, distributions in enumerate(branches):
             for name, values in distributions.items():
                 key = f"{branch}:{name}" if several else name
@@ -45,7 +44,7 @@ class Distributions:
                 parameter.meta = {Alias: Alias(key, decode)}
                 self.space.add(parameter)
                 if several:
-                    self.space.add(EqualsCondition(parameter, self.space[BRANCH], branch))
+                    self.space.add(EqualsCondition(parameter, self.space["branch"], branch))
 
     def params(self, config: Mapping[str, Any]) -> dict[str, Any]:
         active = ((*self._decoders[key], config[key]) for key in self._decoders if key in config)
@@ -53,6 +52,7 @@ class Distributions:
 
 
 def _encode(key: str, name: str, values: Any, random: np.random.RandomState) -> tuple[Any, Decoder]:
+    """Return a parameter that is a quantile or a position, and the function that gives its value."""
     if hasattr(values, "ppf") and hasattr(values, "pdf"):
         return Float(f"{key} (quantile)", quantile_range(values)), partial(_quantile, values)
     if isinstance(values, tuple) and len(values) == 2 and all(map(_is_number, values)):
@@ -63,9 +63,9 @@ def _encode(key: str, name: str, values: Any, random: np.random.RandomState) -> 
             stacklevel=4,
         )
     if hasattr(values, "ppf"):
-        values = values_of(values, 16 * DRAWS)
+        values = values_of(values, 16 * STAND_IN_DRAWS)
     elif hasattr(values, "rvs"):
-        values = [values.rvs(random_state=random) for _ in range(DRAWS)]
+        values = [values.rvs(random_state=random) for _ in range(STAND_IN_DRAWS)]
     if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray) or not len(values):
         raise TypeError(
             f"param_distributions[{name!r}] must be a distribution or a non-empty list, "

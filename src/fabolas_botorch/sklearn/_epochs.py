@@ -11,6 +11,8 @@ from fabolas_botorch.tuning._arguments import as_max_epochs
 
 @dataclass(frozen=True)
 class Epochs:
+    """The name of that parameter, and its largest value."""
+
     name: str
     most: int
 
@@ -25,6 +27,7 @@ class Epochs:
         return cls(search.epochs, most)
 
     def can_warm_start(self, estimator: Any) -> bool:
+        """Return whether the estimator can go on from an earlier fit with fewer epochs."""
         params: dict[str, Any] = getattr(self._owner(estimator), "get_params", dict)()
         counts = self.name.rpartition("__")[2] in ("n_estimators", "max_iter")
         return counts and "warm_start" in params and params.get("solver") != "liblinear"
@@ -39,7 +42,7 @@ class Epochs:
         estimator.set_params(**{self.name: epochs})
 
     def _owner(self, estimator: Any) -> Any:
-        """None inside any wrapper but a pipeline's last step, since wrappers fit clones."""
+        """Return the estimator that has the parameter, or None if a wrapper would fit a clone of it."""
         for step in self.name.split("__")[:-1]:
             if not isinstance(estimator, Pipeline) or estimator.steps[-1][0] != step:
                 return None

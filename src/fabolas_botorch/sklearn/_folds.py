@@ -1,24 +1,22 @@
 """Cross-validation on subsets of the training folds. The validation folds stay whole."""
 
-import inspect
+import time
 import warnings
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import check_cv, cross_validate
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing as safe_indexing  # It is documented, despite its name.
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.parallel import Parallel, delayed
 
+from fabolas_botorch._checks import as_number
 from fabolas_botorch._subsample import subsample
-from fabolas_botorch.sklearn._routing import is_routing, route
-
-FEWEST_ROWS = 64
-ROWS_PER_CLASS = 8
-SMALLEST_FRACTION = 1 / 512
+from fabolas_botorch.sklearn._routing import Routed, is_routing, route
 
 
 class Folds:
@@ -40,12 +38,15 @@ class Folds:
             self.labels = np.asarray(y).ravel()
 
     def smallest_fraction(self, rows: int | None) -> float:
+        """Return `rows` as a fraction. By default they are 64, 8 for each class, or 1/512 of all."""
         if rows is None:
             classes = 0 if self.labels is None else len(set(self.labels))
-            rows = max(FEWEST_ROWS, ROWS_PER_CLASS * classes, round(SMALLEST_FRACTION * self.rows))
+            rows = max(64, 8 * classes, round(self.rows / 512))
         return min(rows / self.rows, 1.0)
 
     def subsets(self, fraction: float) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return the splits with this fraction of each training fold."""
+
         def subset(train: np.ndarray) -> np.ndarray:
             labels = None if self.labels is None else self.labels[train]
             return train[subsample(len(train), fraction, stratify=labels, seed=self.seed)]
@@ -53,70 +54,88 @@ class Folds:
         return [(subset(train), test) for train, test in self.splits]
 
     def estimators(self, params: dict[str, Any]) -> list[Any]:
-        """A new one for each fold."""
+        """Return a new estimator with these parameters for each fold."""
         estimator = clone(self.search.estimator).set_params(**clone(params, safe=False))
         return [clone(estimator) for _ in self.splits]
 
     def score(self, estimators: list[Any], splits: list[Any], keep: bool) -> dict[str, np.ndarray]:
-        """What `cross_validate` returns. It is called fold by fold, to give each its weights.
+        """Fit and score an estimator on each split, and return what `cross_validate` would.
 
-        With `keep`, the `estimators` are replaced by the fitted ones.
+        That function fits clones, which would forget the earlier epochs. Here, with `keep`, the
+        `estimators` are replaced by the fitted ones.
         """
-        search = self.search
-        # Then one metric's error spares the others, but an error of `fit` arrives as text.
-        lenient = isinstance(search.scorer_, dict) and search.error_score != "raise"
+        search, data = self.search, (self.X, self.y, self.params)
+        scorer = check_scoring(
+            search.estimator, search.scoring, raise_exc=search.error_score == "raise"
+        )
         folds = Parallel(n_jobs=search.n_jobs, pre_dispatch=search.pre_dispatch)(
-            delayed(_cross_validate)(
-                estimator,
-                keep,
-                self.X,
-                self.y,
-                cv=[split],
-                scoring=self._scoring(*split),
-                params=self.params.cross_validate,
-                return_train_score=search.return_train_score,
-                error_score=np.nan if lenient else "raise",
+            delayed(_fit_and_score)(
+                estimator, scorer, *data, *split, search.return_train_score, keep
             )
             for estimator, split in zip(estimators, splits, strict=True)
         )
         if keep:
-            estimators[:] = [fold.pop("estimator")[0] for fold in folds]
-        return {key: np.concatenate([fold[key] for fold in folds]) for key in folds[0]}
-
-    def _scoring(self, train: np.ndarray, test: np.ndarray) -> Any:
-        weights = self.params.cross_validate.get("sample_weight")
-        if weights is None or is_routing():
-            return self.search.scoring
-
-        def weighted(scorer: Callable[..., Any]) -> Callable[..., Any]:
-            return partial(_weighted, scorer, [np.asarray(weights)[rows] for rows in (test, train)])
-
-        if isinstance(scorers := self.search.scorer_, dict):
-            return {name: weighted(scorer) for name, scorer in scorers.items()}
-        return weighted(scorers)
+            estimators[:] = [estimator for estimator, _ in folds]
+        return {key: np.array([results[key] for _, results in folds]) for key in folds[0][1]}
 
 
-def _cross_validate(estimator: Any, keep: bool, *arguments: Any, **options: Any) -> dict[str, Any]:
-    """Without its check of the arguments' types, which refuses the sparse y that searches take."""
-    if keep:  # it fits a clone, and a real one would forget the earlier epochs
-        estimator.__sklearn_clone__ = partial(_itself_once, estimator)
-    return inspect.unwrap(cross_validate)(estimator, *arguments, return_estimator=keep, **options)
+def _fit_and_score(
+    estimator: Any,
+    scorer: Any,
+    X: Any,
+    y: Any,
+    params: Routed,
+    train: Any,
+    test: Any,
+    on_train: bool,
+    keep: bool,
+) -> tuple[Any, dict[str, float]]:
+    def take(rows: np.ndarray, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Return X and y at these rows, and the `given` arguments that have a value for each row."""
+        part = safe_indexing(X, rows)
+        if get_tags(estimator).input_tags.pairwise:  # X holds a kernel, with a column for each row.
+            part = safe_indexing(part, train, axis=1)
+        own = {
+            k: safe_indexing(indexable(v)[0], rows)
+            for k, v in given.items()
+            if _length(v) == _length(X)
+        }
+        return [part, *([] if y is None else [safe_indexing(y, rows)])], given | own
+
+    start, (data, options) = time.perf_counter(), take(train, params.fit)
+    estimator.fit(*data, **options)
+    results = {"fit_time": time.perf_counter() - start}
+    for part, rows in [("test", test), ("train", train)][: 1 + on_train]:
+        scores = _scores(scorer, estimator, *take(rows, params.score))
+        results.setdefault("score_time", time.perf_counter() - start - results["fit_time"])
+        results |= {f"{part}_{name}": score for name, score in scores.items()}
+    return estimator if keep else None, results
 
 
-def _itself_once(estimator: Any) -> Any:
-    del estimator.__sklearn_clone__
-    return estimator
-
-
-def _weighted(scorer: Callable[..., Any], weights: list[np.ndarray], *arguments: Any) -> Any:
-    """`cross_validate` scores the validation rows, then the training rows, and weighs neither."""
+def _scores(
+    scorer: Any, estimator: Any, data: list[Any], options: dict[str, Any]
+) -> dict[str, float]:
+    """Return each metric by name. One of several that fails is NaN, and spares the others."""
     try:
-        return scorer(*arguments, sample_weight=weights.pop(0))
+        scores = scorer(estimator, *data, **options)
     except TypeError as error:
-        if "sample_weight" not in str(error):
+        if is_routing() or not options or "sample_weight" not in str(error):
             raise
         warnings.warn("scoring takes no sample_weight, so scores are not weighted.", stacklevel=2)
-        return scorer(*arguments)
+        scores = scorer(estimator, *data)
+    scores = scores if isinstance(scores, dict) else {"score": scores}
+    for name in [name for name, score in scores.items() if isinstance(score, str)]:
+        warnings.warn(
+            f"Scoring failed, so {name} is NaN on this fold: {scores[name]}", stacklevel=2
+        )
+        scores[name] = np.nan
+    return {name: as_number("Each score", score) for name, score in scores.items()}
+
+
+def _length(value: Any) -> int | None:
+    if hasattr(value, "shape"):
+        return next(iter(value.shape), None)
+    return len(value) if isinstance(value, list | tuple) else None
 
 
 def _indices(rows: Any) -> np.ndarray:

@@ -8,9 +8,11 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 
 class Routed(NamedTuple):
+    """The arguments for the splitter, for the estimator's `fit`, and for the scorer."""
+
     split: dict[str, Any]
-    cross_validate: dict[str, Any]
-    refit: dict[str, Any]
+    fit: dict[str, Any]
+    score: dict[str, Any]
 
 
 def is_routing() -> bool:
@@ -18,26 +20,24 @@ def is_routing() -> bool:
 
 
 def router_of(search: Any) -> MetadataRouter:
-    to_split = MethodMapping().add(caller="fit", callee="split")
-    return _without_splitter(search).add(splitter=search.cv, method_mapping=to_split)
-
-
-def route(search: Any, params: dict[str, Any]) -> Routed:
-    if not is_routing():
-        others = {name: value for name, value in params.items() if name != "groups"}
-        return Routed({"groups": params.get("groups")}, others, others)
-    routed = process_routing(search, "fit", **params)
-    # `cross_validate` routes these again, but is given ready splits.
-    consumed = _without_splitter(search).consumes("fit", params)
-    return Routed(
-        routed.splitter.split, {name: params[name] for name in consumed}, routed.estimator.fit
+    to_score = MethodMapping().add(caller="fit", callee="score").add(caller="score", callee="score")
+    router = MetadataRouter(owner=type(search).__name__)
+    router.add(
+        estimator=search.estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit")
+    )
+    router.add(scorer=check_scoring(search.estimator, search.scoring), method_mapping=to_score)
+    return router.add(
+        splitter=search.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
     )
 
 
-def _without_splitter(search: Any) -> MetadataRouter:
-    to_fit = MethodMapping().add(caller="fit", callee="fit")
-    to_score = MethodMapping().add(caller="fit", callee="score").add(caller="score", callee="score")
-    scorer = check_scoring(search.estimator, search.scoring)
-    router = MetadataRouter(owner=type(search).__name__)
-    router.add(estimator=search.estimator, method_mapping=to_fit)
-    return router.add(scorer=scorer, method_mapping=to_score)
+def route(search: Any, params: dict[str, Any]) -> Routed:
+    """Share out the arguments as scikit-learn's searches do, with or without metadata routing."""
+    if is_routing():
+        routed = process_routing(search, "fit", **params)
+        return Routed(routed.splitter.split, routed.estimator.fit, routed.scorer.score)
+    weights = (
+        {} if params.get("sample_weight") is None else {"sample_weight": params["sample_weight"]}
+    )
+    others = {name: value for name, value in params.items() if name != "groups"}
+    return Routed({"groups": params.get("groups")}, others, weights)

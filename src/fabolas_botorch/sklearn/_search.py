@@ -14,23 +14,24 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fabolas_botorch._checks import check_count
+from fabolas_botorch.search import Strategy
 from fabolas_botorch.sklearn._distributions import Distributions
 from fabolas_botorch.sklearn._folds import Folds
 from fabolas_botorch.sklearn._routing import is_routing, router_of
 from fabolas_botorch.sklearn._trials import Abort, Trials
 from fabolas_botorch.tuning._minimize import minimize
-from fabolas_botorch.tuning._result import Result, state_of
+from fabolas_botorch.tuning._result import Result
 from fabolas_botorch.tuning._training import run_trial
 from fabolas_botorch.tuning._tuner import Tuner
-from fabolas_botorch.tuning.strategies._auto import Auto
-from fabolas_botorch.tuning.strategies._candidates import Candidates
 
-RESERVE = 0.7  # of the budget, at most, is kept for the full data: `best_score_` needs that run
-FALLBACKS = 20  # configurations to try on the full data after the search, until one works
+RESERVE_SHARE = (
+    0.7  # of the budget at most, for the full runs that `best_score_` needs; set by hand
+)
+MAX_FALLBACKS = 20  # configurations that are tried on the full data after the search; documented
 
 
 class _Scorers(dict):
-    """By name, as in scikit-learn. Calling it gives all the scores."""
+    """Scorers by name, as scikit-learn's searches have them. Calling it gives all the scores."""
 
     def __call__(self, *arguments: Any, **params: Any) -> dict[str, float]:
         return {name: scorer(*arguments, **params) for name, scorer in self.items()}
@@ -45,6 +46,8 @@ def _scorers(estimator: Any, scoring: Any) -> Any:
 
 
 def _delegate(name: str) -> Any:
+    """Return a method that calls the best estimator's, and that exists only if that one does."""
+
     def exists(search: "FabolasSearchCV") -> bool:
         search._check_refit(name)
         return hasattr(getattr(search, "best_estimator_", search.estimator), name)
@@ -61,8 +64,7 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
     """`RandomizedSearchCV`'s interface, with FABOLAS choosing the parameters and the subset size.
 
     Args:
-        estimator, scoring, n_jobs, refit, cv, pre_dispatch, random_state, error_score,
-            return_train_score: As for `RandomizedSearchCV`.
+        estimator: The scikit-learn estimator to tune.
         param_distributions: A dict of SciPy distributions and lists, a list of such dicts, or a
             `ConfigurationSpace`.
         budget: Seconds for the search, including the full-data score but not the refit.
@@ -70,14 +72,32 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
             repeats the search.
         min_resources: The fewest training rows. By default it follows from the data.
         epochs: A parameter that is a second resource, such as "n_estimators" or "max_iter".
-        max_epochs: Its largest value. `best_params_` holds the best.
-        verbose: Above 0, shows a progress bar.
+        max_epochs: That parameter's largest value. `best_params_` holds its best.
+        scoring: The metric, or several, as for `RandomizedSearchCV`.
+        n_jobs: How many folds are fitted at once.
+        refit: Whether to fit `best_estimator_`. With several metrics, it names the one to optimise.
+        cv: How the data are split, as for `RandomizedSearchCV`.
+        verbose: A value above 0 shows a progress bar.
+        pre_dispatch: How many folds are handed to the workers ahead of time.
+        random_state: The seed of the search and of the subsets.
+        error_score: The score of a fit that fails, or "raise".
+        return_train_score: Whether `cv_results_` also has scores on the training rows.
 
     Attributes:
-        best_params_, best_score_, best_index_: Of the best trial on the full training folds.
+        best_params_: The parameters of the best trial on the full training folds.
+        best_score_: That trial's mean score.
+        best_index_: That trial's place in `cv_results_`.
+        best_estimator_: The estimator with `best_params_`, fitted on all the data.
         cv_results_: A row for each trial, with its `fraction` and `n_resources` (training rows).
         result_: The `Result` of the search, for `fabolas_botorch.plots`. Its loss is 1 − score.
-        best_estimator_, scorer_, n_splits_, refit_time_, multimetric_: As in scikit-learn.
+
+    Example:
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.svm import SVC
+        >>> from fabolas_botorch.sklearn import FabolasSearchCV
+        >>> search = FabolasSearchCV(SVC(), {"C": [0.001, 1, 10]}, n_iter=6, random_state=0)
+        >>> search.fit(*load_iris(return_X_y=True)).best_score_ > 0.9
+        True
     """
 
     def __init__(
@@ -118,7 +138,17 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.return_train_score = return_train_score
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        """`groups` goes to `cv`, `sample_weight` to the scores too, and all else to `fit`."""
+        """Search for the best parameters, and refit the estimator with them.
+
+        Args:
+            X: The training data, with a row for each example.
+            y: The targets, if the estimator needs any.
+            params: `groups` goes to `cv`, and all else to the estimator's `fit`. `sample_weight`
+                also goes to the scorer.
+
+        Returns:
+            The search itself.
+        """
         self._check_arguments()
         if y is None and get_tags(self).target_tags.required:
             raise ValueError("estimator requires y to be passed, but the target y is None.")
@@ -144,12 +174,12 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         if self.refit:
             best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
             start = time.perf_counter()
-            self.best_estimator_ = best.fit(X, *([] if y is None else [y]), **folds.params.refit)
+            self.best_estimator_ = best.fit(X, *([] if y is None else [y]), **folds.params.fit)
             self.refit_time_ = time.perf_counter() - start
         return self
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
-        """The score of `best_estimator_`, by `scoring`."""
+        """Return the score of `best_estimator_` on X and y, by `scoring`."""
         self._check_refit("score")
         check_is_fitted(self)
         if is_routing():
@@ -160,6 +190,7 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         return score[metric] if isinstance(score, dict) else score
 
     def get_metadata_routing(self) -> MetadataRouter:
+        """Return where the search sends its arguments, for scikit-learn's metadata routing."""
         return router_of(self)
 
     predict = _delegate("predict")
@@ -199,14 +230,14 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
                 budget=self.budget,
                 max_trials=self.n_iter,
                 seed=folds.seed,
-                strategy=Auto(reserve_share=RESERVE),
+                strategy=Strategy(reserve_share=RESERVE_SHARE),
                 overhead=smallest * folds.rows if self.budget is None else None,
                 progress=self.verbose > 0,
             )
-        except ValueError as error:  # with no result, the estimator's own error says more
+        except ValueError as error:  # With no result, the estimator's own error says more.
             raise (trials.errors[-1] if trials.errors else error) from None
         if not trials.measured():
-            _measure_the_best(result, trials)
+            _measure_the_best(result, trials, smallest)
         if not trials.measured():
             cause = trials.errors[-1] if trials.errors else None
             raise ValueError("The best parameters on subsets fail on the full data.") from cause
@@ -226,18 +257,18 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
             raise AttributeError(f"{name} needs `best_estimator_`, but refit is False.")
 
 
-def _measure_the_best(result: Result, trials: Trials) -> None:
-    """Each failure moves the incumbent further from the region that fails."""
-    run = state_of(result)
-    tuner = Tuner(trials.distributions.space, **run.settings)
-    tuner.add(result.trials)
-    tried: list[dict[str, Any]] = []
-    while len(tried) < FALLBACKS and not trials.measured():
-        run = state_of(tuner.result)
-        row = Candidates.of(run).best_row if run.models else run.history.rows[run.ranking]
-        if (best := run.history.space.config(run.history.numbers_of(row[0]))) in tried:
+def _measure_the_best(result: Result, trials: Trials, smallest: float) -> None:
+    """Run the incumbent on the full data. If that fails, try what a new search runs there."""
+    options = {"min_fraction": smallest, "max_epochs": trials.search.max_epochs, "overhead": 0.0}
+    earlier = result.trials
+    for attempt in range(MAX_FALLBACKS):
+        # A run's last trial is on the full data, so each of these runs has a single one.
+        tuner = Tuner(trials.distributions.space, max_trials=1, seed=trials.folds.seed, **options)
+        tuner.add(earlier)
+        if attempt == 0 and (best := result.best_config) is not None:
+            tuner.enqueue(best, 1.0)
+        if trials.measured() or tuner.finished:
             return
-        tried.append(best)
-        tuner.enqueue(best, 1.0)
         outcome = run_trial(trials.objective, trial := tuner.ask(), "loss")
         tuner.tell(trial, outcome.loss, outcome.cost)
+        earlier = tuner.trials

@@ -15,10 +15,10 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from fabolas_botorch.sklearn._distributions import Distributions
 from fabolas_botorch.sklearn._epochs import Epochs
 from fabolas_botorch.sklearn._folds import Folds
+from fabolas_botorch.space import Config
 from fabolas_botorch.tuning._outcome import current_trial, detached
 from fabolas_botorch.tuning._run import rungs
 from fabolas_botorch.tuning._training import UNSCORED
-from fabolas_botorch.tuning.space._space import Config
 
 
 class Abort(BaseException):
@@ -27,14 +27,18 @@ class Abort(BaseException):
 
 @dataclass
 class Evaluation:
+    """One cross-validation, which is one row of `cv_results_`."""
+
     params: dict[str, Any]
     fraction: float
     rows: int
     seconds: float
-    scores: dict[str, np.ndarray]  # empty after an error
+    scores: dict[str, np.ndarray]  # It is empty after an error.
 
 
 class Trials:
+    """The objective of one call of `fit`, and all that it has evaluated."""
+
     def __init__(self, search: Any, distributions: Distributions, folds: Folds) -> None:
         self.search, self.distributions, self.folds = search, distributions, folds
         self.evaluations: list[Evaluation] = []
@@ -43,12 +47,12 @@ class Trials:
 
     @property
     def metric(self) -> str:
-        """The one that is optimised."""
+        """The name of the metric that is optimised."""
         refit = self.search.refit
         return refit if isinstance(refit, str) and self.metrics != ["score"] else "score"
 
     def objective(self, config: Config, fraction: float) -> Any:
-        """The loss is 1 − score: an error rate for accuracy, and harmless for other scores."""
+        """Return the loss 1 − score, which for accuracy is the error rate, and the cost."""
         params = self.distributions.params(config)
         if self.epochs is None:
             return self._evaluate(params, fraction, partial(self.folds.estimators, params))
@@ -58,9 +62,12 @@ class Trials:
         return self._by_epoch(self.epochs, params, fraction)
 
     def _by_epoch(self, epochs: Epochs, params: dict[str, Any], fraction: float) -> Iterator[Any]:
+        """Yield after each epoch, but fit and score only where a trial ends or passes a rung."""
         estimators, done = self.folds.estimators(params), 0
         warm = epochs.can_warm_start(estimators[0])
-        stops = rungs(epochs.most) if warm else []  # where a training is scored on its way
+        stops = (
+            rungs(epochs.most) if warm else []
+        )  # A warm start is also scored at these, on its way.
 
         def prepared(done: int, epoch: int) -> list[Any]:
             for estimator in estimators:
@@ -85,6 +92,7 @@ class Trials:
         keep: bool = False,
         passes: int = 1,
     ) -> tuple[float, float]:
+        """Cross-validate the estimators from `make`, which train for `passes` new epochs."""
         start, scores, splits = time.perf_counter(), {}, self.folds.subsets(fraction)
         try:
             scores = self.folds.score(make(), splits, keep)
@@ -106,6 +114,7 @@ class Trials:
         return float(np.mean(evaluation.scores.get(f"test_{self.metric}", math.nan)))
 
     def measured(self) -> bool:
+        """Return whether any trial has a score on the full data."""
         return any(e.fraction == 1 and math.isfinite(self.score(e)) for e in self.evaluations)
 
     def warn_of_failures(self) -> None:
@@ -115,7 +124,7 @@ class Trials:
             warnings.warn("\n".join([f"{count}:", *causes][:6]), FitFailedWarning, stacklevel=3)
 
     def table(self) -> dict[str, Any]:
-        """Scores at different sizes do not compare, so ranks go by size first."""
+        """Return `cv_results_`. Scores at different sizes do not compare, so ranks go by size first."""
         evaluations, folds = self.evaluations, len(self.folds.splits)
         fraction = np.array([e.fraction for e in evaluations])
         worked = np.isfinite([self.score(e) for e in evaluations])

@@ -1,5 +1,5 @@
-"""The loop that tunes a model. Here, unlike in BoTorch, lower is better.
+"""The loop that tunes a model: `Tuner`, `minimize` and their `Result`.
 
-`_tuner` is the loop. After each result, `fitting` fits the public models to the `records`, and one
-of the `strategies` picks the next trial from the `space`. `_run` holds the state between the two.
+`_table` turns the records into the search's table, and `_run` calls the search's three steps.
+`_tuner` adds the store, the clock and the user's requests. docs/contributing.md follows one trial.
 """

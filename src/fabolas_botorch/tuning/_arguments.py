@@ -2,39 +2,47 @@
 
 import inspect
 import math
+import secrets
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import torch
 
 from fabolas_botorch._checks import check_count, check_seconds
-from fabolas_botorch.tuning.records._history import MAX_TRIALS
-from fabolas_botorch.tuning.strategies import STRATEGIES
-from fabolas_botorch.tuning.strategies._base import Strategy
+from fabolas_botorch.records import MAX_TRIALS
+from fabolas_botorch.search import Strategy
 
-DIRECTIONS = "minimize", "maximize"
-MOST_EPOCHS = 10_000
+MAX_EPOCHS = 10_000  # a documented limit
 
 
-def as_strategy(strategy: Any) -> Strategy:
-    chosen = STRATEGIES.get(strategy) if isinstance(strategy, str) else strategy
-    if not isinstance(chosen, Strategy):
-        raise ValueError(f"strategy must be one of {list(STRATEGIES)}, not {strategy!r}.")
-    return chosen
+def as_strategy(strategy: Any, model: Any, acquisition: Any) -> Strategy:
+    names = ["auto", "paper", "paper-short"]
+    if not isinstance(strategy, Strategy) and strategy not in names:
+        raise ValueError(f"strategy must be one of {names}, not {strategy!r}.")
+    _check_builder("model", model, "train_X, train_loss")
+    _check_builder("acquisition", acquisition, "model, cost_model, bounds, X_pending")
+    chosen = strategy if isinstance(strategy, Strategy) else Strategy(strategy)
+    return replace(chosen, model=model, acquisition=acquisition)
+
+
+def as_seed(seed: Any) -> int:
+    check_count("seed", seed := secrets.randbits(63) if seed is None else seed, least=0)
+    return int(seed)
 
 
 def as_device(device: str | torch.device | None) -> torch.device:
     try:
         return torch.zeros((), dtype=torch.float64, device=device or "cpu").device
-    except (RuntimeError, AssertionError, TypeError) as error:  # all of which torch raises here
+    except (RuntimeError, AssertionError, TypeError) as error:  # Torch raises all of these here.
         raise ValueError(f"device {device!r} cannot be used: {error}") from None
 
 
 def as_max_epochs(max_epochs: Any) -> int | None:
     if max_epochs is None:
         return None
-    check_count("max_epochs", max_epochs, most=MOST_EPOCHS)
+    check_count("max_epochs", max_epochs, most=MAX_EPOCHS)
     return int(max_epochs)
 
 
@@ -57,13 +65,13 @@ def check_function(name: str, function: Any, *arguments: str) -> None:
         raise TypeError(message)
     try:
         inspect.signature(function, follow_wrapped=False).bind(*arguments)
-    except ValueError:  # it has no signature to check
+    except ValueError:  # It has no signature to check.
         pass
     except TypeError as error:
         raise TypeError(f"{message} It is called with those: {error}.") from None
 
 
-def check_maker(name: str, make: Any, arguments: str) -> None:
+def _check_builder(name: str, make: Any, arguments: str) -> None:
     if make is not None and (not callable(make) or isinstance(make, torch.nn.Module)):
         raise TypeError(
             f"{name} must be a function of ({arguments}) that builds a new one at each step, "
@@ -72,8 +80,8 @@ def check_maker(name: str, make: Any, arguments: str) -> None:
 
 
 def check_direction(direction: Any) -> None:
-    if direction not in DIRECTIONS:
-        raise ValueError(f"direction must be one of {list(DIRECTIONS)}, not {direction!r}.")
+    if direction not in ("minimize", "maximize"):
+        raise ValueError(f"direction must be one of ['minimize', 'maximize'], not {direction!r}.")
 
 
 def check_epochs(epochs: Any, max_epochs: int | None) -> None:

@@ -18,7 +18,7 @@ class Clock:
         self._this_step, self._typical_step = 0.0, 0.0
 
     def follow_the_wall(self, now: Callable[[], float] = time.perf_counter) -> None:
-        """For trials that run side by side."""
+        """Count the time on the wall from now on, as is right for trials that run side by side."""
         start = now() - self._counted
         self._wall = lambda: now() - start
 
@@ -39,11 +39,12 @@ class Clock:
 
     @property
     def overhead(self) -> float:
-        """c_overhead: the tuner's own seconds per step."""
+        """The tuner's own seconds per step: as given, or a moving average of those measured."""
         return self._typical_step if self._given is None else self._given
 
     @contextlib.contextmanager
     def own_time(self) -> Iterator[None]:
+        """Count the time inside as the tuner's own, unless the user has given an overhead."""
         start = time.perf_counter()
         yield
         if self._given is None:
@@ -52,10 +53,11 @@ class Clock:
             self._counted += seconds
 
     def charge(self, cost: float) -> float:
-        """What will have been spent once a trial of this cost is told."""
+        """Return what will have been spent once a trial of this cost is told."""
         return self.spent if self.on_the_wall else self._counted + cost + (self._given or 0.0)
 
     def end_step(self, cost: float) -> None:
+        """Count a trial that has been told."""
         self._counted = self.charge(cost)
         self._typical_step += (self._this_step - self._typical_step) / 4
         self._this_step = 0.0

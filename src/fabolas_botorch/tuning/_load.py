@@ -1,38 +1,49 @@
 """Reading a stored run."""
 
 import itertools
+from dataclasses import replace
 
+from fabolas_botorch.records import History, Location, Record, read_store
+from fabolas_botorch.search import Strategy
 from fabolas_botorch.tuning._result import Result
-from fabolas_botorch.tuning._run import RunState, ladder
-from fabolas_botorch.tuning._steps import refit
-from fabolas_botorch.tuning.fitting._factory import ModelFactory
-from fabolas_botorch.tuning.records._history import History, Record
-from fabolas_botorch.tuning.records._store import Location, read_store
-from fabolas_botorch.tuning.strategies import STRATEGIES
+from fabolas_botorch.tuning._run import Run
 
 
 def load(storage: Location) -> Result:
-    """The run in a `storage` file as it stands, even while another process is writing it.
+    """Read the run in a `storage` file as it stands, even while another process is writing it.
 
-    The file holds no code, so a choice that is an object comes back as its text, and predictions
+    The file holds no code. So a choice that is an object comes back as its text, and predictions
     are from the strategy's model, not from a `model` of the user's.
+
+    Args:
+        storage: The path of the file.
+
+    Returns:
+        The result so far.
+
+    Example:
+        >>> from fabolas_botorch import Tuner, load
+        >>> with Tuner({"rate": (0.0, 1.0)}, storage="run.db") as tuner:
+        ...     tuner.tell(tuner.ask(), loss=0.2)
+        >>> load("run.db").best_config
+        {'rate': 0.5}
     """
     space, settings, records = read_store(storage)
-    history = History(space, settings.get("direction", "minimize"))
-    history.put(records)
+    history = History.empty(space, settings.get("direction", "minimize")).updated(records)
     smallest = settings.get("min_fraction") or min((r.fraction for r in records), default=1.0)
-    run = RunState(history, space.tensor(ladder(smallest)), settings.get("seed", 0))
-    make_model = STRATEGIES[settings.get("strategy", "auto")].loss_model(run.sizes, space.columns)
-    refit(run, ModelFactory(make_model, run.sizes))
-    told = _in_order_of_telling(records)
+    run = Run.start(history, smallest, settings.get("seed", 0))
+    run, told = (
+        run.fitted(Strategy(settings.get("strategy", "auto"))),
+        _in_order_of_telling(records),
+    )
     # This fit's random draws differ from the writer's, and could break a near tie the other way.
-    for best in [r.incumbent for r in told if r.incumbent is not None][-1:]:
-        run.ranking = [best, *(id for id in run.ranking if id != best)]
+    if run.ranking and (stored := [r.incumbent for r in told if r.incumbent is not None]):
+        run = replace(run, ranking=run.ranking._replace(incumbent=stored[-1]))
     return Result(run, max((r.elapsed for r in told), default=0.0))
 
 
 def _in_order_of_telling(records: list[Record]) -> list[Record]:
-    """An added trial has no time of its own, and comes after those with lower ids."""
+    """Sort the finished trials by time. An added one has none, and follows those with lower ids."""
     told = [r for r in records if r.status != "pending"]
     latest = itertools.accumulate((r.elapsed for r in told), max)
     times = {

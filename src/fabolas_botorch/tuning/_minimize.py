@@ -4,29 +4,21 @@ import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
 import torch
 
 from fabolas_botorch._checks import check_count
+from fabolas_botorch.records import Direction, Location
+from fabolas_botorch.search import MakeAcquisition, MakeModel, Strategy
+from fabolas_botorch.space import SpaceLike
 from fabolas_botorch.tuning._arguments import check_function
+from fabolas_botorch.tuning._managed import ManagedTuner
 from fabolas_botorch.tuning._outcome import Objective
-from fabolas_botorch.tuning._pausing import Paused
 from fabolas_botorch.tuning._progress_bar import ProgressBar
 from fabolas_botorch.tuning._result import Result
-from fabolas_botorch.tuning._tuner import Callback, Tuner, ledger_of
+from fabolas_botorch.tuning._tuner import Callback
 from fabolas_botorch.tuning._workers import Outcomes, one_by_one, side_by_side
-from fabolas_botorch.tuning.fitting._factory import MakeModel
-from fabolas_botorch.tuning.records._history import Direction
-from fabolas_botorch.tuning.records._store import Location
-from fabolas_botorch.tuning.space._space import SpaceLike
-from fabolas_botorch.tuning.strategies._base import Strategy
-from fabolas_botorch.tuning.strategies._candidates import PAUSED
-from fabolas_botorch.tuning.strategies._custom import MakeAcquisition
-
-# Without one result, the run gives up after this many failures, some of them on the full data.
-HOPELESS, HOPELESS_ON_FULL_DATA = 10, 3
 
 
 def minimize(
@@ -62,16 +54,29 @@ def minimize(
             `(loss, seconds)`, or a dict with "loss", perhaps "cost", and attributes to keep.
             An exception, NaN or infinity is a failed trial. With `max_epochs` it is a generator,
             which yields one of those after each epoch.
-        max_paused: How many such generators are kept to be carried on later; 8 by default.
-        budget, max_trials, tolerance: One of them is needed. With an executor, the budget is
-            wall-clock time.
-        executor: Runs the trials. It is left open.
+        space: A `ConfigurationSpace`, or a dict of bounds, choices and distributions.
+        max_paused: How many such generators are kept to be continued later; 8 by default.
+        budget: The most seconds to spend. With an executor, this is wall-clock time. A run needs
+            a budget, `max_trials` or a `tolerance`.
+        executor: An executor that runs the trials. It is left open.
         workers: How many trials to keep running on the executor.
         progress: Whether to show a progress bar.
 
+    Returns:
+        The best configuration, all trials and the fitted models.
+
     Raises:
-        The objective's own error, if no trial gives a result. Any error that ends a run has the
-        run so far as its attribute `result`.
+        Exception: The objective's own error, if no trial gives a result. Any error that ends a run
+            has the run so far as its attribute `result`.
+
+    Example:
+        >>> from fabolas_botorch import minimize
+        >>> def objective(config, fraction):  # It returns a made-up loss, and its seconds.
+        ...     return (config["rate"] - 0.3) ** 2 + 0.01 / fraction, 60 * fraction
+        >>> options = {"seed": 0, "overhead": 0.1, "progress": False}
+        >>> result = minimize(objective, {"rate": (0.0, 1.0)}, max_trials=12, **options)
+        >>> round(result.best_config["rate"], 1)
+        0.3
     """
     check_function("objective", objective, "config", "fraction")
     if budget is None and max_trials is None and tolerance is None:
@@ -82,10 +87,10 @@ def minimize(
         raise ValueError("workers needs an executor, such as ProcessPoolExecutor(workers).")
     if max_paused is not None and max_epochs is None:
         raise ValueError("max_paused needs max_epochs.")
-    max_paused = PAUSED if max_paused is None else max_paused
-    check_count("max_paused", max_paused, least=0)
-    tuner = Tuner(
+    check_count("max_paused", max_paused := 8 if max_paused is None else max_paused, least=0)
+    tuner = ManagedTuner(
         space,
+        max_paused,
         min_fraction=min_fraction,
         max_epochs=max_epochs,
         budget=budget,
@@ -102,18 +107,13 @@ def minimize(
         model=model,
         acquisition=acquisition,
     )
-    paused = Paused(tuner, max_paused)
     if executor is None:
-        outcomes = one_by_one(tuner, objective, paused)
+        outcomes = one_by_one(tuner, objective)
     else:
-        outcomes = side_by_side(tuner, objective, paused, executor, workers or 1)
+        outcomes = side_by_side(tuner, objective, executor, workers or 1)
     try:
-        with (
-            closing(paused),
-            closing(outcomes),
-            ProgressBar(tuner, budget, max_trials, progress) as bar,
-        ):
-            _tell_all(tuner, outcomes, paused, bar)
+        with closing(outcomes), ProgressBar(tuner, budget, max_trials, progress) as bar:
+            _tell_all(tuner, outcomes, bar)
     except BaseException as error:
         broken = isinstance(error, BrokenExecutor) and tuner.best_config is not None
         if not (broken or isinstance(error, KeyboardInterrupt)):
@@ -121,28 +121,43 @@ def minimize(
             raise
         warnings.warn(f"Stopped early by {error!r}. All results are kept.", stacklevel=2)
     finally:
-        ledger_of(tuner).close(orderly=False)  # a trial that is still running may be hanging
+        tuner.end()
     return tuner.result
 
 
 def maximize(objective: Objective, space: SpaceLike, **options: Any) -> Result:
-    """As `minimize`, for a score. Every "loss" in the result is then that score."""
+    """Find the configuration with the highest score. Every "loss" in the result is that score.
+
+    Args:
+        objective: A function as for `minimize`, which returns a score.
+        space: A `ConfigurationSpace`, or a dict of bounds, choices and distributions.
+        options: Any other argument of `minimize`.
+
+    Returns:
+        The best configuration, all trials and the fitted models.
+
+    Example:
+        >>> from fabolas_botorch import maximize
+        >>> def accuracy(config, fraction):
+        ...     return {"linear": 0.7, "tree": 0.9}[config["model"]]
+        >>> maximize(accuracy, {"model": ["linear", "tree"]}, max_trials=8, progress=False).best_config
+        {'model': 'tree'}
+    """
     return minimize(objective, space, direction="maximize", **options)
 
 
-def _tell_all(tuner: Tuner, outcomes: Outcomes, paused: Paused, bar: ProgressBar) -> None:
-    fractions, error = [], None  # of the failures before any result
+def _tell_all(tuner: ManagedTuner, outcomes: Outcomes, bar: ProgressBar) -> None:
+    """Tell each outcome. Give up if ten trials fail, three of them on the full data, and none works."""
+    fractions, error = [], None  # These are of the failures before any result.
     for trial, outcome in outcomes:
         if outcome.error and outcome.malformed and tuner.best_config is None:
             raise outcome.error
-        trial = trial if outcome.resumed else replace(trial, resumes=None)
-        tuner.tell(trial, outcome.loss, outcome.cost, reason=outcome.reason, attrs=outcome.attrs)
-        paused.put(trial, outcome)
+        tuner.tell_outcome(trial, outcome)
         bar.show()
         if tuner.best_config is None:
             fractions.append(trial.fraction)
             error = outcome.error or error
-            if len(fractions) >= HOPELESS and fractions.count(1) >= HOPELESS_ON_FULL_DATA:
+            if len(fractions) >= 10 and fractions.count(1) >= 3:
                 break
     if fractions and tuner.best_config is None:
         error = error or ValueError("objective returned NaN or infinity.")

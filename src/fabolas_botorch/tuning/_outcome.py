@@ -8,16 +8,13 @@ import time
 import traceback
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from fabolas_botorch._checks import as_number, check_seconds
-from fabolas_botorch.tuning.records._history import Trial, as_attrs
-from fabolas_botorch.tuning.space._space import Config
-
-if TYPE_CHECKING:
-    from fabolas_botorch.tuning._training import Training
+from fabolas_botorch.records import Trial, as_attrs
+from fabolas_botorch.space import Config
 
 Reported = float | tuple[float, float] | Mapping[str, Any]
 Objective = Callable[[Config, float], Reported | Iterator[Reported]]
@@ -27,7 +24,16 @@ _current: contextvars.ContextVar[Trial] = contextvars.ContextVar("trial")
 
 
 def current_trial() -> Trial:
-    """The trial that the calling objective is running, in a thread, in a process or on Dask."""
+    """Return the trial that the calling objective is running, in a thread, a process or on Dask.
+
+    Example:
+        >>> from fabolas_botorch import current_trial, minimize
+        >>> def objective(config, fraction):
+        ...     return {"loss": config["x"], "checkpoint": f"{current_trial().id}.pt"}
+        >>> result = minimize(objective, {"x": (0.0, 1.0)}, max_trials=2, progress=False)
+        >>> result.trials.attr_checkpoint.tolist()
+        ['0.pt', '1.pt']
+    """
     if (trial := _current.get(None)) is None:
         raise RuntimeError("current_trial() only works in an objective that `minimize` has called.")
     return trial
@@ -35,20 +41,22 @@ def current_trial() -> Trial:
 
 @dataclass
 class Outcome:
-    loss: float | list[float | None]  # as `Tuner.tell` takes it
+    """What came of one call of the objective, or of the epochs of one trial."""
+
+    loss: float | list[float | None]  # It is in the form that `Tuner.tell` takes.
     cost: float
     error: BaseException | None = None
     attrs: dict[str, Any] = field(default_factory=dict)
-    malformed: bool = False  # the objective returned, but not a result
-    resumed: bool = False  # whether it carried on an earlier training
-    training: "Training | None" = None  # if that can go on
+    malformed: bool = False  # The objective returned something that is not a result.
+    resumed: bool = False  # The trial continued an earlier training.
+    training: Any = None  # The paused `Training`, if there is one. It does not leave its process.
 
     @property
     def reason(self) -> str | None:
         return None if self.error is None else f"{type(self.error).__name__}: {self.error}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """An error that does not survive the trip would break a whole process pool."""
+        """Replace an error that cannot be pickled, since it would break a whole process pool."""
         try:
             error = pickle.loads(pickle.dumps(self.error))
         except Exception:
@@ -59,7 +67,10 @@ class Outcome:
 
 @contextlib.contextmanager
 def running(trial: Trial) -> Iterator[None]:
-    """A generator that pauses inside `torch.no_grad()` would turn gradients off for all others."""
+    """Make this the `current_trial`, and with epochs, give it gradient settings of its own.
+
+    Otherwise a generator that pauses inside `torch.no_grad()` would turn gradients off for all.
+    """
     token = _current.set(trial)
     try:
         with contextlib.nullcontext() if trial.epochs is None else torch.inference_mode(False):
@@ -71,6 +82,7 @@ def running(trial: Trial) -> Iterator[None]:
 def attempt(
     call: Callable[[], Any], trial: Trial, quantity: str, read: Callable[[Any, float, str], Outcome]
 ) -> Outcome:
+    """Time the call and `read` what it returns. An error in either becomes a failed outcome."""
     start, returned = time.perf_counter(), False
     try:
         with running(trial):
@@ -81,6 +93,7 @@ def attempt(
 
 
 def read_result(result: Any, seconds: float, quantity: str) -> Outcome:
+    """Read a loss, a pair or a dict. `quantity` is "loss" or "score", the dict's main key."""
     if isinstance(result, Generator):
         raise TypeError("objective yields its losses, so minimize needs max_epochs.")
     if isinstance(result, Mapping):
@@ -97,8 +110,8 @@ def read_result(result: Any, seconds: float, quantity: str) -> Outcome:
 
 
 def detached(error: Exception) -> Exception:
-    """With its traceback as text. The frames would keep a failed trial's model in memory."""
-    notes = vars(error).setdefault("__notes__", [])  # not by assignment: it may be frozen
+    """Return the error with its traceback as text, since frames would keep a model in memory."""
+    notes = vars(error).setdefault("__notes__", [])  # The error may refuse assignment.
     notes[:] = [note for note in notes if not note.startswith("Traceback")]
     notes.append("".join(traceback.format_exception(error)).rstrip())
     waiting: list[Any] = [error]

@@ -2,16 +2,17 @@
 
 from tqdm.auto import tqdm
 
-from fabolas_botorch.tuning._result import state_of
-from fabolas_botorch.tuning._tuner import Tuner
+from fabolas_botorch.tuning._managed import ManagedTuner
 
 
 class ProgressBar(tqdm):
     """Counts seconds if there is a budget, and trials if not."""
 
-    monitor_interval = 0  # its thread would make forking a process pool unsafe
+    monitor_interval = 0  # Its thread would make forking a process pool unsafe.
 
-    def __init__(self, tuner: Tuner, budget: float | None, trials: int | None, shown: bool) -> None:
+    def __init__(
+        self, tuner: ManagedTuner, budget: float | None, trials: int | None, shown: bool
+    ) -> None:
         self.tuner, self.in_seconds = tuner, budget is not None
         share = "{percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f}" if budget or trials else "{n:.0f}"
         unit, form = "s" if self.in_seconds else "trials", share + " {unit}{postfix}"
@@ -21,16 +22,17 @@ class ProgressBar(tqdm):
     def show(self) -> None:
         if self.disable:
             return
-        result = self.tuner.result
-        run = state_of(result)
+        result, run = self.tuner.result, self.tuner.run
         history = run.history
         told = [r for r in history.records if r.status != "pending"]
         notes = [f"{len(told)} trials"] if self.in_seconds else []
         if failed := sum(r.status == "failed" for r in told):
             notes.append(f"{failed} failed")
-        if run.models is not None:
-            notes.append(f"predicted {history.quantity} {run.predicted_loss:.4g}")
-        if len(full := history.loss[history.done & (history.fraction == 1)]):
+        if run.models and run.ranking:
+            notes.append(
+                f"predicted {history.quantity} {history.sign * run.ranking.predicted_loss:.4g}"
+            )
+        if len(full := run.table.loss[run.table.has("loss") & (run.table.sizes[:, 0] == 1)]):
             notes.append(f"best measured {history.sign * full.min():.4g}")
         count = result.elapsed if self.in_seconds else sum(r.purpose != "added" for r in told)
         self.n = min(count, self.total or count)

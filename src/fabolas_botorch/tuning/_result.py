@@ -1,9 +1,8 @@
 """What a run found."""
 
-import copy
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,18 +10,13 @@ import pandas as pd
 from botorch.models.model import Model
 from torch import Tensor
 
-from fabolas_botorch._checks import check_size
+from fabolas_botorch._checks import MAX_FORECAST, check_fraction
 from fabolas_botorch.models._cost import FabolasCostModel
+from fabolas_botorch.records import to_frame
+from fabolas_botorch.space import Config, unit_config
+from fabolas_botorch.tuning import _summary, answers
 from fabolas_botorch.tuning._arguments import check_epochs
-from fabolas_botorch.tuning._run import RunState
-from fabolas_botorch.tuning._summary import as_html, as_text, summarise
-from fabolas_botorch.tuning.answers._epochs import best_epochs
-from fabolas_botorch.tuning.answers._importances import importances
-from fabolas_botorch.tuning.answers._regret import regret
-from fabolas_botorch.tuning.fitting._fitted import FittedModels
-from fabolas_botorch.tuning.records._frames import to_frame
-from fabolas_botorch.tuning.space._reading import row_of
-from fabolas_botorch.tuning.space._space import Config
+from fabolas_botorch.tuning._run import Run
 
 
 @dataclass(frozen=True)
@@ -31,8 +25,17 @@ class Prediction:
 
     Attributes:
         loss: The median loss.
-        lower, upper: The ends of a 90% interval for the loss.
+        lower: The lower end of a 90% interval for the loss.
+        upper: The upper end of that interval.
         seconds: The expected time that the trial takes.
+
+    Example:
+        >>> from fabolas_botorch import Tuner
+        >>> tuner = Tuner({"rate": (0.0, 1.0)}, seed=0)
+        >>> tuner.tell(tuner.ask(), loss=0.2, cost=1.0)
+        >>> prediction = tuner.predict({"rate": 0.4}, fraction=0.5)
+        >>> prediction.lower < prediction.loss < prediction.upper
+        True
     """
 
     loss: float
@@ -42,44 +45,50 @@ class Prediction:
 
     @property
     def interval(self) -> tuple[float, float]:
+        """The pair of `lower` and `upper`."""
         return self.lower, self.upper
 
 
 class Result:
-    """A run as it stood at one moment. `minimize` returns one, and `Tuner.result` makes one.
+    """A run as it stood at one moment. `minimize`, `load` and `Tuner.result` each give one.
+
+    Printing it shows a summary, with advice if there is any.
 
     Attributes:
         elapsed: The seconds of budget that were spent.
+
+    Example:
+        >>> from fabolas_botorch import Tuner
+        >>> tuner = Tuner({"rate": (0.0, 1.0)})
+        >>> tuner.enqueue({"rate": 0.1}, fraction=1.0)
+        >>> tuner.tell(tuner.ask(), loss=0.25)
+        >>> tuner.result.best_config, tuner.result.measured_loss
+        ({'rate': 0.1}, 0.25)
     """
 
-    def __init__(self, run: RunState, elapsed: float) -> None:
-        self._run, self.elapsed = run.snapshot(), elapsed
+    def __init__(self, run: Run, elapsed: float, overhead: float = 0.0) -> None:
+        self._run, self.elapsed, self._overhead = run, elapsed, overhead
+        self._bands = answers.Bands(run)
 
     @property
     def best_config(self) -> Config | None:
         """The evaluated configuration that is best on the full data, or None without a result."""
-        return self._run.best_config
+        return self._run.best and self._run.history.space.config(self._run.best.numbers)
 
     @property
     def measured_loss(self) -> float | None:
         """The loss of `best_config` on the full data, at any `best_epochs`. None if unmeasured."""
-        history, best = self._run.history, self._run.incumbent
-        if best is None:
-            return None
-        if history.space.max_epochs:
-            return self._best_epochs[1]
-        loss = float(history.measured(history.rows[[best]]))
+        history, best = self._run.history, self._run.best
+        if best is None or history.space.max_epochs:
+            return best and answers.best_epochs(self._bands)[1]
+        loss = float(self._run.table.measured(history.configs[best.id, None]))
         return None if math.isnan(loss) else history.sign * loss
 
     @property
     def best_epochs(self) -> int | None:
         """How long to train `best_config` on the full data. None without epochs or a result."""
-        known = self._run.history.space.max_epochs and self._run.ranking
-        return self._best_epochs[0] if known else None
-
-    @cached_property
-    def _best_epochs(self) -> tuple[int, float | None]:
-        return best_epochs(self._run)
+        known = self._run.history.space.max_epochs and self._run.best
+        return answers.best_epochs(self._bands)[0] if known else None
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -88,39 +97,53 @@ class Result:
 
     @property
     def model(self) -> Model:
-        """The fitted model of the loss, or of the negated score. Its inputs are from `encode`.
+        """The fitted model of the loss, or of the negated score. `encode` gives its inputs.
 
-        With epochs, it is of the lowest loss up to each.
+        With epochs, it models the lowest loss up to each epoch.
         """
-        return self._models().loss
+        return self._run.predictor().models.loss
 
     @property
     def cost_model(self) -> FabolasCostModel:
         """The fitted model of a trial's seconds."""
-        return self._models().cost
+        return self._run.predictor().models.cost
 
     def encode(
         self, config: Mapping[str, Any], fraction: float = 1.0, epochs: int | None = None
     ) -> Tensor:
-        """A trial as the models see it, `1 x (d + 1)`: in the unit cube, then the fraction.
+        """Return a trial as the models see it.
 
-        With `max_epochs`, one more column holds `epochs` as a share of those.
+        Args:
+            config: A value for each active parameter.
+            fraction: The share of the training rows.
+            epochs: The number of epochs, by default the most.
+
+        Returns:
+            A `1 x (d + 1)` tensor: the configuration in the unit cube, and then the fraction. With
+            `max_epochs`, one more column holds `epochs` as a share of those.
         """
         space = self._run.history.space
-        check_size("fraction", fraction)
+        check_fraction("fraction", fraction, most=MAX_FORECAST)
         check_epochs(epochs, space.max_epochs)
-        return space.points(row_of(config, space), float(fraction), space.length(epochs))
+        size = space.tensor(space.size(fraction, epochs))
+        return self._run.setup.points(unit_config(config, space), size)
 
     def predict(
         self, config: Mapping[str, Any], fraction: float = 1.0, epochs: int | None = None
     ) -> Prediction:
-        """The loss of any configuration at any size, and the seconds that training would take.
+        """Predict the loss of any configuration at any size, and the seconds that it would take.
 
-        A `fraction` above 1 forecasts what more rows would give. `epochs` defaults to the most.
+        Args:
+            config: A value for each active parameter.
+            fraction: The share of the training rows. Above 1, it forecasts what more would give.
+            epochs: The number of epochs, by default the most.
+
+        Returns:
+            The median loss, its 90% interval, and the expected seconds.
         """
-        X, models = self.encode(config, fraction, epochs), self._models()
-        loss, lower, upper = self._run.directed(models.epoch_band(X))[:, 0].tolist()
-        return Prediction(loss, lower, upper, float(models.seconds(X)))
+        X = self.encode(config, fraction, epochs)
+        loss, lower, upper = self._bands.at_last_epoch(X)[:, 0].tolist()
+        return Prediction(loss, lower, upper, float(self._run.predictor().seconds(X)))
 
     @property
     def regret(self) -> float:
@@ -128,25 +151,21 @@ class Result:
 
         It is infinite until ten configurations have a result.
         """
-        return regret(self._run.snapshot())
+        return answers.regret(self._run)
 
     def importances(self) -> pd.Series:
-        """Each parameter's share in how the predicted full-data loss varies over the space."""
-        return importances(replace(self._run, models=self._models()))
+        """Return each parameter's share in how the predicted full-data loss varies over the space."""
+        return answers.importances(self._run)
 
-    def _models(self) -> FittedModels:
-        """Read anew, since the user may have edited them."""
-        if self._run.models is None:
-            raise RuntimeError("There is no model to predict from until a trial has a result.")
-        return copy.copy(self._run.models)
+    def _lines(self) -> _summary.Lines:
+        config, epochs = self.best_config, self.best_epochs
+        prediction = (
+            self.predict(config, epochs=epochs) if config is not None and self._run.models else None
+        )
+        return _summary.summarise(self._run, self.elapsed, epochs, prediction, self.measured_loss)
 
     def __repr__(self) -> str:
-        return as_text(summarise(self, self._run))
+        return _summary.as_text(self._lines())
 
     def _repr_html_(self) -> str:
-        return as_html(summarise(self, self._run))
-
-
-def state_of(result: Result) -> RunState:
-    """For the package's own front ends."""
-    return result._run.snapshot()
+        return _summary.as_html(self._lines())

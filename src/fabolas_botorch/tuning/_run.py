@@ -1,128 +1,177 @@
-"""All that is known of a run. It has no clock, file or function of the user's, so it pickles."""
+"""A run at one moment: its trials, and what the search made of them.
 
-import copy
-import enum
+`Tuner`, `load` and the Optuna sampler each hold a `Run`, and reach the search through it alone.
+"""
+
+import contextlib
 import math
-from dataclasses import dataclass, field, replace
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import torch
+from linear_operator.utils.errors import NanError, NotPSDError
 from torch import Tensor
 
-from fabolas_botorch._random import Random
-from fabolas_botorch.tuning.fitting._fitted import FittedModels
-from fabolas_botorch.tuning.records._history import History
-from fabolas_botorch.tuning.space._space import Config
+from fabolas_botorch import search
+from fabolas_botorch._groups import config_keys
+from fabolas_botorch._threads import one_thread
+from fabolas_botorch.records import History, Record
+from fabolas_botorch.search import Budget, Strategy
+from fabolas_botorch.tuning._table import table_of
 
-HALVINGS = 5  # of max_epochs, down to the shortest trial
-
-
-class Stream(enum.IntEnum):
-    """Of random numbers, so that drawing more for one purpose moves no other."""
-
-    FIT = 1
-    SEARCH = 2
-    UNTRIED = 3
-    ANSWERS = 4
+EPOCH_HALVINGS = 5  # of max_epochs, down to the shortest trial; documented
 
 
-@dataclass
-class RunState:
+@dataclass(frozen=True, eq=False)
+class Run:
+    """It is immutable, and has no clock, file or function of the user's, so it can be pickled."""
+
     history: History
-    fractions: Tensor  # those in use, ascending
+    setup: search.Setup
     seed: int
-    models: FittedModels | None = None  # None before the first result, and after a failed fit
-    ranking: list[int] = field(default_factory=list)  # trial ids, the best on the full data first
-    predicted_loss: float = math.nan  # of the first of them
-    overhead: float = 0.0  # the tuner's own seconds per step
-    held: tuple[int, ...] | None = None  # if only some trainings can be resumed, their trials' ids
-    stoppable: bool = True  # whether a training can be stopped before its last epoch
+    resumable: frozenset[int] | None = None  # The trials that can be continued, if not all can.
+    models: search.Models | None = None  # There are none without a loss, or after a failed fit.
+    ranking: search.Ranking | None = None
 
-    @property
-    def sizes(self) -> Tensor:
-        """Each fraction with each length, `K x 2`: by their share, and then by their fraction."""
-        space = self.history.space
-        lengths = space.tensor([space.length(epochs) for epochs in rungs(space.max_epochs or 1)])
-        sizes = torch.cartesian_prod(self.fractions, lengths if self.stoppable else lengths[-1:])
-        return sizes[sizes.prod(1).argsort(stable=True)]
+    @classmethod
+    def start(
+        cls, history: History, min_fraction: float, seed: int, stoppable: bool = True
+    ) -> Self:
+        """Return a run that is not fitted yet. `stoppable` says if trials can have fewer epochs."""
+        space, most = history.space, history.space.max_epochs or 1
+        halvings = range(max(0, math.floor(math.log2(1 / min_fraction) - 0.5)) + 1)
+        fractions = sorted({min_fraction, *(0.5**k for k in halvings)})
+        sizes = [
+            space.size(s, n) for s in fractions for n in (rungs(most) if stoppable else [most])
+        ]
+        return cls(history, search.Setup(space, space.tensor(sorted(sizes, key=math.prod))), seed)
 
-    @property
-    def resumable(self) -> Tensor:
-        """A mask of the trials."""
-        resumable = self.history.resumable
-        if self.held is None:
-            return resumable
-        held = torch.zeros_like(resumable)
-        held[list(self.held)] = True
-        return resumable & held
+    @cached_property
+    def table(self) -> search.Table:
+        return table_of(self.history, self.resumable)
 
-    def worth_resuming(self, count: int) -> Tensor:
-        """The ids of the resumable trials whose configurations rank highest."""
-        history, ids = self.history, self.resumable.nonzero()[:, 0]
-        if len(ids) == 0:
-            return ids
-        rows, merits = history.rows[ids], torch.zeros_like(history.fraction)
-        merits[self.ranking] = history.space.tensor(range(len(self.ranking), 0, -1))
-        # No trial at its fraction is new once the configuration has finished on as many rows.
-        useful = history.largest_tried(rows, history.length == 1) < history.fraction[ids]
-        order = (history.highest(rows, merits) + history.fraction[ids] / 2).argsort(descending=True)
-        return ids[order][useful[order]][:count]
+    @torch.no_grad()
+    @one_thread()
+    def fitted(self, strategy: Strategy) -> Self:
+        """Return the run with models and a ranking of all its results."""
+        if all(math.isnan(record.loss) for record in self.history.records):
+            return replace(self, models=None, ranking=None)
+        setup, table = self.setup, self.table
+        with falling_back("going by measured losses"):
+            models = search.fit(setup, table, strategy, self.seed_for("fit"), self.models)
+            with torch.inference_mode():
+                return replace(self, models=models, ranking=search.rank(setup, table, models))
+        return replace(self, models=None, ranking=search.rank(setup, table, None))
 
-    def to_resume(
-        self, numbers: tuple[float, ...], fraction: float, epochs: int | None
-    ) -> int | None:
-        """The id of the longest training that a new trial can carry on."""
-        history, space = self.history, self.history.space
-        if epochs is None:
+    @torch.inference_mode()
+    @one_thread()
+    def propose(self, strategy: Strategy, budget: Budget, numbers: Any = None) -> Record | None:
+        """Return the next trial, or None if nothing new fits in the budget.
+
+        Given the `numbers` of a configuration, it only chooses the size.
+        """
+        records, space, seed = self.history.records, self.history.space, self.seed_for("propose")
+        budget = budget._replace(
+            designed=sum(r.purpose != "enqueued" for r in records),
+            costs_are_known=any(not r.cold and r.status != "failed" for r in records),
+        )
+
+        def step(models: search.Models | None) -> search.Proposal | None:
+            state = self.setup, self.table, models, self.ranking
+            if numbers is None:
+                return search.propose(*state, strategy, budget, seed, self.seed)
+            return search.propose_size(*state, space.unit(space.tensor(numbers)), budget, seed)
+
+        with falling_back("going on without it"):
+            return self._record_of(step(self.models), numbers)
+        return self._record_of(step(None), numbers)
+
+    def to_resume(self, record: Record) -> int | None:
+        """Return the id of the longest paused training that a new trial can continue."""
+        if record.epochs is None:
             return None
-        same = history.keys == space.keys(space.rows(space.tensor([numbers])))
-        same &= (history.fraction == fraction) & self.resumable
-        lengths = history.length.where(same & (history.length < space.length(epochs)), 0)
+        space, table = self.history.space, self.table
+        fraction, length = space.size(record.fraction, record.epochs)
+        same = table.keys == config_keys(space.unit(space.tensor(record.numbers)))
+        usable = same & table.is_paused & (table.sizes[:, 0] == fraction)
+        lengths = table.sizes[:, 1].where(usable & (table.sizes[:, 1] < length), 0)
         return int(lengths.argmax()) if lengths.any() else None
 
-    @property
-    def incumbent(self) -> int | None:
-        return self.ranking[0] if self.ranking else None
+    @torch.inference_mode()
+    def pending_seconds(self) -> float:
+        """Return the seconds that the running trials are expected to take."""
+        ids = [record.id for record in self.history.records if record.status == "pending"]
+        if self.models is None or not ids:
+            return 0.0
+        return float(self.predictor().seconds(self.points(ids)).sum())
 
-    @property
-    def best_config(self) -> Config | None:
-        return self.history.trial(self.ranking[0]).config if self.ranking else None
+    def points(self, entries: Any) -> Tensor:
+        """Return what the models see of some entries of the table."""
+        return self.setup.points(self.table.configs[entries], self.table.sizes[entries])
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """What a reader of the store needs, beside the space and the trials."""
-        return {
-            "direction": self.history.direction,
-            "min_fraction": float(self.fractions[0]),
-            "max_epochs": self.history.space.max_epochs,
-            "seed": self.seed,
-        }
+    def predictor(self) -> search.Predictor:
+        """Read the models as they are now, with any edits of the user's."""
+        if self.models is None:
+            raise RuntimeError("There is no model to predict from until a trial has a result.")
+        return search.Predictor(self.models)
 
-    def band(self, X: Tensor) -> Tensor:
-        """The median at X and the ends of its 90% interval, in the user's direction: `3 x C`."""
+    def candidates(self, purpose: str = "propose") -> search.Candidates:
+        """Return the search's view of a run that has models."""
         assert self.models is not None
-        return self.directed(self.models.loss_band(X))
+        assert self.ranking is not None
+        return search.Candidates(
+            self.setup, self.table, self.models, self.ranking, self.seed_for(purpose)
+        )
 
-    def directed(self, band: Tensor) -> Tensor:
-        return band if self.history.sign > 0 else -band[[0, 2, 1]]
+    @property
+    def best(self) -> Record | None:
+        """The incumbent's record, or None before the first result."""
+        return self.ranking and self.history.records[self.ranking.incumbent]
 
-    def random(self, stream: Stream) -> Random:
-        """Its seed depends on the run's state alone, so that reading the run never moves it."""
-        state = [self.seed, len(self.history), int(self.history.pending.sum()), stream]
-        seed = np.random.SeedSequence(state).generate_state(1)[0]
-        return Random(int(seed), self.fractions.device)
+    @property
+    def min_fraction(self) -> float:
+        return min(size[0] for size in self.setup.size_list)
 
-    def snapshot(self) -> Self:
-        return replace(self, history=copy.copy(self.history), models=copy.copy(self.models))
+    def seed_for(self, purpose: str) -> int:
+        """Return a seed that depends on the trials alone, so that reading a run never changes it."""
+        pending = sum(record.status == "pending" for record in self.history.records)
+        state = [self.seed, len(self.history), pending, *purpose.encode()]
+        return int(np.random.SeedSequence(state).generate_state(1)[0])
 
-
-def ladder(min_fraction: float) -> list[float]:
-    """The fractions in use: `min_fraction`, then the powers of two up to 1."""
-    halvings = range(max(0, math.floor(math.log2(1 / min_fraction) - 0.5)), -1, -1)
-    return sorted({min_fraction, *(0.5**k for k in halvings)})
+    def _record_of(self, proposal: search.Proposal | None, numbers: Any) -> Record | None:
+        if proposal is None:
+            return None
+        space, (config, size, purpose) = self.history.space, proposal
+        if numbers is None:  # A configuration that is run again keeps its exact values.
+            same = self.table.trial[self.table.keys == config_keys(config)][:1].tolist()
+            numbers = (
+                self.history.records[same[0]].numbers if same else space.numbers(config).tolist()
+            )
+        return Record(
+            len(self.history), tuple(numbers), size[0], purpose, epochs=space.epochs(size)
+        )
 
 
 def rungs(max_epochs: int) -> list[int]:
-    """The numbers of epochs in use."""
-    return sorted({math.ceil(max_epochs / 2**k) for k in range(HALVINGS + 1)})
+    """Return the numbers of epochs that trials may have."""
+    return sorted({math.ceil(max_epochs / 2**k) for k in range(EPOCH_HALVINGS + 1)})
+
+
+@contextlib.contextmanager
+def falling_back(to: str) -> Iterator[None]:
+    """Turn a numerical failure into a warning. Any other error is a mistake, and must be seen."""
+    try:
+        yield
+    except (
+        ArithmeticError,
+        NanError,
+        NotPSDError,
+        torch.linalg.LinAlgError,
+        torch.OutOfMemoryError,
+    ) as error:
+        message = f"The model failed at this step, so the tuner is {to}: {error!r}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -1,4 +1,4 @@
-"""Running a trial. With epochs, that starts a generator objective or carries one on."""
+"""Running a trial. With epochs, that starts a generator objective or continues one."""
 
 import contextlib
 import math
@@ -8,24 +8,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from fabolas_botorch.tuning._outcome import (
-    Objective,
-    Outcome,
-    Reported,
-    attempt,
-    read_result,
-    running,
-)
-from fabolas_botorch.tuning.records._history import Trial
+from fabolas_botorch.records import Trial
+from fabolas_botorch.tuning._outcome import Objective, Outcome, attempt, read_result, running
 
-UNSCORED: Any = object()  # which our own front ends yield for an epoch without a loss
+UNSCORED: Any = object()  # The scikit-learn search yields this for an epoch without a loss.
 _END: Any = object()
 
 
 def run_trial(
     objective: Objective, trial: Trial, quantity: str, training: "Training | None" = None
 ) -> Outcome:
-    """It takes the whole trial because Dask merges calls whose arguments are equal."""
+    """Run one trial. It takes the whole `Trial`, because Dask merges calls with equal arguments."""
     if trial.epochs is None:
         return attempt(
             partial(objective, trial.config, trial.fraction), trial, quantity, read_result
@@ -43,7 +36,7 @@ class Training:
         self._steps = _steps_of(objective, trial)
 
     def advance(self, trial: Trial, quantity: str) -> Outcome:
-        """Up to the trial's last epoch. It is closed if it ends or fails before that."""
+        """Train up to the trial's last epoch. The generator is closed if it ends or fails first."""
         assert trial.epochs is not None
         losses: list[float | None] = []
         self.trial, outcome = trial, Outcome(losses, 0.0, resumed=self.epochs > 0)
@@ -68,15 +61,15 @@ class Training:
             warnings.warn(f"objective raised {error!r} as it was closed.", stacklevel=2)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A generator cannot travel, so a trial in another process starts again."""
+        """A generator cannot be pickled, so another process gets None, and starts again."""
         return type(None), ()
 
 
 class _NotAGenerator(TypeError):
-    pass
+    """The objective of a run with epochs returned, and did not yield."""
 
 
-def _steps_of(objective: Objective, trial: Trial) -> Generator[Reported, None, None]:
+def _steps_of(objective: Objective, trial: Trial) -> Generator[Any, None, None]:
     steps = objective(trial.config, trial.fraction)
     if not isinstance(steps, Iterator):
         raise _NotAGenerator(

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import math
-import secrets
 import threading
 import time
 import warnings
@@ -17,46 +16,52 @@ import torch
 from botorch.models.model import Model
 from torch import Tensor
 
-from fabolas_botorch._checks import as_number, check_count, check_fraction, check_seconds
+from fabolas_botorch import records
+from fabolas_botorch._checks import as_number, check_fraction, check_seconds
 from fabolas_botorch.models._cost import FabolasCostModel
+from fabolas_botorch.records import Direction, Location, Record, Request, Trial
+from fabolas_botorch.search import Budget, MakeAcquisition, MakeModel, Strategy
+from fabolas_botorch.space import Config, Space, SpaceLike, read_config
 from fabolas_botorch.tuning import _arguments
 from fabolas_botorch.tuning._clock import Clock
 from fabolas_botorch.tuning._result import Prediction, Result
-from fabolas_botorch.tuning._run import RunState, ladder
-from fabolas_botorch.tuning._steps import is_within, pending_seconds, propose, refit, size_for
-from fabolas_botorch.tuning.fitting._factory import MakeModel, ModelFactory, checked
-from fabolas_botorch.tuning.records._curves import told
-from fabolas_botorch.tuning.records._frames import from_frame
-from fabolas_botorch.tuning.records._history import MAX_TRIALS, Direction, History, Record, Trial
-from fabolas_botorch.tuning.records._ledger import Ledger, Request
-from fabolas_botorch.tuning.records._store import Location, Store
-from fabolas_botorch.tuning.records._studies import as_frame
-from fabolas_botorch.tuning.space._reading import read_config
-from fabolas_botorch.tuning.space._space import Config, Space, SpaceLike
-from fabolas_botorch.tuning.strategies._base import Progress, Strategy
-from fabolas_botorch.tuning.strategies._custom import Custom, MakeAcquisition
+from fabolas_botorch.tuning._run import Run, falling_back
 
 Callback = Callable[["Tuner", Trial], object]
 
 
 class TuningFinished(Exception):
-    """Raised by `Tuner.ask` when the run has been stopped, or has met one of its limits."""
+    """Raised by `Tuner.ask` when the run has been stopped, or has met one of its limits.
+
+    Example:
+        >>> from fabolas_botorch import Tuner, TuningFinished
+        >>> tuner = Tuner({"rate": (0.0, 1.0)})
+        >>> tuner.stop()
+        >>> try:
+        ...     tuner.ask()
+        ... except TuningFinished as error:
+        ...     print(error)
+        The run was stopped, or has met one of its limits.
+    """
 
 
 class Tuner:
     """Finds the configuration with the lowest full-data loss, mostly from trials on subsets.
 
+    You ask it for a trial, train that however you like, and tell it the result. `minimize` runs
+    this loop for you.
+
     Args:
         space: A `ConfigurationSpace`, or a dict of bounds, choices and distributions.
         min_fraction: The smallest share of the training data to try.
         max_epochs: The longest training. With it, trials also differ in their `epochs`.
-        budget: Seconds: the trials' costs plus the tuner's own time.
+        budget: The most seconds to spend, counting the trials' costs and the tuner's own time.
         max_trials: The most trials to hand out. Those from `add` count towards neither limit.
-        tolerance: Ends the run once `Result.regret` is below it.
+        tolerance: A difference in loss. The run ends once `Result.regret` is below it.
         direction: "maximize" if the losses are really scores, of which more is better.
         initial: Configurations to try first, such as a library's defaults.
         callbacks: Each is called as `callback(tuner, trial)` after each result.
-        seed: With a given `overhead` and reported costs, repeats a sequential run exactly.
+        seed: With a given `overhead` and reported costs, it repeats a sequential run exactly.
         strategy: "auto", "paper", or "paper-short" for the paper's 10-trial initial design.
         storage: A SQLite file that keeps the run. If it exists, the run in it is resumed.
         device: Where the models are fitted and searched, such as "cuda".
@@ -65,6 +70,16 @@ class Tuner:
             default it is the strategy's: `FabolasModel.for_losses` for "auto".
         acquisition: `(model, cost_model, bounds, X_pending) -> an AcquisitionFunction`, whose
             maximum is then every trial after the initial design.
+
+    Example:
+        >>> from fabolas_botorch import Tuner
+        >>> tuner = Tuner({"rate": (0.0, 1.0)}, max_trials=12, seed=0, overhead=0.1)
+        >>> while not tuner.finished:
+        ...     trial = tuner.ask()
+        ...     loss = (trial.config["rate"] - 0.3) ** 2 + 0.01 / trial.fraction
+        ...     tuner.tell(trial, loss, cost=60 * trial.fraction)
+        >>> round(tuner.best_config["rate"], 1)
+        0.3
     """
 
     def __init__(
@@ -87,60 +102,59 @@ class Tuner:
         model: MakeModel | None = None,
         acquisition: MakeAcquisition | None = None,
     ) -> None:
-        seed = secrets.randbits(63) if seed is None else seed
-        check_count("seed", seed, least=0)
         check_fraction("min_fraction", min_fraction)
         _arguments.check_limits(budget, max_trials, tolerance, overhead)
         _arguments.check_direction(direction)
-        _arguments.check_maker("model", model, "train_X, train_loss")
-        _arguments.check_maker("acquisition", acquisition, "model, cost_model, bounds, X_pending")
-        chosen = _arguments.as_strategy(strategy)
-        self._strategy = chosen if acquisition is None else Custom(chosen, acquisition)
+        seed, max_epochs = _arguments.as_seed(seed), _arguments.as_max_epochs(max_epochs)
+        self._strategy = _arguments.as_strategy(strategy, model, acquisition)
         self._callbacks = _arguments.as_callbacks(callbacks)
-        max_epochs = _arguments.as_max_epochs(max_epochs)
         self._space = Space(space, _arguments.as_device(device), max_epochs)
         initial = _arguments.as_list("initial", initial, "configurations")
         first = [read_config(c, self._space, f"initial[{i}]") for i, c in enumerate(initial)]
 
-        self._history = History(self._space, direction)
-        fractions = self._space.tensor(ladder(float(min_fraction)))
-        self._run = RunState(self._history, fractions, int(seed))
-        sizes, columns = self._run.sizes, self._space.columns
-        make_model = chosen.loss_model(sizes, columns) if model is None else checked(model, columns)
-        self._factory = ModelFactory(make_model, sizes)
-        settings = self._run.settings | {
-            "strategy": strategy if isinstance(strategy, str) else "auto"
-        }
-        store = None if storage is None else Store(storage, self._space, settings)
-        self._ledger = Ledger(self._history, store)
+        settings = {"direction": direction, "min_fraction": float(min_fraction), "seed": seed}
+        settings |= {"max_epochs": max_epochs, "strategy": self._strategy.name}
+        store = None if storage is None else records.Store(storage, self._space, settings)
+        self._ledger = records.Ledger(records.History.empty(self._space, direction), store)
+        self._last_run = Run.start(self._ledger.history, float(min_fraction), seed)
         self._clock = Clock(budget, overhead, self._ledger.spent)
         self._max_trials = math.inf if max_trials is None else max_trials
-        self._tolerance, self._stopped = tolerance, False
-        self._lock = threading.RLock()
+        self._tolerance, self._stopped, self._lock = tolerance, False, threading.RLock()
         self._asked_at: dict[int, float] = {}
-        self._cold = True  # until this process has seen a trial end
-        self._next: list[Record | None] = []  # holds the next trial, once it is known
-        self._promised: Record | None = None  # by `finished`, whatever happens before `ask`
+        self._cold = True  # It stays so until this process has seen a trial end.
+        self._next: tuple[Any, Record | None] = (
+            None,
+            None,
+        )  # The next trial, and what it was chosen for.
+        self._promised: Record | None = None  # The trial that `finished` has said there is.
         try:
             self._resume(first)
-        except BaseException:  # a user's model can raise here
+        except BaseException:  # A user's model can raise an error here.
             self.close()
             raise
 
     def ask(self) -> Trial:
-        """The next trial to run. Several may be open at once."""
+        """Return the next trial to run. Several may be open at once.
+
+        Raises:
+            TuningFinished: If the run was stopped, or has met one of its limits.
+        """
         with self._step():
-            if (record := self._next_record() or self._promise()) is None:
+            run, record = self._run, self._next_record()
+            if (
+                record is None and self._promised is not None
+            ):  # A late result has used up the budget.
+                record = self._ledger.orphan or replace(self._promised, id=len(run.history))
+            if record is None:
                 raise TuningFinished("The run was stopped, or has met one of its limits.")
-            new_request = record.purpose == "enqueued" and record.id == len(self._history)
-            # An unfinished trial of an earlier process may still have its checkpoint.
-            if record.resumes is None or self._run.held is not None:
-                resumes = self._run.to_resume(record.numbers, record.fraction, record.epochs)
-                record = replace(record, resumes=resumes)
+            # An unfinished trial of an earlier process keeps its checkpoint, if the user holds those.
+            if record.resumes is None or run.resumable is not None:
+                record = replace(record, resumes=run.to_resume(record))
             record = replace(record, attempts=record.attempts + 1, running=True, cold=self._cold)
-            self._commit([record], self._ledger.queue[1:] if new_request else None)
+            was_queued = record.purpose == "enqueued" and record.id == len(run.history)
+            self._ledger.commit([record], self._ledger.queue[1:] if was_queued else None)
             self._asked_at[record.id], self._promised = time.perf_counter(), None
-            return self._history.trial(record.id)
+            return self._ledger.history.trial(record.id)
 
     def tell(
         self,
@@ -154,23 +168,24 @@ class Tuner:
         """Record a trial's result. With `storage`, it is on the disk when this returns.
 
         Args:
-            trial: From `ask`.
-            loss: NaN or infinity marks a failure. With `max_epochs`, a loss for each new epoch:
-                fewer end the training for good, and None is an epoch that was not scored.
-            cost: The seconds that it took, for its new epochs alone.
-                By default, those since it was asked for.
+            trial: A trial that `ask` gave.
+            loss: The validation loss. NaN or infinity marks a failure. With `max_epochs`, give a
+                loss for each new epoch, or None for one that was not scored. Fewer losses than
+                that end the training for good.
+            cost: The seconds that it took, for its new epochs alone. By default, it is the time
+                since the trial was asked for.
             reason: Why it failed, or any other note.
             attrs: Values that JSON can hold. They come back as the columns `attr_NAME`.
         """
         now = time.perf_counter()
         with self._step():
-            record = self._history.open_record(trial)
+            record = self._ledger.history.open_record(trial)
             waited = now - self._asked_at.get(trial.id, now)
             cost = waited if cost is None else as_number("cost", cost)
             check_seconds("cost", cost)
             record = record if trial.resumes else replace(record, resumes=None)
-            record = told(self._history, record, loss, cost, reason, attrs)
-            self._commit([record := replace(record, elapsed=self._clock.charge(cost))])
+            record = records.told(self._ledger.history, record, loss, cost, reason, attrs)
+            self._ledger.commit([record := replace(record, elapsed=self._clock.charge(cost))])
             self._clock.end_step(cost)
             self._asked_at.pop(trial.id, None)
             self._cold = False
@@ -184,24 +199,31 @@ class Tuner:
         """Have `ask` give this configuration next.
 
         Without `fraction` and `epochs`, the tuner chooses the size. With one, the other is full.
+
+        Args:
+            config: A value for each active parameter.
+            fraction: The share of the training rows to use.
+            epochs: The epoch to train up to.
         """
         _arguments.check_epochs(epochs, self._space.max_epochs)
         if fraction is not None:
             check_fraction("fraction", fraction)
         request = Request.of(read_config(config, self._space), self._space, fraction, epochs)
         with self._lock:
-            self._commit([], [*self._ledger.queue, request])
+            self._ledger.commit([], [*self._ledger.queue, request])
 
     def add(self, frame: Any) -> None:
-        """Take earlier results: all of them, or with an error, none.
+        """Add earlier results of the very same task. After an error, none has been added.
 
         Args:
             frame: A DataFrame in the columns of `trials`, or an Optuna study or its data frame.
                 Unfinished rows are skipped, and so are rows that a resumed run was given before.
         """
-        frame = as_frame(frame, self._space, self._history.direction)
+        frame = records.as_frame(frame, self._space, self._ledger.history.direction)
         with self._lock:
-            if added := self._ledger.add(from_frame(frame, self._space, len(self._history))):
+            if added := self._ledger.add(
+                records.from_frame(frame, self._space, len(self._ledger.history))
+            ):
                 self._refit(added[-1])
 
     def stop(self) -> None:
@@ -218,7 +240,7 @@ class Tuner:
     @property
     def best_config(self) -> Config | None:
         """The evaluated configuration that is best on the full data, or None without a result."""
-        return self._run.best_config
+        return self.result.best_config
 
     @property
     def best_epochs(self) -> int | None:
@@ -229,7 +251,7 @@ class Tuner:
     def result(self) -> Result:
         """The run as it stands now."""
         with self._lock:
-            return Result(replace(self._run, overhead=self._clock.overhead), self._clock.spent)
+            return Result(self._run, self._clock.spent, self._clock.overhead)
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -239,23 +261,23 @@ class Tuner:
     @property
     def model(self) -> Model:
         """The fitted model of the loss. Edits to it hold until the next result replaces it."""
-        return self._lend().model
+        return self.result.model
 
     @property
     def cost_model(self) -> FabolasCostModel:
-        """The fitted model of a trial's seconds, likewise."""
-        return self._lend().cost_model
+        """The fitted model of a trial's seconds. Edits to it hold until the next result."""
+        return self.result.cost_model
 
     def encode(
         self, config: Mapping[str, Any], fraction: float = 1.0, epochs: int | None = None
     ) -> Tensor:
-        """A trial as the models see it: see `Result.encode`."""
+        """Return a trial as the models see it. `Result.encode` has the details."""
         return self.result.encode(config, fraction, epochs)
 
     def predict(
         self, config: Mapping[str, Any], fraction: float = 1.0, epochs: int | None = None
     ) -> Prediction:
-        """The loss of any configuration at any size, and the seconds that training would take."""
+        """Predict the loss and the seconds of any trial. `Result.predict` has the details."""
         return self.result.predict(config, fraction, epochs)
 
     def close(self) -> None:
@@ -269,6 +291,7 @@ class Tuner:
         self._ledger.close(orderly=kind is None)
 
     def __getstate__(self) -> dict[str, Any]:
+        """A copy has no lock and no store, and its open trials keep the time that they have run."""
         ledger = copy.copy(self._ledger)
         if ledger.store:
             warnings.warn("A copy of a Tuner does not write to its storage.", stacklevel=2)
@@ -282,87 +305,66 @@ class Tuner:
 
     @contextlib.contextmanager
     def _step(self) -> Iterator[None]:
+        """Keep other threads out, and charge the time to the tuner's own."""
         with self._lock, self._clock.own_time():
             yield
 
-    def _lend(self) -> Result:
-        """The next proposal reads the models again, since the caller may edit them."""
-        with self._lock:
-            self._run.models = copy.copy(self._run.models)
-            return self.result
+    @property
+    def _run(self) -> Run:
+        """The run with all recorded trials, and with the models of the last fit."""
+        if self._last_run.history is not self._ledger.history:
+            self._last_run = replace(self._last_run, history=self._ledger.history)
+        return self._last_run
 
     def _next_record(self) -> Record | None:
+        """Return the trial that `ask` would give now. It is chosen again only after a change."""
         if self._stopped or self._clock.left <= 0:
             return None
-        if not self._next:
-            self._next = [self._ledger.orphan or self._new_record()]
-        return self._next[0]
-
-    def _promise(self) -> Record | None:
-        """Trials may have been told or added since it was made."""
-        if self._promised is None:
-            return None
-        return self._ledger.orphan or replace(self._promised, id=len(self._history))
+        if self._next[0] != (state := (self._run, self._ledger.queue)):
+            self._next = state, self._ledger.orphan or self._new_record()
+        return self._next[1]
 
     def _new_record(self) -> Record | None:
-        history, clock, run = self._history, self._clock, self._run
-        trials = sum(r.purpose != "added" for r in history.records)
-        if trials >= self._max_trials or len(history) >= MAX_TRIALS:
+        """Return the user's next request, or else the search's proposal, if the limits allow one."""
+        run, clock = self._run, self._clock
+        trials_left = self._max_trials - sum(r.purpose != "added" for r in run.history.records)
+        if trials_left <= 0 or len(run.history) >= records.MAX_TRIALS:
             return None
-        promised = 0.0 if clock.on_the_wall else pending_seconds(run)
-        progress = Progress(clock.overhead, clock.budget, trials, self._max_trials)
-        space, left = self._space, clock.left - promised
+        left = clock.left - (0.0 if clock.on_the_wall else run.pending_seconds())
+        budget = Budget(clock.overhead, clock.budget, left, self._max_trials, trials_left)
         for request in self._ledger.queue[:1]:
-            numbers = request.numbers(space)
-            fraction, length = request.size(space) or size_for(run, numbers, left, progress)
-            return Record(len(history), numbers, fraction, "enqueued", epochs=space.epochs(length))
-        if self._tolerance is not None and is_within(self._tolerance, run):
-            return None
-        if proposal := propose(run, self._strategy, left, progress):
-            row, fraction, length, purpose = proposal
-            numbers = history.numbers_of(row)
-            return Record(len(history), numbers, fraction, purpose, epochs=space.epochs(length))
-        return None
-
-    def _commit(self, records: Sequence[Record], queue: list[Request] | None = None) -> None:
-        self._ledger.commit(records, queue)
-        self._next = []
+            numbers, epochs = request.numbers(self._space), request.epochs or self._space.max_epochs
+            if request.fraction is None and request.epochs is None:
+                return run.propose(self._strategy, budget, numbers)
+            return Record(
+                len(run.history), numbers, request.fraction or 1.0, "enqueued", epochs=epochs
+            )
+        with falling_back("going on without the regret"):
+            if self._tolerance is not None and self.result.regret < self._tolerance:
+                return None
+        return run.propose(self._strategy, budget)
 
     def _refit(self, latest: Record) -> None:
-        self._next = []
+        """Fit the models to all results, and note the new incumbent with the `latest` of them."""
         try:
-            refit(self._run, self._factory)
-        except KeyboardInterrupt:
-            refit(self._run, self._factory)  # so that the result still has its models
+            self._last_run = self._run.fitted(self._strategy)
+        except KeyboardInterrupt:  # The result that the user gets must include this trial.
+            self._last_run = self._run.fitted(self._strategy)
             raise
-        best, predicted = self._run.incumbent, self._run.predicted_loss
-        self._commit([replace(latest, incumbent=best, incumbent_predicted_loss=predicted)])
+        if ranking := self._run.ranking:
+            loss = self._run.history.sign * ranking.predicted_loss
+            self._ledger.commit(
+                [replace(latest, incumbent=ranking.incumbent, incumbent_predicted_loss=loss)]
+            )
 
     def _resume(self, initial: list[tuple[float, ...]]) -> None:
+        """Take up the trials in the store, if there are any, and queue the initial configurations."""
         self._ledger.recover()
         self._ledger.request_once(initial)
-        if self._history.failed.any() and not self._history.done.any():
+        self._last_run = self._run.fitted(self._strategy)
+        if self._run.best is None and any(r.status == "failed" for r in self._run.history.records):
             warnings.warn(
                 "Every trial in storage failed, and the search will avoid their like. If the "
                 "objective has been mended since, delete the file or name a new one.",
                 stacklevel=3,
             )
-        refit(self._run, self._factory)
-
-
-def clock_of(tuner: Tuner) -> Clock:
-    """For the package's own front ends."""
-    return tuner._clock
-
-
-def ledger_of(tuner: Tuner) -> Ledger:
-    """Likewise."""
-    return tuner._ledger
-
-
-def restrict_resuming(tuner: Tuner, ids: Sequence[int], most: int) -> tuple[int, ...]:
-    """Let it resume only the most promising of these trials, and say which those are."""
-    with tuner._step():
-        held = tuple(replace(tuner._run, held=tuple(ids)).worth_resuming(most).tolist())
-        tuner._run.held, tuner._next = held, []
-    return held

@@ -7,41 +7,35 @@ import time
 from collections.abc import Generator
 from concurrent.futures import BrokenExecutor, Executor, Future
 
+from fabolas_botorch.records import Trial
+from fabolas_botorch.tuning._managed import ManagedTuner
 from fabolas_botorch.tuning._outcome import Objective, Outcome
-from fabolas_botorch.tuning._pausing import Paused
 from fabolas_botorch.tuning._training import Training, run_trial
-from fabolas_botorch.tuning._tuner import Tuner, clock_of, ledger_of
-from fabolas_botorch.tuning.records._history import Trial
 
-GRACE = 0.1  # of the budget: how long running trials are waited for once it is spent
-NOT_SENT = pickle.PicklingError, AttributeError, TypeError  # all of which pickling raises
+GRACE = 0.1  # of the budget, for which running trials are awaited once it is spent; documented
+# Pickling raises the first three. None of these is the fault of a configuration.
+NOT_SENT = pickle.PicklingError, AttributeError, TypeError, BrokenExecutor
 
 Outcomes = Generator[tuple[Trial, Outcome], None, None]
 
 
-def one_by_one(tuner: Tuner, objective: Objective, paused: Paused) -> Outcomes:
-    quantity = ledger_of(tuner).history.quantity
+def one_by_one(tuner: ManagedTuner, objective: Objective) -> Outcomes:
+    """Yield each trial with its outcome. The caller tells it before the next is asked for."""
     while not tuner.finished:
         trial = tuner.ask()
-        yield trial, run_trial(objective, trial, quantity, paused.take(trial))
+        yield trial, run_trial(objective, trial, tuner.quantity, tuner.take_training(trial))
 
 
 def side_by_side(
-    tuner: Tuner, objective: Objective, paused: Paused, executor: Executor, workers: int
+    tuner: ManagedTuner, objective: Objective, executor: Executor, workers: int
 ) -> Outcomes:
-    clock, ledger = clock_of(tuner), ledger_of(tuner)
-    pool = _Pool(executor, objective, ledger.history.quantity)
-    clock.follow_the_wall()
-
-    def has_room() -> bool:
-        alone = any(ledger.must_run_alone(trial.id) for trial, _ in pool.running.values())
-        return len(pool.running) < workers and not alone
-
+    """Keep the workers busy, and yield each trial with its outcome as it ends."""
+    pool, clock = _Pool(executor, objective, tuner.quantity), tuner.on_the_wall()
     try:
         while True:
-            while has_room() and not tuner.finished:
+            while len(pool.running) < workers and tuner.has_room and not tuner.finished:
                 trial = tuner.ask()
-                pool.submit(trial, paused.take(trial))
+                pool.submit(trial, tuner.take_training(trial))
             if (future := pool.next_done(clock.left + GRACE * clock.budget)) is None:
                 return
             if told := pool.collect(future):
@@ -61,12 +55,12 @@ class _Pool:
         self.executor, self.objective, self.quantity = executor, objective, quantity
         self.running: dict[Future[Outcome], tuple[Trial, float]] = {}
         self._lost_a_worker: set[int] = set()
-        self._news = threading.Event()  # `concurrent.futures.wait` misses a cancelled future
+        self._news = threading.Event()  # `concurrent.futures.wait` misses a cancelled future.
 
     def submit(self, trial: Trial, training: Training | None = None) -> None:
         try:
             future = self.executor.submit(run_trial, self.objective, trial, self.quantity, training)
-        except (*NOT_SENT, BrokenExecutor):
+        except NOT_SENT:
             raise
         except Exception as error:
             raise BrokenExecutor(f"executor takes no more trials: {error}") from error
@@ -74,6 +68,7 @@ class _Pool:
         future.add_done_callback(lambda _: self._news.set())
 
     def next_done(self, seconds: float) -> Future[Outcome] | None:
+        """Wait for a trial to end. Return None if none is running, or none ends in time."""
         deadline = time.perf_counter() + seconds
         while self.running:
             self._news.clear()
@@ -85,13 +80,13 @@ class _Pool:
         return None
 
     def collect(self, future: Future[Outcome]) -> tuple[Trial, Outcome] | None:
-        """None if the trial's worker died, and it has gone to another."""
+        """Return an ended trial and its outcome. If its worker died, it is first tried once more."""
         trial, start = self.running.pop(future)
         if future.cancelled():
             raise BrokenExecutor("executor has cancelled a trial, as it does when it is closed.")
         try:
             return trial, future.result()
-        except (*NOT_SENT, BrokenExecutor):
+        except NOT_SENT:
             raise
         except Exception as error:
             if trial.id in self._lost_a_worker:
@@ -101,6 +96,6 @@ class _Pool:
         return None
 
     def results(self) -> list[tuple[Trial, Outcome]]:
-        """Those that have come in."""
+        """Return the trials that have ended well, without waiting for any other."""
         done = [f for f in self.running if f.done() and not f.cancelled() and not f.exception()]
         return [(self.running.pop(future)[0], future.result()) for future in done]

@@ -1,1 +1,7 @@
-"""What the fitted models say beyond one prediction: the regret, the importances and advice."""
+"""What a run's models say: intervals, the best epochs, the regret, the importances and advice."""
+
+from fabolas_botorch.tuning.answers._advice import advice
+from fabolas_botorch.tuning.answers._bands import Bands
+from fabolas_botorch.tuning.answers._epochs import best_epochs
+from fabolas_botorch.tuning.answers._importances import importances
+from fabolas_botorch.tuning.answers._regret import regret

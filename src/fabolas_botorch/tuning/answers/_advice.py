@@ -1,60 +1,61 @@
-"""What a user should know before running the same search again."""
+"""What a user should know before running the same search again.
+
+The thresholds here decide only whether a sentence is shown, and were set by hand.
+"""
 
 from collections.abc import Iterator
 
 import pandas as pd
 import torch
 
-from fabolas_botorch.tuning._run import RunState
-
-EDGE = 0.01  # of a range: this near to a bound is on it
-FEWEST_STEPS = 4  # of a range of integers, or every value would be near a bound
-WORTH_WIDENING = 0.1  # standard deviations of the model's outcomes, between the edge and the middle
-LITTLE_SAVED = 1 / 3  # of a full run's seconds
-POOR_RANKING = 0.3  # Spearman's correlation
-FEWEST_LARGE = 5  # configurations that have run on larger subsets, before either is judged
+from fabolas_botorch.records import Record
+from fabolas_botorch.search import Predictor
+from fabolas_botorch.tuning._run import Run
 
 
 @torch.inference_mode()
-def advice(run: RunState) -> list[str]:
-    return [] if run.models is None else [*_on_bounds(run), *_on_subsets(run)]
+def advice(run: Run) -> list[str]:
+    """Return a sentence for each thing that the user could change for the better."""
+    if run.models is None or run.best is None:
+        return []
+    return [*_on_bounds(run, predict := run.predictor(), run.best), *_on_subsets(run, predict)]
 
 
-def _on_bounds(run: RunState) -> Iterator[str]:
-    """A parameter that hardly matters can end anywhere, so it is not mentioned."""
-    assert run.models is not None
-    history, space = run.history, run.history.space
-    row, numbers = history.rows[run.ranking[0]], history.records[run.ranking[0]].numbers
-    rows = torch.cat([row[None], row.repeat(len(row), 1).fill_diagonal_(0.5)])
-    mean = run.models.loss_belief.marginals(space.points(rows, 1.0)).mean.mean(0)
-    spread = run.models.spread(history.points(run.models.trial_ids))
-    matters = (mean[1:] - mean[0] > WORTH_WIDENING * spread).tolist()
-    for p, number, place, counts in zip(
-        space.parameters, numbers, row.tolist(), matters, strict=True
-    ):
-        if counts and p.ordered and not (p.whole and p.upper - p.lower + 1 < FEWEST_STEPS):
+def _on_bounds(run: Run, predict: Predictor, best: Record) -> Iterator[str]:
+    """Name each parameter that is within 1% of a bound, if its middle would be clearly worse."""
+    config = run.history.configs[best.id]
+    at_middle = config.repeat(len(config), 1).fill_diagonal_(0.5)
+    mean = predict.mean(run.setup.points(torch.cat([config[None], at_middle])))
+    matters = mean[1:] - mean[0] > 0.1 * predict.spread(run.points(predict.models.trials))
+    facts = run.history.space.parameters, best.numbers, config.tolist(), matters.tolist()
+    for p, number, place, counts in zip(*facts, strict=True):
+        # With fewer than four values, every one is at or beside a bound.
+        if counts and p.ordered and not (p.whole and p.upper - p.lower < 3):
             for side, bound, distance in ("lower", p.lower, place), ("upper", p.upper, 1 - place):
-                if number == bound or distance < EDGE:
+                if number == bound or distance < 0.01:
                     yield f"{p.label} is at its {side} bound: a wider range may do better."
 
 
-def _on_subsets(run: RunState) -> Iterator[str]:
-    assert run.models is not None
-    history, smallest = run.history, float(run.fractions[0])
-    ids = run.models.trial_ids
-    large = ids[history.fraction[ids] >= smallest**0.25]
-    if smallest == 1 or len(history.keys[large].unique()) < FEWEST_LARGE:
+def _on_subsets(run: Run, predict: Predictor) -> Iterator[str]:
+    """Judge the smallest subsets, once five configurations have run on much larger ones."""
+    table, space, smallest, trials = (
+        run.table,
+        run.history.space,
+        run.min_fraction,
+        predict.models.trials,
+    )
+    large = trials[table.sizes[trials, 0] >= smallest**0.25]
+    if smallest == 1 or len(table.keys[large].unique()) < 5:
         return
-    ends = [history.space.points(history.rows[ids], s) for s in (smallest, 1.0)]
-    share = float((run.models.seconds(ends[0]) / run.models.seconds(ends[1])).median())
-    if share > max(LITTLE_SAVED, smallest**0.5):
+    ends = [
+        run.setup.points(table.configs[trials], space.tensor(space.size(s))) for s in (smallest, 1)
+    ]
+    share = float((predict.seconds(ends[0]) / predict.seconds(ends[1])).median())
+    if share > max(1 / 3, smallest**0.5):
         yield (
             f"Subsets save little: the smallest takes {min(share, 1):.0%} of a full run's time. "
             "Look for a fixed cost in the objective."
         )
-    small, full = (run.models.loss_belief.marginals(X).mean.mean(0).tolist() for X in ends)
-    if (
-        run.models.blind_size > 0
-        or pd.Series(small).corr(pd.Series(full), "spearman") < POOR_RANKING
-    ):
+    small, full = (pd.Series(predict.mean(X).tolist()) for X in ends)
+    if predict.models.blind_share > 0 or small.corr(full, "spearman") < 0.3:
         yield "The smallest subsets rank configurations badly: raise min_fraction."

@@ -3,33 +3,29 @@
 import numpy as np
 import torch
 
-from fabolas_botorch.tuning._run import RunState
-
-STEPS = 32  # numbers of epochs at which the loss is predicted, on each of two scales
+from fabolas_botorch.tuning._table import curves_of
+from fabolas_botorch.tuning.answers._bands import Bands
 
 
 @torch.inference_mode()
-def best_epochs(run: RunState) -> tuple[int, float | None]:
-    """Where its full-data curve is lowest, and the loss there if that was measured.
+def best_epochs(bands: Bands) -> tuple[int, float | None]:
+    """Return the epoch at which its full-data curve is lowest, and the loss there if it was measured.
 
-    Measured epochs count as they are, and the later ones with their prediction.
+    Epochs that were measured on the full data count as they are, and later ones as predicted.
     """
-    history, space = run.history, run.history.space
-    assert run.incumbent is not None
-    assert space.max_epochs is not None
-    own = history.done & history.is_longest & (history.keys == history.keys[run.incumbent])
-    curves = [history.records[id] for id in own.nonzero()[:, 0].tolist()]
-    largest = max(curves, key=lambda record: record.fraction)
-    curve = history.curve(largest.id).tolist()
-    last = len(curve) if largest.ended else space.max_epochs
-    scored = {epoch: loss for epoch, loss in enumerate(curve, start=1) if not np.isnan(loss)}
-    known = scored if largest.fraction == 1 or run.models is None else {}
-    steps = np.append(np.linspace(1, last, STEPS), np.geomspace(1, last, STEPS)).round()
-    later = [int(epoch) for epoch in np.unique(steps) if epoch > max(known, default=0)]
-    losses = dict(known)
+    run, history, space = bands.run, bands.run.history, bands.run.history.space
+    assert run.best is not None
+    curves, own = curves_of(history), (run.table.keys == run.table.keys[run.best.id]).tolist()
+    largest = max((history.records[id] for id in curves if own[id]), key=lambda r: r.fraction)
+    curve, is_full = curves[largest.id], largest.fraction == 1
+    scored = {n: loss for n, loss in enumerate(curve, start=1) if not np.isnan(loss)}
+    known = scored if is_full or run.models is None else {}
+    last = len(curve) if largest.ended else space.max_epochs or 1
+    steps = np.append(np.linspace(1, last, 32), np.geomspace(1, last, 32)).round()
+    later, losses = [int(n) for n in np.unique(steps) if n > max(known, default=0)], dict(known)
     if later and run.models is not None:
-        rows = history.rows[run.incumbent].expand(len(later), -1)
-        X = space.points(rows, 1.0, space.tensor([space.length(epoch) for epoch in later]))
-        losses |= zip(later, run.models.epoch_band(X)[0].tolist(), strict=True)
+        sizes = space.tensor([space.size(1.0, epochs) for epochs in later])
+        X = run.setup.points(history.configs[largest.id].expand(len(later), -1), sizes)
+        losses |= zip(later, (history.sign * bands.at_last_epoch(X)[0]).tolist(), strict=True)
     best = min(losses, key=losses.__getitem__)
-    return best, history.sign * known[best] if largest.fraction == 1 and best in known else None
+    return best, history.sign * known[best] if is_full and best in known else None

@@ -4,32 +4,28 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from fabolas_botorch.tuning._run import RunState, Stream
-from fabolas_botorch.tuning._threads import one_thread
+from fabolas_botorch._random import Random
+from fabolas_botorch._threads import one_thread
+from fabolas_botorch.tuning._run import Run
 
-EVALUATIONS, FEWEST_PAIRS = 2**14, 256  # in all, and for each parameter
+EVALUATIONS = 2**14  # of the model in all, which take about a second
 
 
 @torch.inference_mode()
 @one_thread()
-def importances(run: RunState) -> pd.Series:
-    """Sobol's total effects on the predicted loss, by Jansen's estimator, as shares."""
-    space, random = run.history.space, run.random(Stream.ANSWERS)
-    d = len(space.parameters)
-    first, second = random.uniform(2, max(EVALUATIONS // (d + 1), FEWEST_PAIRS), d)
-    before, columns = _predicted(run, first), torch.arange(d, device=space.device)
-    changes = (_predicted(run, second.where(columns == i, first)) - before for i in range(d))
+def importances(run: Run) -> pd.Series:
+    """Return Sobol's total effects on the predicted loss, by Jansen's estimator, as shares."""
+    space, predict, d = run.history.space, run.predictor(), len(run.history.space.parameters)
+
+    def loss(points: Tensor) -> Tensor:  # It is NaN where the space forbids the configuration.
+        numbers, allowed = space.constrain(space.numbers(points).cpu().numpy())
+        X = run.setup.points(space.unit(space.tensor(numbers)))
+        return predict.loss.outcome(predict.mean(X), X).where(space.tensor(allowed) > 0, torch.nan)
+
+    first, second = Random(0, space.device).uniform(2, max(EVALUATIONS // (d + 1), 256), d)
+    before, columns = loss(first), torch.arange(d, device=space.device)
+    changes = (loss(second.where(columns == i, first)) - before for i in range(d))
     effects = torch.stack([change.square().nanmean() for change in changes]).nan_to_num(0)
     shares = effects / effects.sum() if effects.any() else torch.full_like(effects, 1 / d)
     series = pd.Series(shares.tolist(), [p.label for p in space.parameters], name="importance")
     return series.sort_values(ascending=False, kind="stable")
-
-
-def _predicted(run: RunState, points: Tensor) -> Tensor:
-    """NaN where the space forbids the configuration."""
-    assert run.models is not None
-    space, belief = run.history.space, run.models.loss_belief
-    numbers, allowed = space.constrain(space.numbers(points).cpu().numpy())
-    X = space.points(space.rows(space.tensor(numbers)), 1.0)
-    loss = belief.outcome(belief.marginals(X).mean.mean(0), X)
-    return loss.where(space.tensor(allowed).bool(), torch.nan)

@@ -1,0 +1,129 @@
+"""A model's posterior on the scale on which it is Gaussian, as the acquisition needs it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fabolas_botorch._chunks import map_chunks
+from fabolas_botorch._engine.formulas import JITTER
+from fabolas_botorch._engine.process import MarginalLikelihood, Process, TrainingData
+
+
+class Marginals(NamedTuple):
+    """The latent mean and variance at C points, and the noise variance there. Each is `H x C`."""
+
+    mean: Tensor
+    variance: Tensor
+    noise: Tensor
+    context: Any = None  # What `LatentPosterior.covariance` needs to know about these points.
+
+    def mixture(self, noisy: bool = False) -> tuple[Tensor, Tensor]:
+        """Return the mean and the standard deviation over all members, each of shape `C`."""
+        mean, variance = self.mean.mean(0), self.variance + self.noise if noisy else self.variance
+        return mean, (variance + (self.mean - mean).square()).mean(0).sqrt()
+
+
+class LatentPosterior(ABC):
+    """The Gaussian posteriors of a model's H members, in double precision.
+
+    It is made for one computation, and is not meant to outlive an edit to the model.
+    """
+
+    point_size: int  # The number of tensor elements that `at` needs for one point.
+
+    @abstractmethod
+    def at(self, X: Tensor) -> Marginals:
+        """Return the marginals at `C x (d + 1)` points, which must fit in memory at once."""
+
+    @abstractmethod
+    def covariance(self, a: Marginals, b: Marginals) -> Tensor:
+        """Return the `H x A x B` covariances between the points of two results of `at`."""
+
+    @abstractmethod
+    def outcome(self, latent: Tensor, X: Tensor) -> Tensor:
+        """Map `... x C` latent values at X to the model's own units. The map is increasing."""
+
+    def marginals(self, X: Tensor) -> Marginals:
+        """Return the marginals at any number of points, without their context."""
+        return Marginals(*map_chunks(lambda x: torch.stack(self.at(x)[:3]), X, self.point_size))
+
+    def given_pending(self, X: Tensor | None) -> "LatentPosterior":
+        """Return the posterior after observations at X that come out exactly as predicted."""
+        return self if X is None or len(X) == 0 else _GivenPending(self, X)
+
+
+class Transforms(NamedTuple):
+    """The process sees `inputs(X)`, and its value f stands for `unwarp(shift + scale · f, X)`."""
+
+    inputs: Callable[[Tensor], Tensor] | None = None
+    shift: Tensor | float = 0.0
+    scale: Tensor | float = 1.0
+    unwarp: Callable[[Tensor, Tensor], Tensor] | None = None
+
+
+class ClosedFormPosterior(LatentPosterior):
+    """Computes the posterior from one Cholesky factor L for each member.
+
+    A member whose covariance is not positive definite predicts NaN. Raising an error here would
+    mean waiting for the device.
+    """
+
+    def __init__(self, process: Process, data: TrainingData, transforms: Transforms) -> None:
+        features = process.features(data.X)
+        likelihood = MarginalLikelihood(process, data, features)
+        factorised = likelihood.log_density.isfinite()[:, None, None]
+        self.inverse = likelihood.inverse_cholesky().where(factorised, torch.nan)
+        self.process, self.transforms, self.train_features = process, transforms, features[0]
+        self.whitened_y = likelihood.whitened
+        self.known_noise = data.fixed_noise.mean()  # BoTorch uses the same for new points.
+        self.point_size = 4 * len(self.inverse) * sum(data.X.shape)
+
+    def at(self, X: Tensor) -> Marginals:
+        kernel, (inputs, shift, scale, _) = self.process.kernel, self.transforms
+        features = self.process.features((X if inputs is None else inputs(X)).double())
+        whitened = self.inverse @ kernel.covariance(self.train_features, features[0])
+        mean, noise = self.process.mean_and_noise(features)
+        mean = mean + (self.whitened_y.mT @ whitened).squeeze(-2)
+        # Rounding can take a variance below zero.
+        variance = (kernel.variance(features[0]) - whitened.square().sum(-2)).clamp_min(1e-12)
+        noise = self.known_noise.expand_as(mean) if noise is None else noise
+        context = features[0], whitened
+        return Marginals(shift + scale * mean, scale**2 * variance, scale**2 * noise, context)
+
+    def covariance(self, a: Marginals, b: Marginals) -> Tensor:
+        (features_a, whitened_a), (features_b, whitened_b) = a.context, b.context
+        prior = self.process.kernel.covariance(features_a, features_b)
+        return self.transforms.scale**2 * (prior - whitened_a.mT @ whitened_b)
+
+    def outcome(self, latent: Tensor, X: Tensor) -> Tensor:
+        return latent if self.transforms.unwarp is None else self.transforms.unwarp(latent, X)
+
+
+class _GivenPending(LatentPosterior):
+    """Observations that come out as predicted shrink the covariance, and leave the mean alone."""
+
+    @torch.no_grad()
+    def __init__(self, before: LatentPosterior, X: Tensor) -> None:
+        self.before, self.pending = before, before.at(X)
+        # The jitter is for a point without noise that is pending twice.
+        noise = self.pending.noise + JITTER * self.pending.variance.amax(-1, keepdim=True)
+        covariance = before.covariance(self.pending, self.pending) + noise.diag_embed()
+        self.cholesky = torch.linalg.cholesky(covariance)
+        self.point_size = before.point_size + 4 * noise.numel()
+
+    def at(self, X: Tensor) -> Marginals:
+        at = self.before.at(X)
+        with_pending = self.before.covariance(self.pending, at)
+        whitened = torch.linalg.solve_triangular(self.cholesky, with_pending, upper=False)
+        variance = (at.variance - whitened.square().sum(-2)).maximum(JITTER * at.variance)
+        return Marginals(at.mean, variance, at.noise, (at, whitened))
+
+    def covariance(self, a: Marginals, b: Marginals) -> Tensor:
+        (a, whitened_a), (b, whitened_b) = a.context, b.context
+        return self.before.covariance(a, b) - whitened_a.mT @ whitened_b
+
+    def outcome(self, latent: Tensor, X: Tensor) -> Tensor:
+        return self.before.outcome(latent, X)

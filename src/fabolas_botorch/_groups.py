@@ -1,0 +1,48 @@
+"""Finding the entries that have the same configuration.
+
+Nothing here has a shape that depends on the values, so nothing waits for the device, and every
+function takes leading batch dimensions.
+"""
+
+import torch
+from torch import Tensor
+
+
+def config_keys(configs: Tensor) -> Tensor:
+    """Hash `... x d` configurations to integers, after rounding them to about nine decimals."""
+    rounded = (configs.double().nan_to_num(-1) * 2**30).round() + 0.0  # Adding 0 turns −0 into 0.
+    values = rounded.view(torch.int64) + torch.arange(configs.shape[-1], device=configs.device)
+    # These are the steps of the SplitMix64 hash. Its products are meant to overflow.
+    for shift, factor in (30, -0x40A7B892E31B1A47), (27, -0x6B2FB644ECCEEE15):
+        values = (values ^ (values >> shift)) * factor
+    return (values ^ (values >> 31)).sum(-1)
+
+
+def is_repeat(keys: Tensor) -> Tensor:
+    """Return a mask of the keys that also occur earlier in the last dimension."""
+    ordered, order = keys.sort(stable=True)
+    repeats = torch.cat([ordered[..., :1] != ordered[..., :1], ordered.diff() == 0], dim=-1)
+    return repeats.scatter(-1, order, repeats)
+
+
+def highest_by_key(keys: Tensor, values: Tensor, wanted: Tensor, default: float = 0.0) -> Tensor:
+    """For each `wanted` key, return the highest of the `values` that have it, or else `default`.
+
+    `keys` is `... x n`, `values` is `... x n` or `... x n x k`, and `wanted` is `... x m`.
+    """
+    if values.ndim == keys.ndim:
+        return highest_by_key(keys, values[..., None], wanted, default)[..., 0]
+    both = torch.cat([keys, wanted], dim=-1)
+    group = torch.searchsorted(both.sort().values, both)[..., None]
+    group = group.expand(*both.shape, values.shape[-1])
+    own, asked = group.split([keys.shape[-1], wanted.shape[-1]], dim=-2)
+    highest = values.new_full(group.shape, default).scatter_reduce_(-2, own, values, "amax")
+    return highest.gather(-2, asked)
+
+
+def order_by(*keys: Tensor) -> Tensor:
+    """Return the order that sorts by the first key, and breaks ties by each next one."""
+    order = keys[-1].argsort(dim=-1, stable=True)
+    for key in reversed(keys[:-1]):
+        order = order.gather(-1, key.gather(-1, order).argsort(dim=-1, stable=True))
+    return order

@@ -1,0 +1,102 @@
+"""The default modules and their priors, which assume the unit cube and standardised targets.
+
+Each prior is Normal in an unconstrained parameter, and each parameter starts at its prior's mean.
+The numbers were set by hand, and checked on the development tables of docs/benchmarks.md.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from gpytorch.constraints import Positive
+from gpytorch.kernels import Kernel, MaternKernel, ProductKernel
+from gpytorch.priors import LogNormalPrior, NormalPrior, Prior
+from torch import Tensor
+
+from fabolas_botorch._fidelities import Columns, as_index
+from fabolas_botorch.kernels import ResidualKernel, SubsetKernel
+from fabolas_botorch.kernels._bases import AnyBasis
+from fabolas_botorch.kernels._parameters import add_prior
+from fabolas_botorch.models import _modules
+
+
+class Defaults:
+    """Makes modules for points with these columns, in the dtype and on the device of `like`."""
+
+    def __init__(self, like: Tensor, columns: Columns, basis: AnyBasis, batch: Any = ()) -> None:
+        self.like, self.columns, self.basis, self.batch = like, columns, basis, torch.Size(batch)
+        self.features, self.fidelities = basis(like.new_ones(1)).shape[-1], len(columns.fidelities)
+
+    def matern(self) -> Kernel:
+        """Distances in the unit cube grow like √d, so the lengthscales do too."""
+        d, positive = len(self.columns.config), Positive(torch.exp, torch.log)
+        options = self._reading(self.columns.config) | {"lengthscale_constraint": positive}
+        prior = self._prior([math.log(0.35 * math.sqrt(d))] * d, [1.0] * d, LogNormalPrior)
+        kernel = _started(MaternKernel(2.5, ard_num_dims=d, **options), raw_lengthscale=prior)
+        add_prior(kernel, "lengthscale", prior)
+        return kernel
+
+    def subset_kernel(self, column: int, residual: bool) -> Kernel:
+        """The first feature has the largest variance, because subsets resemble the full data."""
+        k, below = self.features, math.comb(self.features, 2)
+        diagonal = self._prior([0.0] + [-1.0] * (k - 1), [0.75] * k)
+        off_diagonal = self._prior([0.0] * below, [0.5] * below)
+        kernel = SubsetKernel(
+            self.basis, None, diagonal, off_diagonal, k, **self._reading([column])
+        )
+        kernel = _started(kernel, log_diagonal=diagonal, off_diagonal=off_diagonal)
+        return kernel + self._residual(column, -2.0, 1.0) if residual else kernel
+
+    def short_range_kernel(self) -> Kernel:
+        """Return the part of a learning curve that only very close configurations share.
+
+        Without it, a neighbour's full run would remove all doubt about a configuration. The product
+        of the fidelities' factors has the same prior however many they are.
+        """
+        mean, sd = -2.5 / self.fidelities, 1.5 / self.fidelities**0.5
+        in_s = (self._residual(column, mean, sd) for column in self.columns.fidelities)
+        return ProductKernel(_modules.ShortRangeKernel(**self._reading(self.columns.config)), *in_s)
+
+    def basis_mean(self) -> Any:
+        count = self.features * self.fidelities
+        prior = self._prior([0.0] * count, [3.0] * count)
+        mean = _modules.BasisMean(self.basis, self.columns.fidelities, prior, self.batch)
+        return _started(mean, weights=prior)
+
+    def bowl_mean(self, X: Tensor) -> Any:
+        """It may have any level, has little trend in s, and is likely to rise towards the edges."""
+        trends = self.fidelities
+        prior = self._prior([0.0, *[0.0] * trends, 0.3], [3.0, *[1.0] * trends, 0.2])
+        return _started(_modules.BowlMean(self.basis, self.columns, X, prior), weights=prior)
+
+    def likelihood(self) -> Any:
+        """A full run is nearly free of noise, and the smallest has a few times its variance."""
+        prior = self._prior([-5.5] + [1.5] * self.fidelities, [1.5] * (1 + self.fidelities))
+        noise = _modules.SubsetNoise(self.basis, self.columns.fidelities, prior, self.batch)
+        return _modules.SubsetLikelihood(_started(noise, weights=prior))
+
+    def _residual(self, column: int, mean: float, sd: float) -> Kernel:
+        prior = self._prior([mean], [sd])
+        kernel = ResidualKernel(self.basis, prior, **self._reading([column]))
+        return _started(kernel, log_variance=prior)
+
+    def _reading(self, columns: Sequence[int]) -> dict[str, Any]:
+        """Return the arguments of a kernel that reads these columns."""
+        return {"active_dims": as_index(columns, self.like), "batch_shape": self.batch}
+
+    def _prior(self, means: list[float], sds: list[float], kind: Any = NormalPrior) -> Prior:
+        def tensor(values: list[float]) -> Tensor:  # Copying a list to a GPU would wait for it.
+            runs = [self.like.new_full((len([*run]),), v) for v, run in itertools.groupby(values)]
+            return torch.cat([self.like.new_empty(0), *runs])
+
+        return kind(tensor(means), tensor(sds), validate_args=False)
+
+
+def _started(module: Any, **priors: Prior) -> Any:
+    """Set each named parameter of the module to the mean of its prior, and return the module."""
+    for name, prior in priors.items():
+        parameter = getattr(module, name)
+        parameter.data = prior.loc.expand_as(parameter).clone()
+    return module

@@ -1,0 +1,177 @@
+"""Translating a model's GPyTorch modules into the engine's terms.
+
+A translation must be exact. If a module has no counterpart, or the user has changed how it
+behaves, there is no translation, and the caller lets GPyTorch do the work.
+"""
+
+import operator
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import torch
+from botorch.models.transforms import ChainedOutcomeTransform, Standardize
+from gpytorch.constraints import Positive
+from gpytorch.kernels import AdditiveKernel, Kernel, MaternKernel, ProductKernel
+from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
+from gpytorch.likelihoods.noise_models import FixedGaussianNoise
+from gpytorch.priors import LogNormalPrior, NormalPrior
+from torch import Tensor
+
+from fabolas_botorch._engine import formulas, terms
+from fabolas_botorch._engine.latent import ClosedFormPosterior, Transforms
+from fabolas_botorch._engine.process import Linear, Process, Recipe, TrainingData
+from fabolas_botorch._private_api import StandardizeLog, constraint_transform, has_forward_hooks
+from fabolas_botorch.kernels import Basis, ResidualKernel, SubsetKernel
+from fabolas_botorch.kernels._parameters import Getter
+from fabolas_botorch.models import _members, _modules
+from fabolas_botorch.models._breakdowns import BreakdownKernel
+from fabolas_botorch.models._frontier import FrontierWarp
+from fabolas_botorch.models._members import Slot
+from fabolas_botorch.models._warp import LossWarp
+
+
+class NoCounterpart(Exception):
+    """Raised inside this module when the engine cannot compute exactly what a module defines."""
+
+
+class Translation(NamedTuple):
+    """A recipe for a `Process`, with a `Slot` for each block of θ, and the data that it has."""
+
+    recipe: Recipe
+    data: TrainingData
+
+
+def behaves_as(instance: Any) -> type:
+    """Return the library class whose behaviour the instance has, or else `object`.
+
+    A subclass, or an instance, may add whatever it likes. It stops behaving as the library's class
+    only when it replaces one of that class's methods or properties, other than the constructor.
+    """
+    libraries = "fabolas_botorch", "botorch", "gpytorch", "torch", "builtins"
+    lineage = type(instance).__mro__
+    known = next(c for c in lineage if c.__module__.partition(".")[0] in libraries)
+    for added in (instance, *(c for c in lineage if c not in known.__mro__)):
+        for name, value in getattr(added, "__dict__", {}).items():
+            is_code = callable(value) or isinstance(value, property)
+            if is_code and (name == "__call__" or name[:2] != "__") and hasattr(known, name):
+                return object
+    return known
+
+
+def translate(model: Any) -> Translation | None:
+    """Return the model's prior process and its data in the engine's terms, if that is possible."""
+    try:
+        _require(behaves_as(model).__module__.startswith(f"{__package__}."))
+        _require(_members.has_one_data_set(model) and not list(model.added_loss_terms()))
+        _require(not any(map(has_forward_hooks, model.modules())))
+        recipe = Recipe(Process, (_kernel(model.covar_module), *_mean_and_noise(model)))
+        parameters = [id(slot.parameter) for slot in recipe.parameters()]
+        _require(len(set(parameters)) == len(parameters))  # No two modules share one.
+        X, y = _members.training_inputs(model), _members.training_targets(model)
+        if (transform := getattr(model, "input_transform", None)) is not None:
+            _require(not list(transform.parameters()) and not transform.is_one_to_many)
+            X = transform.preprocess_transform(X)
+    except NoCounterpart:
+        return None
+    noise = _members.known_noise(model)
+    data = X, y, torch.zeros_like(y) if noise is None else noise
+    # Factorisations need double precision, whatever the caller works in.
+    return Translation(recipe, TrainingData(*(part.detach().double() for part in data)))
+
+
+def closed_form_posterior(model: Any) -> ClosedFormPosterior | None:
+    """Return the engine's version of the model's posterior, if there is one."""
+    if (transforms := _transforms(model)) is None or (translation := translate(model)) is None:
+        return None
+    blocks = [slot.values().double() for slot in translation.recipe.parameters()]
+    members = max(map(len, blocks))
+    process = translation.recipe.build(block.expand(members, -1) for block in blocks)
+    return ClosedFormPosterior(process, translation.data, transforms)
+
+
+def normal_priors(model: Any, slots: list[Slot]) -> Tensor | None:
+    """Return the `2 x D` means and standard deviations of θ, if each slot has one Normal prior."""
+    normals = {}
+    for _, owner, prior, closure, _ in model.named_priors():
+        name, kind = closure.name if isinstance(closure, Getter) else None, behaves_as(prior)
+        if kind is LogNormalPrior and name == "lengthscale":
+            name = "raw_lengthscale"  # `translate` has checked that this is the lengthscale's log.
+        elif kind is not NormalPrior or name is None or hasattr(owner, f"{name}_constraint"):
+            return None
+        slot, loc, scale = Slot(owner, name), prior.loc, prior.scale
+        if slot in normals or prior.transform(loc) is not loc or loc.ndim > 1 or scale.ndim > 1:
+            return None
+        normals[slot] = torch.stack([part.expand(slot.shape[-1]) for part in (loc, scale)])
+    slots = [slot for slot in slots if slot.shape.numel()]
+    if set(normals) != set(slots):
+        return None
+    return torch.cat([normals[slot] for slot in slots], dim=-1).detach().double()
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise NoCounterpart
+
+
+def _kernel(kernel: Kernel) -> Recipe:
+    kind, columns = behaves_as(kernel), kernel.active_dims
+    if kind in (AdditiveKernel, ProductKernel) and columns is None:
+        pair = partial(terms.Pair, operator.add if kind is AdditiveKernel else operator.mul)
+        return reduce(lambda *both: Recipe(pair, both), map(_kernel, kernel.kernels))
+    if kind is BreakdownKernel and columns is None:
+        return Recipe(partial(terms.Fixed, kernel.features, formulas.inner_products))
+    _require(columns is not None)
+    select = partial(torch.index_select, dim=-1, index=columns)
+    if kind is _modules.ShortRangeKernel:
+        return Recipe(partial(terms.Fixed, select, formulas.short_range_correlation))
+    if kind is MaternKernel:
+        lengthscale, constraint = Slot(kernel, "raw_lengthscale"), kernel.raw_lengthscale_constraint
+        _require(
+            behaves_as(constraint) is Positive and constraint_transform(constraint) is torch.exp
+        )
+        _require(kernel.nu == 2.5 and lengthscale.shape == (1, len(columns)))
+        return Recipe(partial(terms.Matern52, select), (lengthscale,))
+    _require(kind in (SubsetKernel, ResidualKernel) and len(columns) == 1)
+    _require(isinstance(kernel.basis, Basis))
+    if kind is SubsetKernel:
+        subset = partial(terms.Subset, partial(_of_column, kernel.basis, select))
+        return Recipe(subset, (_vector(kernel, "log_diagonal"), _vector(kernel, "off_diagonal")))
+    brownian = partial(terms.Brownian, partial(_of_column, kernel.basis.scale, select))
+    return Recipe(brownian, (_vector(kernel, "log_variance"),))
+
+
+def _mean_and_noise(model: Any) -> list[Recipe]:
+    likelihood, linear = model.likelihood, [model.mean_module]
+    _require(behaves_as(model.mean_module) in (_modules.BasisMean, _modules.BowlMean))
+    if behaves_as(likelihood) is FixedNoiseGaussianLikelihood:
+        _require(behaves_as(likelihood.noise_covar) is FixedGaussianNoise)
+        _require(likelihood.second_noise_covar is None)
+    else:
+        _require(behaves_as(likelihood) is _modules.SubsetLikelihood)
+        _require(behaves_as(likelihood.noise_covar) is _modules.SubsetNoise)
+        linear.append(likelihood.noise_covar)
+    _require(all(isinstance(module.basis, Basis) for module in linear))
+    return [Recipe(partial(Linear, m.features), (_vector(m, "weights"),)) for m in linear]
+
+
+def _transforms(model: Any) -> Transforms | None:
+    """The engine takes any input transform, and one of our warps followed by `Standardize`."""
+    inputs = model.eval().transform_inputs if hasattr(model, "input_transform") else None
+    outcome: Any = getattr(model, "outcome_transform", None)
+    steps = list(outcome.values()) if behaves_as(outcome) is ChainedOutcomeTransform else [outcome]
+    unwarp = steps.pop(0).unwarp if behaves_as(steps[0]) in (LossWarp, FrontierWarp) else None
+    if steps in ([], [None]):
+        return Transforms(inputs, unwarp=unwarp)
+    if list(map(behaves_as, steps)) not in ([Standardize], [StandardizeLog]):
+        return None
+    return Transforms(inputs, steps[0].means.squeeze(), steps[0].stdvs.squeeze(), unwarp)
+
+
+def _vector(owner: torch.nn.Module, name: str) -> Slot:
+    """Return the slot of a parameter, which must be one vector for each member."""
+    _require(len(Slot(owner, name).shape) == 1)
+    return Slot(owner, name)
+
+
+def _of_column(function: terms.Features, select: terms.Features, X: Tensor) -> Tensor:
+    return function(select(X).squeeze(-1))

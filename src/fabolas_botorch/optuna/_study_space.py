@@ -1,0 +1,230 @@
+"""What a study's trials reveal of the space, which an Optuna objective defines only by running."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ConfigSpace as CS
+from ConfigSpace.hyperparameters import Hyperparameter
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+
+from fabolas_botorch.records import Direction
+from fabolas_botorch.tuning._arguments import MAX_EPOCHS
+
+Condition = tuple[
+    str, tuple[float, ...]
+]  # A parent, and its numbers at which a child is asked for.
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A distribution as a range of numbers: its values, or the positions of choices or steps."""
+
+    distribution: Any
+
+    @property
+    def stepped(self) -> bool:
+        d = self.distribution
+        return not self.is_category and d.step is not None and not d.log
+
+    @property
+    def is_category(self) -> bool:
+        return isinstance(self.distribution, CategoricalDistribution)
+
+    def parameter(self, name: str) -> Hyperparameter:
+        d = self.distribution
+        if self.is_category:
+            return CS.Categorical(name, range(len(d.choices)))
+        if self.stepped:
+            return CS.Integer(name, (0, round((d.high - d.low) / d.step)))
+        return (CS.Float if d.step is None else CS.Integer)(name, (d.low, d.high), log=d.log)
+
+    def contains(self, value: Any) -> bool:
+        d = self.distribution
+        return (
+            value in d.choices or value != value if self.is_category else d.low <= value <= d.high
+        )
+
+    def number(self, value: Any) -> float:
+        d = self.distribution
+        if self.is_category:
+            return d.to_internal_repr(value)
+        value = min(max(value, d.low), d.high)  # The range may be new to this trial.
+        return round((value - d.low) / d.step) if self.stepped else value
+
+    def centre(self) -> Any:
+        d = self.distribution
+        if self.is_category:
+            return d.choices[round((len(d.choices) - 1) / 2)]  # The tuner rounds the same way.
+        return self.value(self.number((d.low * d.high) ** 0.5 if d.log else (d.low + d.high) / 2))
+
+    def value(self, number: float) -> Any:
+        d = self.distribution
+        return d.to_external_repr(min(d.low + number * d.step, d.high) if self.stepped else number)
+
+
+@dataclass(frozen=True)
+class StudySpace:
+    """The parameters and the sizes of a study's trials.
+
+    Attributes:
+        fraction: The name of the parameter that is the share of the data.
+        max_epochs: The most reports of a trial, or None if reports are no learning curves.
+        whole_curves: Whether a trial counts with its best report, and not with its last value alone.
+        stoppable: Whether the study's pruner is ours.
+    """
+
+    axes: dict[str, Axis]
+    conditions: dict[str, Condition]
+    direction: Direction
+    fraction: str
+    min_fraction: float
+    max_epochs: int | None
+    whole_curves: bool
+    stoppable: bool
+
+    @classmethod
+    def of(
+        cls,
+        trials: Sequence[FrozenTrial],
+        fraction: str,
+        direction: Any,
+        max_epochs: int | None,
+        stoppable: bool,
+    ) -> "StudySpace | None":
+        """Return None until a trial has got far enough to show which parameters there are."""
+        more = direction == StudyDirection.MAXIMIZE
+        wants_epochs = stoppable or max_epochs is not None
+        complete = [t for t in trials if t.state == TrialState.COMPLETE]
+        most, whole = _epochs(complete, max_epochs, wants_epochs, max if more else min)
+        shown = [
+            t for t in trials if t.state == TrialState.COMPLETE or (most and t.intermediate_values)
+        ]
+        shown = shown or [t for t in trials if t.state.is_finished() and fraction in t.params]
+        if not shown:
+            return None
+        names = dict.fromkeys(name for trial in shown for name in trial.distributions)
+        ranges = {n: _current([t.distributions[n] for t in shown if n in t.params]) for n in names}
+        smallest = getattr(ranges.pop(fraction, None), "low", None)
+        if smallest is None and not wants_epochs and any(t.system_attrs for t in shown):
+            warnings.warn(
+                f"fraction is {fraction!r}, but the objective suggests no such parameter, "
+                "so every trial counts as a run on the full data.",
+                stacklevel=2,
+            )
+        axes, conditions = {name: Axis(d) for name, d in ranges.items() if not d.single()}, {}
+        for i, name in enumerate(axes):  # A parent is suggested before its children.
+            if any(name not in trial.params for trial in shown):
+                found = (_condition(name, parent, axes[parent], shown) for parent in list(axes)[:i])
+                if condition := next(filter(None, found), None):
+                    conditions[name] = condition
+        sizes = smallest if smallest and 0 < smallest < 1 else 1.0, most, whole, stoppable
+        return cls(axes, conditions, "maximize" if more else "minimize", fraction, *sizes)
+
+    def contains(self, params: Mapping[str, Any]) -> bool:
+        """Return whether the values are in the current ranges. An enqueued one may be anything."""
+        fraction = params.get(self.fraction, 1.0)
+        inside = (axis.contains(params[name]) for name, axis in self.axes.items() if name in params)
+        return isinstance(fraction, float | int) and 0 < fraction <= 1 and all(inside)
+
+    def configuration_space(self) -> CS.ConfigurationSpace:
+        space = CS.ConfigurationSpace({} if self.axes else {"(no parameters)": 0})
+        space.add([axis.parameter(name) for name, axis in self.axes.items()])
+        for name, (parent, numbers) in self.conditions.items():
+            if self.axes[parent].is_category:
+                space.add(CS.InCondition(space[name], space[parent], list(map(int, numbers))))
+            else:
+                space.add(CS.GreaterThanCondition(space[name], space[parent], int(numbers[0])))
+        return space
+
+    def numbers(self, params: Mapping[str, Any], names: Sequence[str]) -> list[float]:
+        return [self.axes[n].number(params[n]) if n in params else math.nan for n in names]
+
+    def params(self, numbers: Mapping[str, float]) -> dict[str, Any]:
+        return {n: axis.value(numbers[n]) for n, axis in self.axes.items() if n in numbers}
+
+
+def smallest_fraction(name: str, distribution: Any) -> float:
+    """Return the lower bound of the fraction's distribution, after checking its form."""
+    plain = isinstance(distribution, FloatDistribution) and distribution.step is None
+    if not (plain and 0 < distribution.low <= distribution.high == 1):
+        raise ValueError(
+            f"fraction must be suggested as suggest_float({name!r}, smallest, 1, log=True), "
+            f"with smallest above 0, not as {distribution}."
+        )
+    return distribution.low
+
+
+def _epochs(
+    complete: list[FrozenTrial], given: int | None, wanted: bool, best: Any
+) -> tuple[int | None, bool]:
+    """Return `max_epochs` and `whole_curves`, from the completed trials.
+
+    Unless the user `wanted` epochs, what a trial returned decides. Its reports are then a learning
+    curve only if it returned one of them, and count as a whole only if it returned the best.
+    """
+
+    def returned(trial: FrozenTrial, values: Any) -> bool:
+        return any(math.isclose(trial.values[0], value, rel_tol=1e-6) for value in values)
+
+    curves = [(t, t.intermediate_values.values()) for t in complete if t.intermediate_values]
+    longest, are_losses = (
+        max((len(c) for _, c in curves), default=0),
+        all(returned(*c) for c in curves),
+    )
+    if not wanted:
+        whole = all(returned(trial, [best(curve)]) for trial, curve in curves)
+        return longest if are_losses and 0 < longest <= MAX_EPOCHS else None, whole
+    if not are_losses:
+        warnings.warn(
+            "The objective returned a value that it had not reported. The sampler goes by "
+            "the reports, so they must be the objective's own values, in its direction.",
+            stacklevel=2,
+        )
+    if longest > (limit := given or MAX_EPOCHS):
+        message = f"A trial reported {longest:,} values, but only max_epochs, {limit:,}, count."
+        warnings.warn(message, stacklevel=2)
+    return given or min(longest, limit) or None, True
+
+
+def _current(distributions: list[Any]) -> BaseDistribution:
+    """Return the range to search, from those that one parameter has had in the order of the trials.
+
+    If the user has changed it once or twice, that is the latest. One that keeps changing depends on
+    other parameters, so the range that covers all is searched.
+    """
+    changes = [distribution for distribution, _ in itertools.groupby(distributions)]
+    if len(changes) == len(set(changes)) <= 3 or isinstance(
+        last := changes[-1], CategoricalDistribution
+    ):
+        return changes[-1]
+    low, high = min(d.low for d in changes), max(d.high for d in changes)
+    same_grid = last.step and all(
+        d.step == last.step and (d.low - low) % d.step == 0 for d in changes
+    )
+    step = last.step if same_grid else 1 if isinstance(low, int) else None
+    return type(last)(low, high, log=last.log and low > 0, step=step)
+
+
+def _condition(
+    name: str, parent: str, axis: Axis, trials: Sequence[FrozenTrial]
+) -> Condition | None:
+    """Find whether `name` is asked for at some choices of `parent`, or above some whole value of it."""
+    present: set[float] = set()
+    absent: set[float] = set()
+    for trial in trials:
+        if parent in trial.params and axis.contains(trial.params[parent]):
+            (present if name in trial.params else absent).add(axis.number(trial.params[parent]))
+        elif name in trial.params and parent not in trial.params:
+            return None
+    if not absent or present & absent:
+        return None
+    if axis.is_category:
+        return parent, tuple(sorted(set(range(len(axis.distribution.choices))) - absent))
+    whole = axis.distribution.step is not None
+    return (parent, (max(absent),)) if whole and max(absent) < min(present) else None

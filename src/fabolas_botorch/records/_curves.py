@@ -1,0 +1,73 @@
+"""Adding a result to a record. With epochs, the record holds the whole learning curve so far."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from fabolas_botorch._checks import as_number
+from fabolas_botorch.records._history import History
+from fabolas_botorch.records._record import Record
+
+Losses = Sequence[float | None]  # One for each epoch, or None if it was not scored.
+
+
+def told(
+    history: History, record: Record, loss: Any, cost: float, reason: Any = None, attrs: Any = None
+) -> Record:
+    """Return the record with its result, which is one loss, or the losses of its new epochs.
+
+    With epochs, a single number is the loss after the last. A loss for every epoch from the first
+    shows that the training had to start again.
+    """
+    if record.epochs is None:
+        return record.told(as_number("loss", loss), cost, reason, attrs)
+    earlier = None if record.resumes is None else history.records[record.resumes]
+    if isinstance(loss, list | tuple) or getattr(loss, "shape", ())[:1]:
+        losses = [None if each is None else as_number("Each of loss", each) for each in loss]
+        earlier = None if len(losses) == record.epochs else earlier
+    else:
+        unscored = record.epochs - len(earlier.losses if earlier else ()) - 1
+        losses = [*[None] * unscored, as_number("loss", loss)]
+    return extended(record, earlier, losses, cost, reason, attrs)
+
+
+def extended(
+    record: Record,
+    earlier: Record | None,
+    losses: Losses,
+    cost: float,
+    reason: Any = None,
+    attrs: Any = None,
+) -> Record:
+    """Return the record with its new epochs. A curve that stops short has ended for good.
+
+    The first loss that is not finite fails the trial, but the epochs before it count.
+    """
+    assert record.epochs is not None
+    curve, failure = list(earlier.losses if earlier else ()), None
+    if len(curve) + len(losses) > record.epochs:
+        raise ValueError(
+            f"loss has {len(losses)} values, but trial {record.id} has "
+            f"{record.epochs - len(curve)} new epochs."
+        )
+    for loss in losses:
+        if loss is not None and not math.isfinite(loss):
+            failure = loss
+            break
+        curve.append(math.nan if loss is None else loss)
+    while curve and math.isnan(curve[-1]):
+        curve.pop()
+    last = curve[-1] if curve else math.nan
+    if not curve and failure is None:
+        reason = reason or "no epoch gave a loss"
+    return replace(
+        record.told(last if failure is None else failure, cost, reason, attrs),
+        loss=last,
+        losses=tuple(curve),
+        epochs=len(curve) or record.epochs,
+        ended=len(curve) < record.epochs,
+        resumes=earlier.id if earlier else None,
+        total_cost=cost + (earlier.total_cost if earlier else 0.0),
+        cold=record.cold or bool(earlier and earlier.cold),  # Its total includes that start-up.
+    )

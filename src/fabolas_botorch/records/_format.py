@@ -1,0 +1,128 @@
+"""What a store's tables hold. docs/parallel.md describes the format."""
+
+import dataclasses
+import json
+import math
+import sqlite3
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fabolas_botorch.records._record import Record
+from fabolas_botorch.space._description import Description
+
+APPLICATION_ID = 0x46424C53  # "FBLS" in ASCII; it marks a SQLite file as a store
+FORMAT_VERSION = 3  # of the files that this release writes; it reads all earlier ones
+TABLES = {
+    "run": "space TEXT NOT NULL, settings TEXT NOT NULL, queue TEXT NOT NULL, writer TEXT NOT NULL",
+    "trials": """
+        id INTEGER PRIMARY KEY, numbers BLOB NOT NULL, fraction REAL NOT NULL,
+        purpose TEXT NOT NULL, status TEXT NOT NULL, loss REAL, cost REAL, reason TEXT,
+        elapsed REAL, incumbent INTEGER, incumbent_predicted_loss REAL, attempts INTEGER NOT NULL,
+        running INTEGER NOT NULL, lone_crashes INTEGER NOT NULL, cold INTEGER NOT NULL,
+        attrs TEXT NOT NULL, epochs INTEGER, resumes INTEGER, losses BLOB NOT NULL,
+        ended INTEGER NOT NULL, total_cost REAL
+    """,
+}
+
+
+class StorageError(RuntimeError):
+    """Raised when the `storage` file cannot be used. The file is left as it was.
+
+    Example:
+        >>> from fabolas_botorch import StorageError, load
+        >>> try:
+        ...     load("no-such-run.db")
+        ... except StorageError as error:
+        ...     print("cannot be opened" in str(error))
+        True
+    """
+
+
+class Header(NamedTuple):
+    """The one row of the table `run`, but for the writer's token."""
+
+    space: Description
+    settings: dict[str, Any]
+    queue: list[Any]
+
+
+def version_of(connection: sqlite3.Connection, name: object) -> int:
+    """Return the file's format version, or 0 for an empty database."""
+    application, version = (
+        connection.execute(f"PRAGMA {pragma}").fetchone()[0]
+        for pragma in ("application_id", "user_version")
+    )
+    if (
+        application == version == 0
+        and not connection.execute("SELECT 1 FROM sqlite_master").fetchone()
+    ):
+        return 0
+    if application != APPLICATION_ID:
+        raise StorageError(f"storage {name} is a database, but not a store of trials.")
+    if version > FORMAT_VERSION:
+        raise StorageError(
+            f"storage {name} has the newer format version {version}, and this release "
+            f"reads up to {FORMAT_VERSION}: upgrade fabolas-botorch."
+        )
+    return version
+
+
+def create_tables(connection: sqlite3.Connection) -> None:
+    connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    for table, columns in TABLES.items():
+        connection.execute(f"DROP TABLE IF EXISTS {table}")
+        connection.execute(f"CREATE TABLE {table} ({columns})")
+
+
+def read_run(connection: sqlite3.Connection) -> Header:
+    row = {"settings": "{}", "queue": "[]"} | dict(
+        connection.execute("SELECT * FROM run").fetchone()
+    )
+    return Header(*(json.loads(row[name]) for name in Header._fields))
+
+
+def write_run(connection: sqlite3.Connection, run: Header, writer: str) -> None:
+    connection.execute("DELETE FROM run")
+    connection.execute("INSERT INTO run VALUES (?, ?, ?, ?)", [*map(json.dumps, run), writer])
+
+
+def read_trials(connection: sqlite3.Connection, names: Sequence[str], name: object) -> list[Record]:
+    """Return the records from a file of any format, with their numbers in the order of `names`."""
+    records, order = [], np.argsort(_sorting(names))
+    for fields in map(dict, connection.execute("SELECT * FROM trials ORDER BY id")):
+        # SQLite keeps NaN as NULL.
+        floats = (field.name for field in dataclasses.fields(Record) if field.type is float)
+        fields |= {column: math.nan for column in floats if fields.get(column) is None}
+        if isinstance(fields["numbers"], str):  # Format 1 kept them as JSON.
+            active = json.loads(fields["numbers"])
+            numbers = [active.get(parameter, math.nan) for parameter in names]
+        else:
+            numbers = np.frombuffer(fields["numbers"], "<f8")[order].tolist()
+        attrs = json.loads(fields.get("attrs", "{}"))
+        losses = np.frombuffer(fields.get("losses", b""), "<f8").tolist()
+        fields.update(numbers=tuple(numbers), attrs=attrs, losses=tuple(losses))
+        records.append(Record(**fields))
+    if records and records[-1].id != len(records) - 1:
+        raise StorageError(f"storage {name} is damaged: some of its trials are missing.")
+    return records
+
+
+def write_trials(
+    connection: sqlite3.Connection, names: Sequence[str], records: Iterable[Record]
+) -> None:
+    def row(record: Record) -> dict[str, Any]:
+        numbers = np.array(record.numbers, "<f8")[order].tobytes()
+        losses, attrs = np.array(record.losses, "<f8").tobytes(), json.dumps(record.attrs)
+        return vars(record) | {"numbers": numbers, "losses": losses, "attrs": attrs}
+
+    order, columns = _sorting(names), [field.name for field in dataclasses.fields(Record)]
+    statement = f"REPLACE INTO trials ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"
+    connection.executemany(statement, map(row, records))
+
+
+def _sorting(names: Sequence[str]) -> np.ndarray:
+    """Return the order of the file's numbers. It is by name, since ConfigSpace's may change."""
+    return np.array(sorted(range(len(names)), key=names.__getitem__))

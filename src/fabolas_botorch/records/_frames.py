@@ -1,0 +1,172 @@
+"""Trials as a DataFrame, and back."""
+
+import ast
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fabolas_botorch._checks import check_count, check_fraction, check_seconds
+from fabolas_botorch.records._curves import extended
+from fabolas_botorch.records._record import Record, as_attrs
+from fabolas_botorch.space._reading import BadRow, read_columns
+from fabolas_botorch.space._space import Space
+
+PARAM, ATTR = "param_", "attr_"
+COLUMNS = {
+    "fraction": float,
+    "loss": float,
+    "cost": float,
+    "status": str,
+    "reason": object,
+    "purpose": str,
+    "elapsed": float,
+    "incumbent": "Int64",
+    "incumbent_predicted_loss": float,
+}
+EPOCH_COLUMNS = {"epochs": "Int64", "resumes": "Int64", "total_cost": float, "ended": bool}
+MEASURED = "fraction", "loss", "cost"
+# Ours and Optuna's. A pruned trial's value is not its result.
+STATUSES = {"done": "done", "complete": "done", "failed": "failed", "fail": "failed"}
+UNFINISHED = "pending", "running", "waiting", "pruned"
+
+
+def to_frame(records: Sequence[Record], space: Space) -> pd.DataFrame:
+    columns = {}
+    for i, p in enumerate(space.parameters):
+        numbers = [record.numbers[i] for record in records]
+        for name, read in {p.label: p.shown, p.name: p.value}.items():
+            values = [number if math.isnan(number) else read(number) for number in numbers]
+            columns[PARAM + name] = pd.Series(values, dtype=object if p.choices else None)
+    for name, dtype in (COLUMNS | (EPOCH_COLUMNS if space.max_epochs else {})).items():
+        columns[name] = pd.Series([getattr(record, name) for record in records], dtype=dtype)
+    if space.max_epochs:
+        curves = [[None if math.isnan(loss) else loss for loss in r.losses] for r in records]
+        columns["losses"] = pd.Series(curves, dtype=object)
+    for name in dict.fromkeys(name for record in records for name in record.attrs):
+        columns[ATTR + name] = pd.Series([record.attrs.get(name, math.nan) for record in records])
+    return pd.DataFrame(columns).rename_axis("id")
+
+
+def from_frame(frame: pd.DataFrame, space: Space, first_id: int) -> list[Record]:
+    """Return a record for each finished row."""
+    frame = _with_our_headers(frame, space).dropna(how="all")
+    for column in {"status", "state"} & set(frame):
+        frame = frame[~_lower(frame[column]).isin(UNFINISHED).to_numpy()]
+    labels, frame = frame.index, frame.reset_index(drop=True)
+    given = {p.name: frame[PARAM + p.name] for p in space.parameters if PARAM + p.name in frame}
+    rest = frame.drop(columns=[PARAM + name for name in given])
+    try:
+        pairs = zip(
+            read_columns(given, len(frame), space).tolist(), rest.to_dict("records"), strict=True
+        )
+        return [
+            _record(i, first_id, tuple(numbers), row, space)
+            for i, (numbers, row) in enumerate(pairs)
+        ]
+    except BadRow as error:
+        label = labels.tolist()[error.position]
+        raise ValueError(f"Row {label!r} of frame: {error} Nothing was added.") from None
+
+
+def _with_our_headers(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
+    """Restore the headers whose case or padding a spreadsheet changed, and check for all we need."""
+    ours = [*(PARAM + p.name for p in space.parameters), *COLUMNS, "state"]
+    needed = [*MEASURED]
+    if space.max_epochs:
+        ours, needed = [*ours, *EPOCH_COLUMNS, "losses"], [*needed, "epochs"]
+    elif {*EPOCH_COLUMNS, "losses"} <= set(frame):
+        raise ValueError("frame is from a run with epochs, so the tuner needs max_epochs too.")
+    absent = {name.casefold(): name for name in ours if name not in frame}
+    loose = {c: str(c).strip("\ufeff ").casefold() for c in frame if c not in ours}
+    frame = frame.rename(columns={c: absent[key] for c, key in loose.items() if key in absent})
+    if twice := sorted(set(frame.columns[frame.columns.duplicated()]) & set(ours)):
+        raise ValueError(f"frame has the columns {twice} more than once.")
+    varying = (p for p in space.parameters if p.lower < p.upper)
+    always = [p.name for p in varying if not space.source.parent_conditions_of[p.name]]
+    if missing := [c for c in (*(PARAM + name for name in always), *needed) if c not in frame]:
+        joined = (sep for sep in ";\t|," if any(key.count(sep) > 2 for key in loose.values()))
+        if sep := next(joined, None):
+            raise ValueError(
+                f"frame was read with the wrong separator: use read_csv(..., sep={sep!r})."
+            )
+        raise ValueError(f"frame lacks the columns {missing}. It starts with {list(frame)[:5]}.")
+    return frame
+
+
+def _record(
+    position: int, first_id: int, numbers: tuple[float, ...], row: dict, space: Space
+) -> Record:
+    try:
+        fraction, loss, cost = (_float(name, row[name]) for name in MEASURED)
+        stated = _given(row.get("status"), _given(row.get("state"), "done"))
+        if (status := STATUSES.get(str(stated).strip().lower())) is None and "status" in row:
+            raise ValueError(f'status must be "done", "failed" or "pending", not {stated!r}.')
+        if status == "failed" or not math.isfinite(loss):
+            loss, cost = math.nan if math.isfinite(loss) else loss, _given(cost, 0.0)
+        check_fraction("fraction", fraction)
+        check_seconds("cost", cost)
+        attrs = {
+            name.removeprefix(ATTR): value
+            for name, value in row.items()
+            if str(name).startswith(ATTR) and _given(value, None) is not None
+        }
+        record = Record(first_id + position, numbers, fraction, "added", elapsed=0.0)
+        notes = _given(row.get("reason"), None) or None, as_attrs(attrs, otherwise=str)
+        if space.max_epochs is None:
+            return record.told(loss, cost, *notes)
+        return _with_curve(record, row, space.max_epochs, loss, cost, notes)
+    except ValueError as error:
+        raise BadRow(position, str(error)) from None
+
+
+def _with_curve(
+    record: Record, row: dict, max_epochs: int, loss: float, cost: float, notes: tuple[Any, Any]
+) -> Record:
+    """Add the row's learning curve. Without `losses`, it was scored after its last epoch alone."""
+    epochs = _float("epochs", row["epochs"])
+    check_count("epochs", int(epochs) if epochs.is_integer() else epochs, most=max_epochs)
+    curve = _losses(_given(row.get("losses"), [])) or [*[None] * (int(epochs) - 1), loss]
+    if len(curve) != epochs:
+        raise ValueError(f"losses has {len(curve)} values, but epochs is {epochs:g}.")
+    check_seconds("total_cost", total := _float("total_cost", _given(row.get("total_cost"), cost)))
+    curve += [] if math.isfinite(loss) else [loss]
+    record = extended(replace(record, epochs=len(curve)), None, curve, cost, *notes)
+    ended = record.ended or str(row.get("ended")).strip().lower() in ("true", "1", "1.0")
+    return replace(record, epochs=len(record.losses) or int(epochs), total_cost=total, ended=ended)
+
+
+def _losses(cell: Any) -> list[float | None]:
+    """Read a list of losses, which a CSV file holds as text."""
+    try:
+        values = ast.literal_eval(cell.strip()) if isinstance(cell, str) else cell
+        return [None if pd.isna(value) else float(value) for value in values]
+    except (SyntaxError, TypeError, ValueError):
+        raise ValueError(f"losses must be a list of numbers, not {cell!r}.") from None
+
+
+def likeness(record: Record) -> bytes:
+    """Return a key that is the same for one result before and after a trip through CSV."""
+    numbers = np.array(
+        [*record.numbers, record.fraction, record.loss, record.cost, record.epochs or 0]
+    )
+    digits, exponents = np.frexp(np.where(np.isnan(numbers), np.inf, numbers))
+    return np.ldexp(digits.round(10), exponents).tobytes()
+
+
+def _lower(column: pd.Series) -> pd.Series:
+    return column.astype(str).str.strip().str.lower()
+
+
+def _float(name: str, value: Any) -> float:
+    try:
+        return float(_given(value, math.nan))
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a number, not {value!r}.") from None
+
+
+def _given(value: Any, default: Any) -> Any:
+    return default if pd.isna(value) is True else value

@@ -1,0 +1,134 @@
+"""A run's trials, kept the same in memory and on the disk, and what becomes of unfinished ones."""
+
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from fabolas_botorch.records._curves import told
+from fabolas_botorch.records._format import StorageError
+from fabolas_botorch.records._frames import likeness
+from fabolas_botorch.records._history import MAX_TRIALS, History
+from fabolas_botorch.records._record import Record
+from fabolas_botorch.records._store import Store
+from fabolas_botorch.space._space import Space
+
+# A trial fails once it was running at this many crashes, and alone at all but one. It is documented.
+CRASHES = 3
+
+
+class Request(NamedTuple):
+    """A configuration that the user wants run."""
+
+    values: dict[str, float]  # The numbers of its active parameters.
+    fraction: float | None
+    epochs: int | None = None
+
+    @classmethod
+    def of(
+        cls,
+        numbers: Sequence[float],
+        space: Space,
+        fraction: float | None = None,
+        epochs: int | None = None,
+    ) -> Self:
+        pairs = zip(space.parameters, numbers, strict=True)
+        values = {p.name: number for p, number in pairs if not math.isnan(number)}
+        return cls(values, fraction and float(fraction), epochs and int(epochs))
+
+    def numbers(self, space: Space) -> tuple[float, ...]:
+        return tuple(self.values.get(p.name, math.nan) for p in space.parameters)
+
+
+class Ledger:
+    """Holds the latest history and the queue of requests. All changes go through `commit`."""
+
+    def __init__(self, history: History, store: Store | None) -> None:
+        self.history, self.store = history.updated(store.records if store else []), store
+        self.queue = [Request(*request) for request in store.header.queue] if store else []
+        self._stored = [r for r in self.history.records if r.purpose == "added"]
+
+    @property
+    def spent(self) -> float:
+        """The budget that had been spent when the last result was told."""
+        return max((r.elapsed for r in self.history.records if r.status != "pending"), default=0.0)
+
+    def commit(self, records: Sequence[Record], queue: list[Request] | None = None) -> None:
+        """Write to the disk first. If that fails, nothing has changed, and the call can be repeated."""
+        changed = self.history.updated(records), self.queue if queue is None else queue
+
+        def write() -> None:
+            if self.store:
+                self.store.save(records, queue)
+            self.history, self.queue = changed
+
+        try:
+            write()
+        except KeyboardInterrupt:  # The file may have the change already, so finish it in both.
+            write()
+            raise
+
+    def add(self, records: Sequence[Record]) -> list[Record]:
+        """Commit and return the records that the run was not given before it was resumed."""
+        unmatched = list(map(likeness, self._stored))
+        known, new = Counter(unmatched), list[Record]()
+        for record in records:
+            if known and known[key := likeness(record)]:
+                known[key] -= 1
+            else:
+                id = len(self.history) + len(new)
+                new.append(record if record.id == id else replace(record, id=id))
+        if len(self.history) + len(new) > MAX_TRIALS:
+            raise ValueError(f"frame has too many rows: a run holds at most {MAX_TRIALS:,} trials.")
+        self.commit(new)
+        examples = dict(zip(unmatched, self._stored, strict=True))
+        self._stored = [examples[key] for key in known.elements()]
+        return new
+
+    def request_once(self, configurations: list[tuple[float, ...]]) -> None:
+        """Queue the configurations that a resumed run has not been asked for before."""
+        space, queue = self.history.space, list(self.queue)
+        run = (r for r in self.history.records if r.purpose == "enqueued")
+        earlier = [Request.of(record.numbers, space) for record in run]
+        for request in (Request.of(numbers, space) for numbers in configurations):
+            if request not in earlier + queue:
+                queue.append(request)
+        if queue != self.queue:
+            self.commit([], queue)
+
+    def recover(self) -> None:
+        """Account for the trials that were running when the last process ended."""
+        if crashed := [r for r in self.history.records if r.running]:
+            self.commit([self._after_crash(r, alone=len(crashed) == 1) for r in crashed])
+
+    @property
+    def orphan(self) -> Record | None:
+        """The next pending trial that an earlier process left, if there is one.
+
+        Those that are suspected of causing crashes come first, while nothing else is running.
+        """
+        left = (r for r in self.history.records if r.status == "pending" and not r.running)
+        return min(left, key=lambda r: (r.attempts < CRASHES - 1, r.lone_crashes), default=None)
+
+    def must_run_alone(self, id: int) -> bool:
+        """Return whether the trial must run alone, so that one more crash shows its cause."""
+        return self.history.records[id].attempts >= CRASHES
+
+    def close(self, orderly: bool) -> None:
+        """Release the store. After an `orderly` end, the running trials are not suspected of a crash."""
+        if self.store is None:
+            return
+        running = [r for r in self.history.records if r.running and orderly]
+        with contextlib.suppress(StorageError):  # A full disk must not keep the file locked.
+            self.store.save([replace(r, running=False, attempts=r.attempts - 1) for r in running])
+        self.store.close()
+
+    def _after_crash(self, record: Record, alone: bool) -> Record:
+        record = replace(record, running=False, lone_crashes=record.lone_crashes + alone)
+        if record.attempts < CRASHES or record.lone_crashes < CRASHES - 1:
+            return record
+        reason = f"the run ended {record.attempts} times while this trial ran"
+        failed = told(self.history, record, math.nan, 0.0, reason)
+        return replace(failed, elapsed=self.spent)

@@ -1,0 +1,111 @@
+"""One trial: as the user sees it, and as it is kept."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from torch import Tensor
+
+from fabolas_botorch.space import Config
+
+Status = Literal["done", "failed", "pending"]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A request to train `config` on a `fraction` of the training data.
+
+    Attributes:
+        id: The trial's number in the run, from 0.
+        config: The value of each active parameter.
+        fraction: The share of the training rows to use.
+        epochs: With `max_epochs`, the epoch to train up to.
+        resumes: None, or the earlier trial whose training this one continues.
+
+    Example:
+        >>> from fabolas_botorch import Tuner
+        >>> Tuner({"rate": (0.0, 1.0)}).ask()
+        Trial(id=0, config={'rate': 0.5}, fraction=0.015625, epochs=None, resumes=None)
+    """
+
+    id: int
+    config: Config
+    fraction: float
+    epochs: int | None = None
+    resumes: "Trial | None" = None
+
+
+@dataclass(frozen=True)
+class Record:
+    """All that is kept of a trial. The store has a column for each field.
+
+    Attributes:
+        numbers: The configuration, in the form that `space` describes.
+        purpose: The rule that chose the trial; docs/method.md lists them.
+        elapsed: The budget that had been spent when the trial was told.
+        incumbent: The id of the best trial just after that.
+        attempts: How often the trial was handed out, not counting those that an orderly close ended.
+        running: Whether it is running in the process that has the store, or was when that crashed.
+        lone_crashes: The number of crashes at which it was the only running trial.
+        cold: Whether it was among a process's first, whose cost may include a one-off start-up.
+        epochs: The epoch to train up to. Once the trial is told, it is the last that gave a loss.
+        resumes: The id of the trial whose training this one continues.
+        losses: The loss after each epoch from the first, with NaN where one was not scored.
+        ended: Whether the training stopped short, and so cannot be continued.
+        total_cost: The cost, plus that of the trials that it continues.
+    """
+
+    id: int
+    numbers: tuple[float, ...]
+    fraction: float
+    purpose: str
+    status: Status = "pending"
+    loss: float = math.nan
+    cost: float = math.nan
+    reason: str | None = None
+    elapsed: float = math.nan
+    incumbent: int | None = None
+    incumbent_predicted_loss: float = math.nan
+    attempts: int = 0
+    running: bool = False
+    lone_crashes: int = 0
+    cold: bool = False
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    epochs: int | None = None
+    resumes: int | None = None
+    losses: tuple[float, ...] = ()
+    ended: bool = False
+    total_cost: float = math.nan
+
+    def told(self, loss: float, cost: float, reason: Any = None, attrs: Any = None) -> Self:
+        """Return the record with its result. A loss that is not finite marks a failure."""
+        status: Status = "done"
+        if not math.isfinite(loss):
+            reason = f"the loss was {loss}" if reason is None else reason
+            status, loss = "failed", math.nan
+        notes: dict[str, Any] = {"reason": as_reason(reason), "attrs": as_attrs(attrs)}
+        return replace(self, status=status, loss=loss, cost=cost, running=False, **notes)
+
+
+def as_reason(reason: Any) -> str | None:
+    """Return the text with any lone surrogate escaped, since those cannot be stored or printed."""
+    return None if reason is None else str(reason).encode(errors="backslashreplace").decode()
+
+
+def as_attrs(attrs: Any, otherwise: Callable[[Any], str] | None = None) -> dict[str, Any]:
+    """Return a user's attributes as they would come back from the store."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic | np.ndarray | Tensor):
+            return value.tolist()
+        if convert := os.fspath if isinstance(value, os.PathLike) else otherwise:
+            return convert(value)
+        raise TypeError(f"attrs must be values that JSON can hold, not {type(value)}.")
+
+    if attrs is not None and not isinstance(attrs, Mapping):
+        raise TypeError(f"attrs must be a dict, not {type(attrs)}.")
+    return json.loads(json.dumps(dict(attrs), default=plain)) if attrs else {}

@@ -1,0 +1,144 @@
+"""The trials that could run next, and what each would cost and tell."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fabolas_botorch._random import Random
+from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
+from fabolas_botorch.acquisition._improvement import improvement_over
+from fabolas_botorch.acquisition._representers import Pool, search_pool
+from fabolas_botorch.search._fit import Models
+from fabolas_botorch.search._predictor import Predictor
+from fabolas_botorch.search._rank import Ranking, worth_resuming
+from fabolas_botorch.search._setup import Setup
+from fabolas_botorch.search._table import Table
+
+# These trade the quality of the search against its own time, and were set on the development tables.
+POOL_SIZE = 128  # configurations in each round of the search for representers
+REPRESENTERS = 24  # with four parameters or more; fewer parameters need fewer
+POSTERIOR_DRAWS = 256  # for each member, from which p_min is estimated
+FANTASIES = 6  # quadrature nodes for the outcome of a trial
+EXTRA_CANDIDATES = 8  # paused trainings, and as many random configurations, beside the representers
+MAX_PENDING = 64  # running trials that are accounted for, the latest first
+
+# A region that fails has no losses, so it always looks promising to the model of the loss. The
+# expected improvement is therefore multiplied by this power of the chance of success.
+CHANCE_POWER = 4
+
+
+class Proposal(NamedTuple):
+    """A trial to run, and the name of the rule that chose it."""
+
+    config: Tensor
+    size: list[float]
+    purpose: str
+
+
+class Candidates:
+    """The view of one step. A method that takes m configurations answers for all K sizes."""
+
+    def __init__(
+        self, setup: Setup, table: Table, models: Models, ranking: Ranking, seed: int
+    ) -> None:
+        self.setup, self.table, self.models, self.ranking = setup, table, models, ranking
+        self.predict, self.random = Predictor(models), Random(seed, table.configs.device)
+        # The search goes on from the best configurations that are likely to work on the full data.
+        ranked = table.configs[ranking.trials]
+        unlikely = self.predict.chance(setup.points(ranked)) < 0.5
+        self.leaders = ranked[unlikely.argsort(stable=True)]
+
+    def seconds(self, configs: Tensor) -> Tensor:
+        """Return `m x K` costs, which are infinite for a trial that is not new or likely to fail."""
+        table, sizes, X = self.table, self.setup.sizes, self.setup.grid(configs)
+        # A paused training saves the part of its last fidelity that it has behind it.
+        done = table.sizes[:, -1:] / sizes[:, -1]
+        usable = (table.sizes[:, None, :-1] == sizes[:, :-1]).all(-1) & (done < 1)
+        saved = table.highest(configs, done * (usable & table.is_paused[:, None]))
+        seconds = self.predict.seconds(X).view_as(saved) * (1 - saved)
+        new = table.is_new(configs, sizes) & (sizes.prod(-1) > self.models.blind_share)
+        return seconds.where(new & (self.predict.chance(X).view_as(saved) > 0.5), math.inf)
+
+    def values(
+        self, acquisition: Callable[[Tensor], Tensor], configs: Tensor, allowed: Tensor
+    ) -> Tensor:
+        """Return the `m x K` values of a BoTorch acquisition, or −∞ where they are not `allowed`."""
+        values, cells = configs.new_full((allowed.numel(),), -math.inf), allowed.flatten().nonzero()
+        if len(cells):
+            values[cells[:, 0]] = acquisition(self.setup.grid(configs)[cells]).to(values)
+        return values.view_as(allowed)
+
+    def best(self, configs: Tensor, scores: Tensor, purpose: str) -> Proposal | None:
+        """Return the trial with the highest of the `m x K` scores, unless that is −∞."""
+        score, cell = torch.stack(scores.flatten().max(0)).tolist()
+        if math.isnan(score):
+            raise FloatingPointError("The acquisition is not finite.")
+        config, size = divmod(int(cell), scores.shape[1])
+        return (
+            None
+            if score == -math.inf
+            else Proposal(configs[config], self.setup.size_list[size], purpose)
+        )
+
+    def search(self, score: Callable[[Tensor], Tensor]) -> Pool:
+        """Look for the configurations with the highest score."""
+        count = POOL_SIZE * min(len(self.setup.domain.parameters), 4) // 4
+        return search_pool(self.setup.domain, self.leaders, score, count, self.random)
+
+    @cached_property
+    def pending(self) -> Tensor | None:
+        """The points of the trials that are running, if there are any."""
+        ids = self.table.is_pending.nonzero()[-MAX_PENDING:, 0]
+        return (
+            self.setup.points(self.table.configs[ids], self.table.sizes[ids]) if len(ids) else None
+        )
+
+    @cached_property
+    def promising(self) -> Pool:
+        """Configurations with their log expected improvement on the full data."""
+        columns, to_beat = self.setup.columns, self.setup.points(self.leaders[:1])
+        if self.pending is not None:  # A running trial that looks better has claimed its gain.
+            X = torch.cat([to_beat, columns.at_target(columns.config_of(self.pending))])
+            to_beat = X[self.predict.mean(X).argmin(0, keepdim=True)]
+        improvement = improvement_over(
+            to_beat, self.predict.loss.given_pending(self.pending), False
+        )
+
+        def score(configs: Tensor) -> Tensor:
+            X = self.setup.points(configs)
+            return improvement(X) + CHANCE_POWER * self.predict.chance(X).clamp_min(1e-12).log()
+
+        return self.search(score)
+
+    @cached_property
+    def representers(self) -> Tensor:
+        count = REPRESENTERS * min(2 + len(self.setup.domain.parameters), 6) // 6
+        return self.promising.representers(count, self.random)
+
+    @cached_property
+    def entropy_search(self) -> EntropySearchPerCost:
+        """The public acquisition, without a cost model: `seconds` also prices paused trainings."""
+        return EntropySearchPerCost(
+            self.models.loss,
+            None,
+            self.setup.bounds,
+            maximize=False,
+            representers=self.setup.domain.features(self.representers),
+            num_samples=POSTERIOR_DRAWS,
+            num_fantasies=FANTASIES,
+            X_pending=self.pending,
+            fraction_dim=self.setup.columns.fidelities,
+            seed=0,
+        )
+
+    @cached_property
+    def shortlist(self) -> tuple[Tensor, Tensor]:
+        """The configurations among which entropy search chooses, and their `seconds`."""
+        paused = self.table.configs[worth_resuming(self.table, self.ranking, EXTRA_CANDIDATES)]
+        others = self.setup.domain.sample(EXTRA_CANDIDATES, self.random)
+        configs = torch.cat([self.representers, paused, others])
+        return configs, self.seconds(configs)

@@ -1,0 +1,142 @@
+"""The first step: from the table to fitted models."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from botorch.models.gpytorch import GPyTorchModel
+from botorch.models.model import Model
+from torch import Tensor
+
+from fabolas_botorch._fidelities import Columns
+from fabolas_botorch.kernels._bases import CostBasis, LossBasis, epsilon_for
+from fabolas_botorch.mcmc._fit import can_carry_on, fit_mcmc
+from fabolas_botorch.models._breakdowns import add_breakdowns
+from fabolas_botorch.models._cost import FabolasCostModel
+from fabolas_botorch.models._loss import FabolasModel, standardised
+from fabolas_botorch.models._members import has_one_data_set, training_outcomes
+from fabolas_botorch.models._warp import LossWarp
+from fabolas_botorch.search._selection import by_importance, largest_blind_share
+from fabolas_botorch.search._setup import Setup, Strategy
+from fabolas_botorch.search._table import Table
+
+
+class Effort(NamedTuple):
+    """How much work a model gets at each step."""
+
+    members: int
+    entries: int  # The most that it is given. Its hyperparameters are sampled on half as many.
+    pace: int  # With n results, one more earns about pace / n transitions of its chains.
+
+
+# These trade the quality of the search against its own time, and were set on the development tables.
+FOR_LOSS = Effort(members=6, entries=256, pace=48)
+FOR_COST = Effort(members=4, entries=96, pace=16)
+FOR_OTHERS = Effort(members=4, entries=192, pace=48)
+COLD_TRANSITIONS = 30  # for chains that start from the prior
+
+
+class Models(NamedTuple):
+    """The fitted models of a table."""
+
+    loss: Model
+    cost: FabolasCostModel
+    success: Model | None  # There is one once a trial has failed.
+    trials: Tensor  # The trial behind each of the loss model's observations.
+    blind_share: Tensor  # Shares of a full run up to this tell no configurations apart.
+    results: int  # The number of finished trials in the table.
+
+
+def fit(
+    setup: Setup, table: Table, strategy: Strategy, seed: int, last: Models | None = None
+) -> Models:
+    """Fit the models to a table that has at least one loss.
+
+    `last` holds the models of the step before. Continuing their chains only saves time.
+    """
+    order, blind_share = by_importance(table), largest_blind_share(table)
+    results, failures = torch.stack([table.has("success"), table.failed]).sum(-1).tolist()
+
+    def fitted(outcome: str, build: Any, effort: Effort, among: Any = True) -> tuple[Any, Tensor]:
+        entries = order[(table.has(outcome) & among)[order]][: effort.entries]
+        X = setup.points(table.configs[entries], table.sizes[entries])
+        model = build(setup, X, table.outcomes[outcome][entries, None])
+        earned = _transitions(results, effort) - _transitions(last.results if last else 0, effort)
+        return fit_outcome(model, seed, effort, getattr(last, outcome, None), earned), entries
+
+    telling = table.share > blind_share
+    telling |= ~(telling & table.has("loss")).any()  # The model needs some data, however blind.
+    loss, entries = fitted("loss", partial(_loss_model, strategy), FOR_LOSS, telling)
+    cost, _ = fitted("cost", _cost_model, FOR_COST)
+    success = fitted("success", _success_model, FOR_OTHERS)[0] if failures else None
+    return Models(loss, cost, success, table.trial[entries], blind_share, results)
+
+
+def fit_outcome(
+    model: Any, seed: int, effort: Effort = FOR_OTHERS, last: Any = None, transitions: int = 0
+) -> Any:
+    """Make the model an ensemble, by moving the chains of `last` on, or else with new chains."""
+    warm = last is not None and can_carry_on(model, last, effort.members)
+    fit_mcmc(
+        model,
+        num_samples=effort.members,
+        num_chains=effort.members,
+        warmup_steps=min(abs(transitions), COLD_TRANSITIONS) if warm else COLD_TRANSITIONS,
+        num_draws=0,
+        leapfrog_steps=4,
+        max_observations=effort.entries // 2,
+        warm_start=last if warm else None,
+        seed=seed,
+    )
+    return model
+
+
+def _transitions(results: int, effort: Effort) -> int:
+    """Return the total that a run has earned. Later results move the posterior less than early ones.
+
+    Once the model is full, each new result replaces an old one, so the rate stops falling.
+    """
+    held = min(results, FOR_LOSS.entries)
+    return int(
+        effort.pace * (math.log(held + effort.pace / 4) + (results - held) / FOR_LOSS.entries)
+    )
+
+
+def _loss_model(strategy: Strategy, setup: Setup, X: Tensor, loss: Tensor) -> Model:
+    fidelities = setup.columns.fidelities
+    if strategy.model is not None:
+        return _checked(strategy.model(X.clone(), loss.clone()), setup.columns, loss[:, 0])
+    if strategy.name == "auto":
+        return FabolasModel.for_losses(X, loss, fraction_dim=fidelities)
+    basis, warp = LossBasis(epsilon=epsilon_for(setup.sizes)), standardised(LossWarp())
+    return FabolasModel(X, loss, outcome_transform=warp, fraction_dim=fidelities, basis=basis)
+
+
+def _cost_model(setup: Setup, X: Tensor, seconds: Tensor) -> Model:
+    """It expects a cost of s + ε: setting up and validating take as long as the smallest subset."""
+    basis, fidelities = CostBasis(epsilon=min(map(min, setup.size_list))), setup.columns.fidelities
+    return FabolasCostModel(X, seconds, fraction_dim=fidelities, basis=basis, residual=True)
+
+
+def _success_model(setup: Setup, X: Tensor, signs: Tensor) -> Model:
+    """A failed trial gave no loss at any epoch, so this model sees the first fidelity alone."""
+    X = X[:, : setup.domain.dims + 1]
+    model = FabolasModel(X, signs, basis=CostBasis(epsilon=epsilon_for(X[:, -1])), residual=True)
+    add_breakdowns(model, X, Columns.of(-1, X.shape[-1]), badness=-signs[:, 0])
+    return model
+
+
+def _checked(model: Any, columns: Columns, losses: Tensor) -> Model:
+    """Return a user's model, unless the search would misread it."""
+    if not isinstance(model, GPyTorchModel) or not hasattr(model, "train_targets"):
+        raise TypeError(f"model must return an exact BoTorch GP, not {type(model)}.")
+    Columns.for_model(model, list(columns.fidelities), len(columns))
+    outcomes = training_outcomes(model).double() if has_one_data_set(model) else losses[:0]
+    rounding = 1e-6 * float(losses.abs().max())  # An outcome transform and its inverse lose this.
+    if outcomes.shape != losses.shape or not outcomes.allclose(losses, atol=rounding):
+        raise ValueError(
+            "model must return a GP of train_loss as it is given, where lower is better. "
+            "To model it on another scale, give the GP an outcome_transform."
+        )
+    return model

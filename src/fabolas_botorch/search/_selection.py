@@ -1,0 +1,41 @@
+"""Which entries a model is given. An exact process is cubic in its data, so it cannot have all."""
+
+import torch
+from torch import Tensor
+
+from fabolas_botorch._groups import order_by
+from fabolas_botorch.search._table import Table
+
+BLIND_TIES = 6  # equal losses at one size, after which that size is given up; set by hand
+
+
+def by_importance(table: Table) -> Tensor:
+    """Order the entries by taking in turn from five lists.
+
+    These are the best for their size, the largest, the latest, an even spread over the run, and the
+    latest failures.
+    """
+    loss, size = table.loss.nan_to_num(torch.inf), table.share.log2().round()
+    index = torch.arange(len(loss), device=loss.device)
+    grouped = order_by(size, loss)
+    place_at_size = grouped.argsort() - torch.searchsorted(size[grouped], size)
+    spread = (index * 0.6180339887).frac()  # Multiples of the golden ratio fill [0, 1] evenly.
+    lists = [
+        (place_at_size, size),
+        (-size, loss),
+        (-table.trial,),
+        (spread,),
+        (~table.failed, -index),
+    ]
+    return torch.stack([order_by(*keys).argsort() for keys in lists]).amin(0).argsort(stable=True)
+
+
+def largest_blind_share(table: Table) -> Tensor:
+    """Return the largest well-tried share up to which all losses are equal, or else 0.
+
+    Sizes that small cannot tell configurations apart, as when every model scores at chance.
+    """
+    share, order = table.share.where(table.has("loss"), 1.0).sort()
+    differs = table.loss[order] != table.loss[order[:1]]
+    counts = torch.searchsorted(share, share, right=True) - torch.searchsorted(share, share)
+    return share.where((share < share.where(differs, 1).min()) & (counts >= BLIND_TIES), 0).max()

@@ -1,0 +1,88 @@
+"""The table of observations, which is all that the search knows of a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from fabolas_botorch._groups import config_keys, highest_by_key
+
+
+@dataclass(frozen=True)
+class Table:
+    """It has n entries. Each trial has one, and may have more for points on its learning curve.
+
+    Every column may have leading dimensions, for several runs of the same length.
+
+    Attributes:
+        configs: `... x n x p` configurations in the unit cube, with NaN for inactive parameters.
+        sizes: `... x n x F` fidelities in (0, 1]. The first is the fraction of the rows. A paused
+            trial can be continued along the last.
+        outcomes: A `... x n` column for each name, with NaN where it was not observed. "loss" is
+            what is minimised, "cost" is the seconds of a training from scratch, and "success" is
+            1 for a trial that gave a loss and −1 for one that failed.
+        trial: The index of the entry that stands for the whole trial.
+        task: 0 for this run's task. Entries of other tasks count neither as results nor as tried.
+        spent: The seconds of training that the entry added to the run.
+        ceiling: A loss that a full run of the configuration is known not to exceed, or infinity.
+        is_check: Whether the trial was a test of the incumbent at a larger size.
+        is_pending: Whether the trial is still running.
+        is_paused: Whether the trial's training can be continued.
+    """
+
+    configs: Tensor
+    sizes: Tensor
+    outcomes: Mapping[str, Tensor]
+    trial: Tensor
+    task: Tensor
+    spent: Tensor
+    ceiling: Tensor
+    is_check: Tensor
+    is_pending: Tensor
+    is_paused: Tensor
+
+    @cached_property
+    def keys(self) -> Tensor:
+        """Integers that are equal where the configurations are."""
+        return config_keys(self.configs)
+
+    @cached_property
+    def share(self) -> Tensor:
+        """Each entry's share of a full run."""
+        return self.sizes.prod(-1)
+
+    @property
+    def loss(self) -> Tensor:
+        return self.outcomes["loss"]
+
+    @property
+    def failed(self) -> Tensor:
+        return self.has("success") & (self.outcomes["success"] < 0)
+
+    def has(self, outcome: str) -> Tensor:
+        """Return a mask of this task's entries in which the outcome was observed."""
+        return ~self.outcomes[outcome].isnan() & (self.task == 0)
+
+    def highest(self, configs: Tensor, values: Tensor, default: float = 0.0) -> Tensor:
+        """For each configuration, return the highest of its entries' `values`, or else `default`.
+
+        `values` is `... x n`, or `... x n x k` for k such questions at once.
+        """
+        keys = self.keys + self.task  # No configuration has the key of another task's entry.
+        return highest_by_key(keys, values, config_keys(configs), default)
+
+    def covers(self, sizes: Tensor) -> Tensor:
+        """Return a `... x n x K` mask of the entries at least as large as each of K sizes."""
+        return (self.sizes[..., None, :] >= sizes).all(-1)
+
+    def is_new(self, configs: Tensor, sizes: Tensor) -> Tensor:
+        """Return a `... x m x K` mask of the trials that are larger than any tried so far."""
+        return self.highest(configs, self.covers(sizes).double()) == 0
+
+    def measured(self, configs: Tensor) -> Tensor:
+        """Return the mean loss of each configuration's full runs, or NaN if it has none."""
+        full = self.has("loss") & (self.share == 1)
+        own = (config_keys(configs)[..., None] == self.keys[..., None, :]) & full[..., None, :]
+        return self.loss[..., None, :].where(own, torch.nan).nanmean(-1)

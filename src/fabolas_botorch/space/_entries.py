@@ -1,0 +1,167 @@
+"""Turning a space as people write it into a `ConfigurationSpace`."""
+
+import copy
+import math
+from collections.abc import Iterator, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from ConfigSpace import Categorical, ConfigurationSpace, Float, Integer, OrdinalHyperparameter
+from ConfigSpace.hyperparameters import Hyperparameter
+
+Path = tuple[str, ...]  # The keys that lead to a value in a nested configuration.
+
+MAX_STEPS = 10_000  # values in a range or an array; a documented limit
+TAIL = 1e-3  # the probability that is left out at each open end of a distribution; documented
+
+
+def read_space(space: Any) -> tuple[ConfigurationSpace, dict[str, Path]]:
+    """Return the space, and the paths of its nested parameters, whose names join those with dots."""
+    if not isinstance(space, Mapping):
+        raise TypeError(f"space must be a ConfigurationSpace or a dict, not {type(space)}.")
+    if len(space) == 0:
+        raise ValueError("space has no parameters.")
+    if isinstance(space, ConfigurationSpace):
+        return copy.copy(space), {}
+    entries, inner_spaces, paths = {}, {}, dict[str, Path]()
+    for path, entry in _leaves(space, ()):
+        name = ".".join(path)
+        try:
+            if name in entries or name in inner_spaces:
+                raise ValueError("has the same name as another, nested parameter")
+            if isinstance(entry, ConfigurationSpace):
+                inner_spaces[name] = entry
+                paths |= {f"{name}.{key}": (*path, key) for key in entry}
+            else:
+                entries[name] = _entry(name, path[-1], entry)
+                paths |= {name: path} if len(path) > 1 else {}
+        except ValueError as error:
+            raise ValueError(f"space{''.join(f'[{key!r}]' for key in path)} {error}.") from None
+    source = ConfigurationSpace(space=entries)
+    for name, inner in inner_spaces.items():
+        source.add_configuration_space(name, inner, delimiter=".")
+    return source, paths
+
+
+def values_of(discrete: Any, most: int) -> list[Any]:
+    """Return up to `most` values of a discrete SciPy distribution, without the least likely."""
+    values = np.unique(discrete.ppf(np.linspace(TAIL, 1 - TAIL, most))).tolist()
+    return list(map(int, values)) if all(float(v).is_integer() for v in values) else values
+
+
+def quantile_range(continuous: Any) -> tuple[float, float]:
+    """Return the quantiles between which a continuous SciPy distribution is searched."""
+    low, high = np.where(np.isfinite(continuous.support()), (0.0, 1.0), (TAIL, 1 - TAIL))
+    # A support that is open at 0, as for `expon` or `uniform`, is rarely meant to include it.
+    return TAIL if continuous.ppf(low) == 0 else low, high
+
+
+def is_skewed(continuous: Any) -> bool:
+    """Return whether the median is nearer to the middle of its range on a log scale."""
+    low, median, high = continuous.ppf([TAIL, 0.5, 1 - TAIL])
+    return low > 0 and abs(median - math.sqrt(low * high)) < abs(median - (low + high) / 2)
+
+
+def _leaves(space: Mapping[str, Any], above: Path) -> Iterator[tuple[Path, Any]]:
+    for key, entry in space.items():
+        if not isinstance(key, str):
+            raise TypeError(f"space must have text as its keys, not {key!r}.")
+        if _is_nested(entry) and not isinstance(entry, ConfigurationSpace):
+            yield from _leaves(entry, (*above, key))
+        else:
+            yield (*above, key), entry
+
+
+def _is_nested(entry: Any) -> bool:
+    """A dict with nothing to search in it, such as class weights, is a constant."""
+
+    def varies(value: Any) -> bool:
+        if isinstance(value, tuple):
+            return len(value) == 2 and all(isinstance(bound, Real) for bound in value)
+        kinds = list | range | np.ndarray | Hyperparameter
+        return isinstance(value, kinds) or _library(value) is not None or _is_nested(value)
+
+    named = isinstance(entry, Mapping) and all(isinstance(key, str) for key in entry)
+    return named and any(map(varies, entry.values()))
+
+
+def _library(entry: Any) -> str | None:
+    """Optuna is optional, so its distributions are known by their module."""
+    if type(entry).__module__ == "optuna.distributions":
+        return "optuna"
+    return "scipy" if hasattr(entry, "rvs") or hasattr(entry, "icdf") else None
+
+
+def _entry(name: str, key: str, entry: Any) -> Any:
+    """Return a form that ConfigSpace reads rightly. It takes any that it does not know for a constant."""
+    match entry:
+        case Hyperparameter():
+            if entry.name != key:
+                raise ValueError(f"is a parameter with another name, {entry.name!r}")
+            entry = copy.copy(entry)
+            entry.name = name
+            return entry
+        case tuple():
+            _check_bounds(entry)
+        case range() | np.ndarray():
+            return _steps(name, entry)
+        case set() | frozenset():
+            raise ValueError("is a set, which has no order to store: put the choices in a list")
+    if library := _library(entry):
+        return _from_optuna(name, entry) if library == "optuna" else _from_scipy(name, entry)
+    return entry
+
+
+def _check_bounds(entry: tuple) -> None:
+    if len(entry) != 2 or not all(isinstance(b, Real) and math.isfinite(b) for b in entry):
+        raise ValueError(
+            f"is a tuple, so it must be two finite bounds, not {entry}. Put choices in a list"
+        )
+    if isinstance(entry[0], Integral) != isinstance(entry[1], Integral):
+        raise ValueError(
+            f"has bounds of mixed type, {entry}: write both as floats, or both as integers"
+        )
+    if entry[0] >= entry[1]:
+        raise ValueError(f"has reversed or equal bounds, {entry}")
+
+
+def _steps(name: str, values: Any) -> Hyperparameter:
+    if isinstance(values, range) and values.step == 1 and len(values) > 1:
+        return Integer(name, (values[0], values[-1]))
+    if getattr(values, "ndim", 1) != 1 or not 0 < len(values) <= MAX_STEPS:
+        raise ValueError(f"must be a flat run of 1 to {MAX_STEPS:,} values: give two bounds")
+    if np.asarray(values).dtype.kind not in "iuf":
+        return Categorical(name, values.tolist())
+    return OrdinalHyperparameter(name, np.unique(values).tolist())
+
+
+def _from_optuna(name: str, entry: Any) -> Hyperparameter:
+    if hasattr(entry, "choices"):
+        return Categorical(name, entry.choices)
+    low, high, step = entry.low, entry.high, entry.step
+    if entry.single():
+        return OrdinalHyperparameter(name, [low])
+    if isinstance(low, int):
+        stepped = step > 1 and _steps(name, range(low, high + 1, step))
+        return stepped or Integer(name, (low, high), log=entry.log)
+    if step is None:
+        return Float(name, (low, high), log=entry.log)
+    count = min(round((high - low) / step), MAX_STEPS) + 1
+    return _steps(name, np.array([float(f"{low + i * step:.12g}") for i in range(count)]))
+
+
+def _from_scipy(name: str, entry: Any) -> Hyperparameter:
+    if not hasattr(entry, "ppf") or getattr(entry, "numargs", 0) > 0:
+        raise ValueError("must be a distribution with its parameters, such as loguniform(0.1, 1)")
+    low, high = entry.support()
+    if not low <= high:
+        raise ValueError("is a distribution whose parameters are not valid")
+    family = getattr(entry, "dist", entry).name
+    if family == "randint":
+        return _steps(name, range(low, high + 1))
+    if hasattr(entry, "pmf"):
+        return _steps(name, np.array(values_of(entry, MAX_STEPS)))
+    if family not in ("uniform", "loguniform", "reciprocal"):
+        low, high = entry.ppf(quantile_range(entry))
+    return Float(name, (float(low), float(high)), log=bool(is_skewed(entry)))

@@ -1,0 +1,87 @@
+"""One ConfigSpace hyperparameter, as a range of numbers."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from ConfigSpace import CategoricalHyperparameter, Constant, OrdinalHyperparameter
+from ConfigSpace.hyperparameters import Hyperparameter, IntegerHyperparameter
+
+
+class Alias(NamedTuple):
+    """What a parameter stands for, where a front end searches a stand-in such as a quantile."""
+
+    name: str
+    value: Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A value's *number* is the value itself, or its index if it is one of the `choices`."""
+
+    name: str
+    lower: float
+    upper: float
+    log: bool = False
+    whole: bool = True
+    choices: tuple[Any, ...] | None = None
+    ordered: bool = True
+    alias: Alias | None = None
+
+    @classmethod
+    def of(cls, source: Any) -> Self:
+        values: Sequence[Any]
+        alias = (source.meta or {}).get(Alias)
+        match source:
+            case Constant():
+                values, ordered = [source.value], True
+            case OrdinalHyperparameter():
+                values, ordered = source.sequence, True
+            case CategoricalHyperparameter():
+                values, ordered = source.choices, False
+            case _:
+                bounds = plain(source.lower), plain(source.upper)
+                whole = isinstance(source, IntegerHyperparameter)
+                if whole and max(map(abs, bounds)) >= 2**53:
+                    raise ValueError(
+                        f"space[{source.name!r}] reaches 2**53, from where integers are not held "
+                        "exactly. Narrow it, or give a list of values."
+                    )
+                return cls(source.name, *bounds, bool(source.log), whole, alias=alias)
+        choices = tuple(map(plain, values))
+        return cls(source.name, 0, len(choices) - 1, choices=choices, ordered=ordered, alias=alias)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """What 0 and 1 stand for in the unit cube. Half a step more gives end values their share."""
+        low, high = self.lower - self.whole / 2, self.upper + self.whole / 2
+        return (math.log(low), math.log(high)) if self.log else (low, high)
+
+    def value(self, number: float) -> Any:
+        if self.choices is not None:
+            return self.choices[round(number)]
+        return round(number) if self.whole else float(number)
+
+    @property
+    def label(self) -> str:
+        """The name that the user knows, which differs from `name` if there is an alias."""
+        return self.name if self.alias is None else self.alias.name
+
+    def shown(self, number: float) -> Any:
+        """Return the value that the user knows, through the alias if there is one."""
+        return self.value(number) if self.alias is None else self.alias.value(self.value(number))
+
+    def vector(self, source: Hyperparameter, numbers: np.ndarray) -> np.ndarray:
+        """Return ConfigSpace's own encoding of the numbers, which its conditions read."""
+        if isinstance(source, Constant):
+            return np.full_like(numbers, source.to_vector(source.value))
+        if self.choices is not None:
+            return numbers
+        return source.to_vector(numbers.astype(np.int64) if self.whole else numbers)
+
+
+def plain(value: Any) -> Any:
+    """Turn a NumPy scalar into the Python value."""
+    return value.item() if isinstance(value, np.generic) else value

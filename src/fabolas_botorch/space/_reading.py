@@ -1,0 +1,123 @@
+"""Reading users' values as numbers, also after a trip through a CSV file."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from fabolas_botorch.space._parameter import Parameter, plain
+from fabolas_botorch.space._space import Space
+
+READ_AS_BLANK = {"", "none", "null", "nan", "na", "n/a", "<na>"}  # as `pandas.read_csv` does
+ROUNDING = 1e-9  # a relative error; spreadsheets and `read_csv` lose a float's last digits
+
+
+class BadRow(ValueError):
+    """A configuration that is not in the space, with its position among those that were read."""
+
+    def __init__(self, position: int, message: str) -> None:
+        super().__init__(message)
+        self.position = position
+
+
+def read_config(config: Any, space: Space, name: str = "config") -> tuple[float, ...]:
+    """Return the numbers of a user's configuration. An error calls it by `name`."""
+    if not isinstance(config, Mapping):
+        raise TypeError(f"{name} must be a dict, not {type(config)}.")
+    values = space.flat(config)
+    if unknown := sorted(set(values) - set(space.source), key=str):
+        raise ValueError(f"{name} has parameters that the space lacks: {unknown}.")
+    try:
+        numbers = read_columns({key: [value] for key, value in values.items()}, 1, space)
+    except BadRow as error:
+        raise ValueError(f"{name} is not in the space: {error}") from None
+    return tuple(numbers[0].tolist())
+
+
+def unit_config(config: Any, space: Space) -> Tensor:
+    """Return a user's configuration as a `1 x p` point of the unit cube."""
+    return space.unit(space.tensor([read_config(config, space)]))
+
+
+def read_columns(columns: Mapping[str, Any], count: int, space: Space) -> np.ndarray:
+    """Return the numbers of `count` configurations. Values of inactive parameters are ignored."""
+    given = [columns.get(p.name, [_if_left_out(p)] * count) for p in space.parameters]
+    numbers = np.column_stack(list(map(_numbers, space.parameters, given)))
+    bad, allowed = np.isnan(numbers), np.ones(count, dtype=bool)
+    if space.constrained:
+        lowest = [p.lower for p in space.parameters]
+        numbers, allowed = space.constrain(np.where(bad, lowest, numbers))
+        bad &= ~np.isnan(numbers)
+    for row, column in np.argwhere(bad)[:1]:
+        raise BadRow(row, _complaint(space.parameters[column], plain(given[column][row])))
+    for row in np.flatnonzero(~allowed)[:1]:
+        raise BadRow(row, f"the space forbids {space.config(numbers[row])}.")
+    return numbers
+
+
+def _if_left_out(p: Parameter) -> Any:
+    return p.value(p.lower) if p.lower == p.upper else math.nan
+
+
+def _numbers(p: Parameter, values: Any) -> np.ndarray:
+    """Return the values' numbers, with NaN where a value is missing or wrong."""
+    if p.choices is not None:
+        return np.array(list(map(_finder(p.choices), values)), dtype=float)
+    series = pd.Series(values, dtype=getattr(values, "dtype", object))
+    numbers = pd.to_numeric(series, errors="coerce").to_numpy(float, na_value=math.nan)
+    inside = numbers.clip(p.lower, p.upper)
+    if p.whole:
+        return np.where(numbers == inside.round(), inside, math.nan)
+    return np.where(
+        np.isclose(numbers, inside, ROUNDING, ROUNDING * abs(p.lower)), inside, math.nan
+    )
+
+
+def _finder(choices: Sequence[Any]) -> Callable[[Any], float]:
+    """Return a function that finds a value's choice, or the only one that CSV could turn into it."""
+    known: dict[Any, float] = {}
+
+    def search(value: Any) -> float:
+        for i, choice in enumerate(choices):
+            if choice is value or (type(choice) is type(value) and choice == value):
+                return i
+        text = _as_read(value)
+        alike = [i for i, choice in enumerate(choices) if _as_read(choice) == text] or [
+            i for i, c in enumerate(choices) if isinstance(c, bool) and str(int(c)) == text
+        ]
+        return alike[0] if len(alike) == 1 else math.nan
+
+    def find(value: Any) -> float:
+        if not isinstance(value, str | int | float | np.generic):
+            return search(value)
+        if (key := (type(value), repr(value))) not in known:
+            known[key] = search(plain(value))
+        return known[key]
+
+    return find
+
+
+def _as_read(value: Any) -> str:
+    """Return a text that is the same for a value before and after a trip through CSV."""
+    text = str(value)
+    if text.lower() in READ_AS_BLANK:
+        return ""
+    if text.lower() in ("true", "false") or isinstance(value, Integral):
+        return text.lower()
+    try:
+        return f"{float(text):.12g}"
+    except ValueError:
+        return text
+
+
+def _complaint(p: Parameter, value: Any) -> str:
+    if pd.isna(value) is True:
+        return f"{p.name} is active, but has no value."
+    if p.choices is not None:
+        return f"{p.name} must be one of {list(p.choices)}, not {value!r}."
+    kind = "an integer" if p.whole else "a number"
+    return f"{p.name} must be {kind} from {p.lower} to {p.upper}, not {value!r}."

@@ -1,0 +1,154 @@
+"""A ConfigSpace space, as tensors."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+from ConfigSpace import ConfigurationSpace
+from torch import Tensor
+
+from fabolas_botorch._random import Random
+from fabolas_botorch.space._entries import read_space
+from fabolas_botorch.space._parameter import Parameter
+
+Config = dict[str, Any]
+SpaceLike = ConfigurationSpace | Mapping[str, Any]
+
+MAX_PARAMETERS = 200  # a documented limit
+MAX_FEATURES = 1000  # a documented limit, for which each choice of a category counts as one
+
+
+class Space:
+    """Converts between a configuration's forms, and draws configurations that can really run."""
+
+    def __init__(
+        self, space: SpaceLike, device: torch.device, max_epochs: int | None = None
+    ) -> None:
+        (self.source, self.paths), self.device = read_space(space), device
+        self.max_epochs = max_epochs
+        self.parameters = parameters = [Parameter.of(p) for p in self.source.values()]
+        columns = [(i, *column) for i, p in enumerate(parameters) for column in _columns(p)]
+        if len(parameters) > MAX_PARAMETERS or len(columns) > MAX_FEATURES:
+            raise ValueError(
+                f"space is too large: at most {MAX_PARAMETERS} parameters are supported, and "
+                f"{MAX_FEATURES:,} if each choice of a category counts as one. "
+                f"It has {len(parameters):,} and {len(columns):,}."
+            )
+        columns = columns or [(0, 0.5, False)]  # A space of constants still needs a feature.
+        self.dims, self.forbidden = len(columns), self.source.forbidden_clauses
+        self._low, self._high, self._lower, self._upper = self.tensor(
+            [(*p.span, p.lower, p.upper) for p in parameters]
+        ).unbind(-1)
+        self._log, self._whole, self._ordered = (
+            self.tensor([(p.log, p.whole, p.ordered) for p in parameters]).bool().unbind(-1)
+        )
+        owner, self._centre, one_hot = self.tensor(columns).unbind(-1)
+        self._owner, self._one_hot = owner.long(), one_hot.bool()
+
+    @property
+    def constrained(self) -> bool:
+        return bool(self.forbidden or self.source.conditions)
+
+    def tensor(self, values: Sequence[Any] | np.ndarray) -> Tensor:
+        return torch.tensor(values, dtype=torch.float64, device=self.device)
+
+    def numbers(self, unit: Tensor) -> Tensor:
+        """Return the numbers of points of the unit cube, rounded where a parameter is whole."""
+        scaled = self._low.lerp(self._high, unit)
+        numbers = scaled.exp().where(self._log, scaled)
+        return numbers.round().where(self._whole, numbers).clamp(self._lower, self._upper)
+
+    def unit(self, numbers: Tensor) -> Tensor:
+        """Scale numbers to the unit cube."""
+        return (numbers.log().where(self._log, numbers) - self._low) / (self._high - self._low)
+
+    def values(self, numbers: Iterable[float]) -> Config:
+        """Return the active parameters' values by name, in one flat dict."""
+        pairs = zip(self.parameters, numbers, strict=True)
+        return {p.name: p.value(number) for p, number in pairs if not math.isnan(number)}
+
+    def config(self, numbers: Iterable[float]) -> Config:
+        """Return the dict that the objective is given, nested as the user's space was."""
+        config: Config = {}
+        for name, value in self.values(numbers).items():
+            *above, key = self.paths.get(name, (name,))
+            reduce(lambda inner, step: inner.setdefault(step, {}), above, config)[key] = value
+        return config
+
+    def flat(self, config: Mapping[str, Any], prefix: str = "") -> Config:
+        """Turn a nested `config` into its `values`."""
+        values: Config = {}
+        for key, value in config.items():
+            name = f"{prefix}{key}"
+            nested = self.paths and isinstance(value, Mapping) and name not in self.source
+            values |= self.flat(value, f"{name}.") if nested else {name: value}
+        return values
+
+    def features(self, unit: Tensor) -> Tensor:
+        """Return the models' columns. An inactive parameter sits at its centre."""
+        own = unit[:, self._owner]
+        # A one-hot feature is 0.5, so that two categories are about as far apart as a range's ends.
+        chosen = 0.5 * ((own - self._centre).abs() < 1e-9)
+        return chosen.double().where(self._one_hot, own.nan_to_num(0.5))
+
+    def size(self, fraction: float, epochs: int | None = None) -> list[float]:
+        """Return a trial's fidelities: its fraction and, with epochs, its share of those."""
+        most = self.max_epochs
+        return [float(fraction)] if most is None else [float(fraction), (epochs or most) / most]
+
+    def epochs(self, size: Sequence[float]) -> int | None:
+        """Return the number of epochs of a trial with these fidelities."""
+        return None if self.max_epochs is None else round(size[-1] * self.max_epochs)
+
+    def sample(self, count: int, random: Random) -> Tensor:
+        return self.snap(random.uniform(count, len(self.parameters)))
+
+    def design(self, seed: int) -> Tensor:
+        """Return the centre and then Sobol points: many, since the space may forbid most."""
+        with torch.device("cpu"):  # Torch's Sobol engine only works there.
+            engine = torch.quasirandom.SobolEngine(len(self.parameters), True, seed % 2**32)
+            points = engine.draw(256, dtype=torch.float64).to(self.device)
+        return self.snap(torch.cat([torch.full_like(points[:1], 0.5), points]))
+
+    def neighbours(self, unit: Tensor, count: int, random: Random) -> Tensor:
+        unit = unit.where(~unit.isnan(), random.uniform(*unit.shape))
+        moved = random.neighbours(unit, count)
+        # No category is nearer than another, so a category is drawn anew instead.
+        kept = self._ordered | (random.uniform(*moved.shape) > 1 / (1 + len(self.parameters)))
+        return self.snap(moved.where(kept, random.uniform(*moved.shape)))
+
+    def snap(self, points: Tensor) -> Tensor:
+        """Round the points, make their inactive parameters NaN, and drop the forbidden ones."""
+        numbers = self.numbers(points)
+        if self.constrained:
+            blanked, allowed = self.constrain(numbers.cpu().numpy())
+            numbers = torch.from_numpy(blanked[allowed]).to(self.device)
+        return self.unit(numbers)
+
+    def constrain(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Blank the inactive parameters of complete configurations, and say which are allowed."""
+        vectors = np.empty(numbers.T.shape)
+        for i, p in enumerate(self.parameters):  # ConfigSpace puts parents before children.
+            vectors[i] = p.vector(self.source[p.name], numbers[:, i])
+            for condition in self.source.parent_conditions_of[p.name]:
+                vectors[i, ~condition.satisfied_by_vector_array(vectors)] = np.nan
+        numbers = np.where(np.isnan(vectors.T), np.nan, numbers)
+        if not (clauses := self.forbidden):
+            return numbers, np.ones(len(numbers), dtype=bool)
+        # One by one, since ConfigSpace's test of a whole array inverts one kind of clause.
+        configs = map(self.values, numbers.tolist())
+        allowed = [not any(c.is_forbidden_value(values) for c in clauses) for values in configs]
+        return numbers, np.array(allowed, dtype=bool)
+
+
+def _columns(p: Parameter) -> list[tuple[float, bool]]:
+    """Describe each feature of a parameter: the unit value that it marks, and if it is one-hot."""
+    if p.lower == p.upper:
+        return []
+    if p.ordered or p.upper == 1:
+        return [(0.5, False)]
+    count = int(p.upper) + 1
+    return [((index + 0.5) / count, True) for index in range(count)]

@@ -1,0 +1,142 @@
+"""From the records of a run to the search's table. Only this module knows what an epoch is to it.
+
+Of a learning curve, the table gets a few points. Their loss is the lowest up to their epoch. That
+never rises, so the search's target, the last epoch on the full data, is the best number of epochs.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from fabolas_botorch._groups import config_keys
+from fabolas_botorch.records import History, Record
+from fabolas_botorch.search import Table
+
+CURVE_POINTS = 1, 1 / 2, 1 / 8  # as shares of a curve's epochs; chosen on the tables with epochs
+START_UP_FACTOR = (
+    5  # a first trial that takes this many times the usual is mostly start-up; by hand
+)
+
+Curve = tuple[float, ...]
+
+
+class Entry(NamedTuple):
+    """One entry of the table, without its configuration. `Table` explains the columns."""
+
+    trial: int
+    fraction: float
+    length: float  # Its share of `max_epochs`.
+    loss: float = math.nan
+    overshoot: float = math.nan  # How far the loss at this very epoch is above the lowest so far.
+    success: float = math.nan
+    cost: float = math.nan
+    spent: float = 0.0
+    is_check: bool = False
+    is_pending: bool = False
+    is_paused: bool = False
+
+
+def table_of(history: History, resumable: Collection[int] | None = None) -> Table:
+    """Return the table, whose first entries are the trials in their order.
+
+    `resumable` holds the ids of the trials whose trainings can be continued, if not all can.
+    """
+    most, curves = history.space.max_epochs or 1, curves_of(history)
+    continued, trials, points = {r.resumes for r in history.records}, [], []
+    for r in history.records:
+        # A training that has ended counts as full, since more epochs would give and cost the same.
+        length, worked = 1.0 if r.ended else (r.epochs or 1) / most, not math.isnan(r.loss)
+        loss, overshoot = math.nan if r.epochs else history.sign * r.loss, math.nan
+        for epoch, lowest, above in _points(curves[r.id]) if r.id in curves else ():
+            loss = lowest if math.isnan(loss) else loss
+            if epoch / most == length:
+                overshoot = above
+            else:
+                points.append(Entry(r.id, r.fraction, epoch / most, lowest, above))
+        pending, available = r.status == "pending", resumable is None or r.id in resumable
+        paused = (
+            r.status == "done" and length < 1 and r.purpose != "added" and r.id not in continued
+        )
+        success = math.nan if pending else 1.0 if worked else -1.0
+        # The cost of a failure is often a measured time, which would stop a seed from repeating.
+        costs = (r.total_cost if r.epochs else r.cost, r.cost) if worked else (math.nan, 0.0)
+        flags = r.purpose == "confirm", pending, paused and available
+        trials.append(Entry(r.id, r.fraction, length, loss, overshoot, success, *costs, *flags))
+    entries = np.array(trials + points, dtype=float).reshape(-1, len(Entry._fields))
+    _remove_start_up(
+        Entry(*entries[: len(trials)].T), np.array([r.cold for r in history.records], bool)
+    )
+    return _as_table(Entry(*history.space.tensor(entries).unbind(-1)), history)
+
+
+def curves_of(history: History) -> dict[int, Curve]:
+    """Return the learning curve of each trial that is the longest of its configuration and fraction.
+
+    It has the lowest loss that any of those trials gave at each epoch, or NaN if none scored it.
+    """
+    alike, curves = defaultdict(list[Record]), dict[int, Curve]()
+    keys = config_keys(history.configs).tolist() if history.space.max_epochs else []
+    for record in (record for record in history.records if record.losses):
+        alike[keys[record.id], record.fraction].append(record)
+    for records in alike.values():
+        curve = _merged(history.sign, *(record.losses for record in records))
+        longest = max((r.ended, len(r.losses)) for r in records)
+        curves |= {r.id: curve for r in records if (r.ended, len(r.losses)) == longest}
+    return curves
+
+
+@lru_cache(maxsize=4096)
+def _merged(sign: float, *curves: Curve) -> Curve:
+    lowest = np.full(max(map(len, curves)), np.nan)
+    for curve in curves:
+        lowest[: len(curve)] = np.fmin(lowest[: len(curve)], sign * np.array(curve))
+    return tuple(lowest.tolist())
+
+
+@lru_cache(maxsize=4096)
+def _points(curve: Curve) -> list[tuple[int, float, float]]:
+    """Return the epoch, the lowest loss so far and the overshoot at each point, the last first."""
+    lowest, scored = np.fmin.accumulate(curve).tolist(), np.flatnonzero(~np.isnan(curve))
+    wanted = (scored[scored < math.ceil(share * len(curve))][-1:] for share in CURVE_POINTS)
+    return [
+        (i + 1, lowest[i], curve[i] - lowest[i])
+        for i in np.unique(np.hstack([*wanted]))[::-1].tolist()
+    ]
+
+
+def _remove_start_up(columns: Any, cold: np.ndarray) -> None:
+    """Give a process's first trials the usual cost of their size, in place, if theirs stands out.
+
+    They also pay for loading data, compiling and filling caches.
+    """
+    share, warm = columns.fraction * columns.length, ~cold & (columns.success > 0)
+    for i in np.flatnonzero(cold & (columns.success > 0)):
+        if (larger := warm & (share >= share[i])).any():
+            usual = np.median(columns.cost[larger & (share == share[larger].min())])
+            if columns.cost[i] > START_UP_FACTOR * usual:
+                columns.cost[i], columns.spent[i] = usual, min(usual, columns.spent[i])
+
+
+def _as_table(columns: Any, history: History) -> Table:
+    trial, fidelities = columns.trial.long(), len(history.space.size(1.0))
+    # On the full data, the epochs still to come cannot undo the best loss so far.
+    is_bound = (columns.fraction == 1) & (columns.length < 1) & ~columns.loss.isnan()
+    return Table(
+        configs=history.configs[trial] if len(trial) > len(history) else history.configs,
+        sizes=torch.stack([columns.fraction, columns.length][:fidelities], dim=-1),
+        outcomes={
+            name: getattr(columns, name) for name in ("loss", "overshoot", "success", "cost")
+        },
+        trial=trial,
+        task=torch.zeros_like(trial),
+        spent=columns.spent,
+        ceiling=columns.loss.where(is_bound, math.inf),
+        is_check=columns.is_check > 0,
+        is_pending=columns.is_pending > 0,
+        is_paused=columns.is_paused > 0,
+    )

@@ -1,0 +1,93 @@
+"""Medians with 90% intervals."""
+
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fabolas_botorch._engine.latent import LatentPosterior
+from fabolas_botorch._random import sobol_normal
+from fabolas_botorch._threads import one_thread
+from fabolas_botorch.kernels._bases import CostBasis, epsilon_for
+from fabolas_botorch.models._frontier import FrontierWarp
+from fabolas_botorch.models._latent import latent_posterior
+from fabolas_botorch.models._loss import FabolasModel, standardised
+from fabolas_botorch.models._warp import LossWarp, highest_prediction, typical_gap
+from fabolas_botorch.search import by_importance, fit_outcome
+from fabolas_botorch.tuning._run import Run
+
+LEVELS = 0.5, 0.05, 0.95  # the probabilities of the median, and of the ends of an interval
+
+
+class Bands:
+    """Each method takes C points, and returns `3 x C` values: the median, the lower and upper end.
+
+    They are of what a trial would give, with its noise, and in the user's direction.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def cost(self, X: Tensor) -> Tensor:
+        return _gaussian_band(self.run.predictor().log_cost, X).exp()
+
+    def at_best_epoch(self, X: Tensor) -> Tensor:
+        """Return the band of the lowest loss up to each point's epoch."""
+        return self._directed(self._lowest(X))
+
+    def at_last_epoch(self, X: Tensor) -> Tensor:
+        """Return the band of the loss at each point's very epoch. Without epochs, it is the same."""
+        band, table = self._lowest(X), self.run.table
+        if (table.outcomes["overshoot"] > 0).any():
+            posterior, X = latent_posterior(self._overshoot_model), X.clamp_max(1)
+            above = posterior.outcome(_gaussian_band(posterior, X), X).clamp_min(0)
+            seen = (table.loss + table.outcomes["overshoot"].nan_to_num(0.0))[table.has("loss")]
+            band = (band + above).minimum(highest_prediction(seen, typical_gap(seen))).maximum(band)
+        return self._directed(band)
+
+    def _lowest(self, X: Tensor) -> Tensor:
+        predict = self.run.predictor()
+        for warp in (m for m in predict.models.loss.modules() if isinstance(m, FrontierWarp)):
+            # The gap and the frontier's fall are both uncertain, which leaves no closed form.
+            mean, sd = predict.loss.marginals(X).mixture(noisy=True)
+            gap, fall = sobol_normal(1024, 2, 0, X.device).split(1, dim=1)
+            return warp.unwarp(mean + sd * gap, X, fall).quantile(X.new_tensor(LEVELS), dim=0)
+        if (self.run.setup.columns.fidelities_of(X) > 1).any():
+            raise ValueError(
+                "fraction can only be above 1 with the model of FabolasModel.for_losses: "
+                "others do not know how learning curves go on."
+            )
+        return predict.loss.outcome(_gaussian_band(predict.loss, X), X)
+
+    def _directed(self, band: Tensor) -> Tensor:
+        return band if self.run.history.sign > 0 else -band[[0, 2, 1]]
+
+    @cached_property
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    @one_thread()
+    def _overshoot_model(self) -> Any:
+        """A model of how far the loss at an epoch is above the lowest before it, from overfitting.
+
+        The search has no use for it, so it is fitted when a prediction first needs it.
+        """
+        table, columns = self.run.table, self.run.setup.columns
+        order = by_importance(table)
+        entries = order[table.has("overshoot")[order]][:256]
+        X, y = self.run.points(entries), table.outcomes["overshoot"][entries, None]
+        basis = CostBasis(epsilon=epsilon_for(columns.fidelities_of(X)))
+        options: dict[str, Any] = {
+            "fraction_dim": columns.fidelities,
+            "basis": basis,
+            "residual": True,
+        }
+        return fit_outcome(
+            FabolasModel(X, y, None, standardised(LossWarp()), **options), self.run.seed
+        )
+
+
+def _gaussian_band(posterior: LatentPosterior, X: Tensor) -> Tensor:
+    mean, sd = posterior.marginals(X).mixture(noisy=True)
+    return torch.stack([mean + NormalDist().inv_cdf(level) * sd for level in LEVELS])

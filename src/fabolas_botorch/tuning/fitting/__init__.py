@@ -1,1 +1,0 @@
-"""From the trials to the fitted models, and from those to the incumbent."""
