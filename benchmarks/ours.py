@@ -1,48 +1,22 @@
-"""Our strategies, and "auto" with one ingredient taken out, in the form that the races take."""
+"""Our strategies, and "auto" with some ingredients taken out, in the form that the races take."""
 
+import contextlib
 import functools
 import math
-from dataclasses import dataclass
 from unittest.mock import patch
 
 import optuna
 import torch
 from ConfigSpace.hyperparameters import IntegerHyperparameter
-from fabolas_botorch.tuning.strategies import STRATEGIES, _auto
 
-from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner
-from fabolas_botorch.kernels._bases import CostBasis, epsilon_for
-from fabolas_botorch.models import _loss
-from fabolas_botorch.models._loss import standardised
+from fabolas_botorch import EntropySearchPerCost, Tuner
+from fabolas_botorch.acquisition import _cost, _recommend
+from fabolas_botorch.models import _frontier, _loss
+from fabolas_botorch.models._defaults import Defaults
 from fabolas_botorch.models._warp import LossWarp
 from fabolas_botorch.optuna import FabolasSampler
-
-
-def model_without(part, X, loss):
-    whole = FabolasModel.for_losses(X, loss)
-    model = FabolasModel(
-        X,
-        loss,
-        outcome_transform=standardised(LossWarp())
-        if part == "frontier"
-        else whole.outcome_transform,
-        basis=CostBasis(epsilon=epsilon_for(X[:, -1])),
-        residual=True,
-        mean_module=None if part == "bowl" else whole.mean_module,
-    )
-    if part != "own-effect":
-        model.covar_module = whole.covar_module
-    return model
-
-
-@dataclass(frozen=True)
-class WithoutCentre(_auto.Auto):
-    def design(self, progress):
-        return [(point + 1, fraction) for point, fraction in super().design(progress)]
-
-
-def at_random(acqf, X):
-    return torch.rand(X.shape[:-2], dtype=X.dtype)
+from fabolas_botorch.search import _propose, _selection
+from fabolas_botorch.space import Space
 
 
 def tune(problem, seed, clock, **options):
@@ -99,27 +73,58 @@ def starting_from(quantile):
     return run
 
 
-def patched(target, name, value):
+def patched(*changes):
+    """Return the tuner with each (target, name, value) of the `changes` in place while it runs."""
+
     def run(problem, seed, clock):
         torch.manual_seed(seed)
-        with patch.object(target, name, value):
+        with contextlib.ExitStack() as stack:
+            for change in changes:
+                stack.enter_context(patch.object(*change))
             tune(problem, seed, clock)
 
     return run
 
 
-OURS = {name: functools.partial(tune, strategy=name) for name in STRATEGIES} | {
-    **{
-        f"no-{part}": functools.partial(tune, model=functools.partial(model_without, part))
-        for part in ("frontier", "bowl", "own-effect")
-    },
+class WithoutFrontier(LossWarp):
+    def __init__(self, layouts):
+        super().__init__()
+
+    def in_wide_gaps(self, loss):
+        return 0 * loss
+
+
+def at_random(acqf, X):
+    return torch.rand(X.shape[:-2], dtype=X.dtype)
+
+
+def without_centre(space, seed, design=Space.design):
+    return design(space, seed)[1:]
+
+
+NO_BUMPS = _loss, "add_breakdowns", lambda *_: None
+ABLATIONS = {
+    "no-entropy-search": [(EntropySearchPerCost, "information_gain", at_random)],
+    "no-frontier": [(_loss, "FrontierWarp", WithoutFrontier)],
+    "no-bowl": [(Defaults, "bowl_mean", lambda self, X: self.basis_mean())],
+    "no-short-range": [(Defaults, "short_range_kernel", lambda self: self._residual(self.columns.fidelities[0], -20.0, 0.1))],
+    "no-centre": [(Space, "design", without_centre)],
+    "no-growing-overhead": [(_cost, "OVERHEAD_SHARE", 0.0)],
+    "no-checks": [(_propose, "CHECK_SHARE", 0)],
+    "no-ending": [(_propose, "MAX_FULL_RUNS", 0)],
+    # The small constants, and the rules that only a hostile input needs.
+    "no-small-rules": [
+        NO_BUMPS,
+        (_selection, "BLIND_TIES", math.inf),
+        (_recommend, "LEAST_GAIN", 0.0),
+        (_propose, "COST_MARGIN", 1.0),
+        (_frontier, "LEVELLING_DISTANCE", 1e6),
+    ],
+}
+OURS = {
+    **{name: functools.partial(tune, strategy=name) for name in ("auto", "paper", "paper-short")},
+    **{name: patched(*changes) for name, changes in ABLATIONS.items()},
     "sampler": through_optuna,
     "good-default": starting_from(0.05),
     "bad-default": starting_from(0.9),
-    "no-bumps": patched(_loss, "DIVERGENCE", math.inf),
-    "no-centre": functools.partial(tune, strategy=WithoutCentre()),
-    "no-entropy-search": patched(EntropySearchPerCost, "forward", at_random),
-    "no-growing-overhead": patched(_auto, "growing_overhead", lambda *_: 0.0),
-    "no-checks": patched(_auto, "CHECK_SHARE", 0),
-    "no-ending": patched(_auto, "FULL_RUNS", 0),
 }

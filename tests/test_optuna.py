@@ -130,7 +130,7 @@ def test_a_bad_trial_does_not_spoil_the_study_and_limits_hold_without_results():
     study.enqueue_trial({"c": "typo", "fraction": 0.5})
     study.optimize(picky, n_trials=3, catch=[ValueError])
     assert [t.state.name for t in study.trials[2:]] == ["FAIL", "COMPLETE", "COMPLETE"]
-    for limit in {"max_trials": 3}, {"budget": 0.1}:
+    for limit in {"max_trials": 3}, {"budget": 0.15}:
         study = study_of(**limit)
         study.optimize(lambda trial: trial.suggest_float("x", 0, 1) * float("nan"), n_trials=20)
         assert len(study.trials) == 3
@@ -159,11 +159,16 @@ def test_the_pruner_stops_most_trials_and_their_reports_count(max_epochs):
     assert sampler.best_epochs(study) == 6
 
 
-def test_reports_count_without_the_pruner_too():
+@pytest.mark.parametrize(("returned", "epochs"), [(min, 6), (lambda losses: losses[-1], 16)])
+def test_without_the_pruner_the_report_that_is_returned_counts(returned, epochs):
+    def objective(trial):
+        reporting(trial)
+        return returned(list(trial.study.trials[trial.number].intermediate_values.values()))
+
     sampler = FabolasSampler(max_trials=8, **REPEATABLE)
     study = optuna.create_study(sampler=sampler, pruner=optuna.pruners.NopPruner())
-    study.optimize(reporting)
-    assert sampler.best_epochs(study) == 6
+    study.optimize(objective)
+    assert sampler.best_epochs(study) == epochs
 
 
 def test_reports_of_something_else_do_not_displace_the_returned_value():

@@ -98,7 +98,7 @@ def test_the_fast_path_and_any_chunking_equal_the_path_through_posterior(
         return acqf(CANDIDATES)
 
     fast = values()
-    monkeypatch.setattr(_chunks, "CPU_ELEMENTS", 1)
+    monkeypatch.setattr(_chunks, "CPU_CHUNK_ELEMENTS", 1)
     assert_close(values(), fast, rtol=1e-3, atol=1e-7)
     monkeypatch.setattr(
         _entropy_search, "belief_of", lambda model: GenericPosterior(model.posterior)

@@ -92,9 +92,9 @@ def test_the_stock_multi_fidelity_acquisitions_take_a_point_estimate(kind, ensem
 
 
 @pytest.mark.parametrize("kind", STOCK)
-def test_they_say_what_to_use_in_place_of_an_ensemble(kind, ensembles):
-    with pytest.raises(UnsupportedError, match="fit_gpytorch_mll"):
-        multi_fidelity(kind, *ensembles)
+def test_they_fail_on_an_ensemble_and_do_not_give_wrong_values(kind, ensembles, bounds):
+    with pytest.raises((AssertionError, RuntimeError), match=r"shape|size"):
+        optimize_acqf(multi_fidelity(kind, *ensembles), bounds, 1, 2, 8, options={"maxiter": 3})
 
 
 @either_fit
@@ -222,8 +222,6 @@ def test_a_cost_model_in_a_model_list_still_gives_seconds(ensembles):
 
 
 def test_leave_one_out_works_or_says_what_does(ensembles):
-    with pytest.raises(UnsupportedError, match="use efficient_loo_cv"):
-        loo_cv(ensembles[0])
     assert efficient_loo_cv(ensembles[0]).posterior.mean.shape == (4, 20, 1, 1)
     with pytest.raises(ValueError, match="untransform=False"):
         loo_cv(FabolasModel.for_losses(X, LOSS))

@@ -25,8 +25,8 @@ def dense(model, theta, **options):
 @pytest.mark.parametrize("residual", [False, True])
 def test_both_forms_of_the_posterior_match_a_dense_gp(residual):
     model = shaken(FabolasModel(X, LOSS, residual=residual), 3)
-    posterior, posterior = model.posterior(AT), closed_form_posterior(model)
-    joint = posterior.at(AT)
+    posterior, latent = model.posterior(AT), closed_form_posterior(model)
+    joint = latent.at(AT)
     noisy = model.posterior(AT, observation_noise=True)
     for h, theta in enumerate(theta_of(model)):
         gp = dense(model, theta)
@@ -35,7 +35,7 @@ def test_both_forms_of_the_posterior_match_a_dense_gp(residual):
         )
         assert_close(posterior.mean[h, :, 0], mean)
         assert_close(posterior.distribution.covariance_matrix[h], covariance)
-        assert_close((joint.mean[h], posterior.covariance(joint, joint)[h]), (mean, covariance))
+        assert_close((joint.mean[h], latent.covariance(joint, joint)[h]), (mean, covariance))
         noise = LOSS.var() * torch.tensor(gp.noise(AT.numpy()))
         assert_close(
             ((noisy.variance - posterior.variance)[h, :, 0], joint.noise[h]), (noise, noise)

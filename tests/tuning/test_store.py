@@ -15,8 +15,7 @@ import pandas as pd
 import pytest
 from ConfigSpace import Categorical, ConfigurationSpace, ForbiddenEqualsClause
 
-from fabolas_botorch import StorageError, Tuner, load
-from fabolas_botorch.tuning import _tuner
+from fabolas_botorch import search, StorageError, Tuner, load
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, awkward, awkward_space, bowl, run
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -90,7 +89,7 @@ def test_a_file_of_each_format_opens_whole(path, name):
 
 def tell_until_killed(path, told):
     """Fitting would take nearly all of the time, and few kills would land in a write."""
-    _tuner.refit = lambda run, factory: None
+    search.fit = lambda *_: None
     tuner = Tuner(SQUARE, storage=path)
     told.send(None)
     while True:

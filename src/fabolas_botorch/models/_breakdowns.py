@@ -51,11 +51,11 @@ class BreakdownKernel(Kernel):
         return self.columns.share_of(X).clamp_min(SMALLEST_FRACTION)
 
 
-def add_breakdowns(model: Any, X: Tensor, columns: Columns, badness: Tensor) -> None:
+def add_breakdowns(model: Any, X: Tensor, columns: Columns, badness: Tensor, proven: bool = False) -> None:
     """Add a bump for each trial whose `badness` is over 0.5 above that of the nearest smaller one.
 
-    Nothing is added until one and the same configuration has been seen to break down. Before
-    that, such a rise may only be a cliff between two configurations.
+    Such a rise may only be a cliff between two configurations. So unless breakdowns count as
+    `proven`, nothing is added until one and the same configuration has been seen to break down.
     """
     x, size, each = columns.config_of(X), columns.share_of(X), columns.fidelities_of(X)
     smaller = (size < size[:, None]) & (each <= each[:, None]).all(-1)
@@ -63,5 +63,5 @@ def add_breakdowns(model: Any, X: Tensor, columns: Columns, badness: Tensor) -> 
     nearest = distances.amin(1, keepdim=True)
     before = badness.where((distances == nearest) & smaller, torch.inf).amin(1)
     broken = badness - before > 0.5
-    if (broken & (nearest[:, 0] == 0)).any():
+    if (broken & ((nearest[:, 0] == 0) | proven)).any():
         model.covar_module += BreakdownKernel(X, broken, columns)

@@ -162,7 +162,7 @@ class FabolasSampler(BaseSampler):
         others = [t for t in all_trials(study) if t.number != trial.number]
         if reading := self._read(study, others):
             record = reading.run.propose(Strategy(), self._budget_at(trial, others))
-            plan["last"] = record is None
+            plan["last"] = record is None and min(self._budget, self._max_trials) < math.inf
             if record is not None:
                 params = reading.known.params(reading.run.history.space.values(record.numbers))
                 params[self._fraction] = record.fraction

@@ -11,8 +11,9 @@ from torch import Tensor
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
 from fabolas_botorch.acquisition._improvement import improvement_over
-from fabolas_botorch.acquisition._representers import Pool, search_pool
+from fabolas_botorch.acquisition._representers import Domain, Pool, search_pool
 from fabolas_botorch.search._fit import Models
+from fabolas_botorch.search._plateaus import WithoutPlateaus
 from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.search._rank import Ranking, worth_resuming
 from fabolas_botorch.search._setup import Setup
@@ -51,6 +52,10 @@ class Candidates:
         ranked = table.configs[ranking.trials]
         unlikely = self.predict.chance(setup.points(ranked)) < 0.5
         self.leaders = ranked[unlikely.argsort(stable=True)]
+        self.domain: Domain = setup.domain
+        if models.plateaus is not None:
+            self.domain = merging = WithoutPlateaus(setup.domain, self.leaders, models.plateaus)
+            self.leaders = merging.merged(self.leaders)
 
     def seconds(self, configs: Tensor) -> Tensor:
         """Return `m x K` costs, which are infinite for a trial that is not new or likely to fail."""
@@ -87,7 +92,7 @@ class Candidates:
     def search(self, score: Callable[[Tensor], Tensor]) -> Pool:
         """Look for the configurations with the highest score."""
         count = POOL_SIZE * min(len(self.setup.domain.parameters), 4) // 4
-        return search_pool(self.setup.domain, self.leaders, score, count, self.random)
+        return search_pool(self.domain, self.leaders, score, count, self.random)
 
     @cached_property
     def pending(self) -> Tensor | None:
@@ -139,6 +144,6 @@ class Candidates:
     def shortlist(self) -> tuple[Tensor, Tensor]:
         """The configurations among which entropy search chooses, and their `seconds`."""
         paused = self.table.configs[worth_resuming(self.table, self.ranking, EXTRA_CANDIDATES)]
-        others = self.setup.domain.sample(EXTRA_CANDIDATES, self.random)
+        others = self.domain.sample(EXTRA_CANDIDATES, self.random)
         configs = torch.cat([self.representers, paused, others])
         return configs, self.seconds(configs)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from botorch.models.gpytorch import GPyTorchModel
 from botorch.models.model import Model
+from botorch.models.transforms import Standardize
 from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
@@ -17,6 +18,7 @@ from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._loss import FabolasModel, standardised
 from fabolas_botorch.models._members import has_one_data_set, training_outcomes
 from fabolas_botorch.models._warp import LossWarp
+from fabolas_botorch.search._plateaus import plateau_widths
 from fabolas_botorch.search._selection import by_importance, largest_blind_share
 from fabolas_botorch.search._setup import Setup, Strategy
 from fabolas_botorch.search._table import Table
@@ -45,6 +47,7 @@ class Models(NamedTuple):
     success: Model | None  # There is one once a trial has failed.
     trials: Tensor  # The trial behind each of the loss model's observations.
     blind_share: Tensor  # Shares of a full run up to this tell no configurations apart.
+    plateaus: Tensor | None  # Their widths in each feature, once two neighbours have tied.
     results: int  # The number of finished trials in the table.
 
 
@@ -70,7 +73,9 @@ def fit(
     loss, entries = fitted("loss", partial(_loss_model, strategy), FOR_LOSS, telling)
     cost, _ = fitted("cost", _cost_model, FOR_COST)
     success = fitted("success", _success_model, FOR_OTHERS)[0] if failures else None
-    return Models(loss, cost, success, table.trial[entries], blind_share, results)
+    features = setup.domain.features(table.configs[entries])
+    plateaus = plateau_widths(features, table.sizes[entries], table.loss[entries])
+    return Models(loss, cost, success, table.trial[entries], blind_share, plateaus, results)
 
 
 def fit_outcome(
@@ -120,10 +125,14 @@ def _cost_model(setup: Setup, X: Tensor, seconds: Tensor) -> Model:
 
 
 def _success_model(setup: Setup, X: Tensor, signs: Tensor) -> Model:
-    """A failed trial gave no loss at any epoch, so this model sees the first fidelity alone."""
+    """A failed trial gave no loss at any epoch, so this model sees the first fidelity alone.
+
+    Its targets are centred but not scaled, or one rare failure would be far too high for a bump.
+    """
     X = X[:, : setup.domain.dims + 1]
-    model = FabolasModel(X, signs, basis=CostBasis(epsilon=epsilon_for(X[:, -1])), residual=True)
-    add_breakdowns(model, X, Columns.of(-1, X.shape[-1]), badness=-signs[:, 0])
+    basis = CostBasis(epsilon=epsilon_for(X[:, -1]))
+    model = FabolasModel(X, signs, outcome_transform=Standardize(1, min_stdv=2.0), basis=basis, residual=True)
+    add_breakdowns(model, X, Columns.of(-1, X.shape[-1]), badness=-signs[:, 0], proven=True)
     return model
 
 
