@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The matrices are small, so more threads only get in each other's way.
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: demo test lint notebooks
+.PHONY: demo test lint docs notebooks
 
 demo: .venv/ready
 	$(BIN)/python -m benchmarks.demo
@@ -15,6 +15,9 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/ready
+	$(BIN)/sphinx-build -q -W --keep-going docs build/docs
 
 # OPTIONS=--inplace keeps the new outputs.
 notebooks: .venv/ready

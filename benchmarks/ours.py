@@ -107,7 +107,13 @@ ABLATIONS = {
     "no-entropy-search": [(EntropySearchPerCost, "information_gain", at_random)],
     "no-frontier": [(_loss, "FrontierWarp", WithoutFrontier)],
     "no-bowl": [(Defaults, "bowl_mean", lambda self, X: self.basis_mean())],
-    "no-short-range": [(Defaults, "short_range_kernel", lambda self: self._residual(self.columns.fidelities[0], -20.0, 0.1))],
+    "no-short-range": [
+        (
+            Defaults,
+            "short_range_kernel",
+            lambda self: self._residual(self.columns.fidelities[0], -20.0, 0.1),
+        )
+    ],
     "no-centre": [(Space, "design", without_centre)],
     "no-growing-overhead": [(_cost, "OVERHEAD_SHARE", 0.0)],
     "no-checks": [(_propose, "CHECK_SHARE", 0)],

@@ -1,8 +1,11 @@
+import contextlib
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
 from benchmarks import synthetic
+from tests.pretend_gpu import pretend_gpu
 
 torch.set_num_threads(1)
 settings.register_profile(
@@ -16,20 +19,16 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", help="for test_device.py; by default CUDA, if there is a GPU")
-
-
-@pytest.fixture(scope="session")
-def device(request):
-    default = "cuda" if torch.cuda.is_available() else "cpu"
-    return torch.zeros((), device=request.config.getoption("--device") or default).device
+    parser.addoption("--device", help="the GPU for test_device.py; with cpu, it is a pretend one")
 
 
 @pytest.fixture
-def gpu(device):
-    if device.type != "cuda":
-        pytest.skip("needs a GPU")
-    return device
+def gpu(request):
+    """A real GPU if there is one, and otherwise a pretend one."""
+    name = request.config.getoption("--device") or "cuda"
+    is_real = torch.cuda.is_available() and name != "cpu"
+    with contextlib.nullcontext() if is_real else pretend_gpu():
+        yield torch.zeros((), device=name if is_real else "cuda").device
 
 
 @pytest.fixture(autouse=True)

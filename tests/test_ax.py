@@ -3,6 +3,7 @@ from ax.api.client import Client
 from ax.core import Experiment, ParameterType, RangeParameter, SearchSpace
 
 from fabolas_botorch import EntropySearchPerCost, FabolasModel
+from fabolas_botorch._private_api import last_acquisition
 from fabolas_botorch.ax import generation_strategy
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -58,7 +59,7 @@ def test_a_tracking_metric_gives_the_costs_also_after_saving_and_loading(tmp_pat
     advance(client, 1, cost="seconds")
     generator = client._generation_strategy.adapter.generator
     X = generator.surrogate.training_data[0].X
-    seconds = generator._acquisition.acqf.cost_model.expected_cost(X)
+    seconds = last_acquisition(generator).acqf.cost_model.expected_cost(X)
     assert seconds == pytest.approx(
         100 * X[:, generator.search_space_digest.fidelity_features[0]] ** 2, rel=0.3
     )

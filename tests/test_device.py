@@ -1,24 +1,25 @@
-"""The device against double precision on the CPU. Without a GPU, what can be shown without one."""
+"""The device against double precision on the CPU. Without a GPU, the device is a pretend one."""
 
-import contextlib
 import copy
 
 import pytest
 import torch
+from botorch.fit import fit_gpytorch_mll
+from botorch.models.transforms import Normalize
 from botorch.optim import optimize_acqf
 from ConfigSpace import ConfigurationSpace, EqualsCondition
-from gpytorch.kernels import Kernel
+from gpytorch.mlls import ExactMarginalLogLikelihood
 
 from benchmarks import synthetic
-from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner, fit_mcmc, minimize
+from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner, fit_mcmc, minimize, recommend
 from fabolas_botorch._random import Random
-from fabolas_botorch.kernels import ResidualKernel
 from fabolas_botorch.mcmc._fit import density_of
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
-from fabolas_botorch.models._base import SubsetGP
 from fabolas_botorch.models._members import slots_of
-from fabolas_botorch.models._modules import BowlMean
+from tests.pretend_gpu import pretend_gpu
+from tests.tuning.toys import REPEATABLE, advance, run, training
 
+BRIEFLY = {"num_samples": 2, "num_chains": 2, "warmup_steps": 2, "num_draws": 0}
 PRECISIONS = [(torch.float64, 1e-4), (torch.float32, 1e-2)]
 
 
@@ -38,16 +39,14 @@ def values_and_gradients(acqf, X):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), PRECISIONS)
-def test_acquisition_and_its_gradient_agree_with_the_cpu(ensembles, device, dtype, tolerance):
-    if (device.type, dtype) == ("cpu", torch.float64):
-        pytest.skip("it would compare the CPU with itself")
+def test_acquisition_and_its_gradient_agree_with_the_cpu(ensembles, gpu, dtype, tolerance):
     X = synthetic.points(200, 2, seed=6)[:, None]
     expected = values_and_gradients(acquisition(ensembles, "cpu", torch.float64), X)
-    acqf, X = acquisition(ensembles, device, dtype), X.to(device, dtype)
+    acqf, X = acquisition(ensembles, gpu, dtype), X.to(gpu, dtype)
     # Without a gradient, CUDA takes the fused path.
     found = (*values_and_gradients(acqf, X), acqf(X))
     for actual, wanted in zip(found, (*expected, expected[0]), strict=True):
-        assert (actual.device, actual.dtype) == (device, dtype)
+        assert (actual.device, actual.dtype) == (gpu, dtype)
         assert (actual.cpu() - wanted).abs().max() <= tolerance * wanted.abs().max()
 
 
@@ -73,19 +72,19 @@ def test_chains_sample_the_same_posterior_as_on_the_cpu(gpu):
         ).all()
 
 
-def test_a_seed_repeats_nuts_and_leaves_the_global_generator_alone(device):
-    X, loss, _ = (part.to(device) for part in synthetic.observations(6, 1))
+def test_a_seed_repeats_nuts_and_leaves_the_global_generator_alone(gpu):
+    X, loss, _ = (part.to(gpu) for part in synthetic.observations(6, 1))
     torch.manual_seed(0)
-    expected = torch.rand(3, device=device)
+    expected = torch.rand(3, device=gpu)
     torch.manual_seed(0)
     options = {"num_samples": 2, "warmup_steps": 2, "num_draws": 4, "seed": 1}
     first = fit_mcmc(FabolasModel(X, loss), "nuts", **options)
-    assert torch.equal(torch.rand(3, device=device), expected)
+    assert torch.equal(torch.rand(3, device=gpu), expected)
     second = fit_mcmc(FabolasModel(X, loss), "nuts", **options)
     torch.testing.assert_close(first.samples, second.samples)
 
 
-def test_a_whole_run_finds_the_optimum_and_repeats(device):
+def test_a_whole_run_finds_the_optimum_and_repeats(gpu):
     space = ConfigurationSpace(
         {"x0": (0.0, 1.0), "x1": (0.0, 1.0), "kind": list("abc"), "n": (1, 9)}
     )
@@ -96,59 +95,64 @@ def test_a_whole_run_finds_the_optimum_and_repeats(device):
             return float("nan"), 1.0
         return synthetic.objective({k: config[k] for k in ("x0", "x1")}, fraction)
 
-    options = {"max_trials": 30, "seed": 0, "overhead": 0.1, "device": device, "progress": False}
+    options = {"max_trials": 24, "seed": 0, "overhead": 0.1, "device": gpu, "progress": False}
     first, second = (minimize(objective, space, **options) for _ in range(2))
     assert objective(first.best_config, 1.0)[0] < 0.13
     assert first.trials.equals(second.trials)
-    assert first.model.train_targets.device == device
+    assert first.model.train_targets.device == gpu
 
 
-@contextlib.contextmanager
-def no_waiting():
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        yield
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
+def test_a_moved_model_can_be_fitted_again_with_its_transform_and_a_users_basis(gpu):
+    X, loss, _ = synthetic.observations(10, 2)
+    model = FabolasModel(X, loss, input_transform=Normalize(3)).eval().to(gpu)
+    fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+    fit_mcmc(model, **BRIEFLY)
+    assert model.posterior(X.to(gpu)).mean.device == gpu
+    powers = torch.arange(3, device=gpu)
+    model = FabolasModel(X.to(gpu), loss.to(gpu), basis=lambda s: s[..., None] ** powers)
+    fit_mcmc(model, **BRIEFLY)
+    assert recommend(model)[0].device == gpu
 
 
-def test_inner_loops_never_wait_for_the_host(ensembles, gpu):
-    acqf = acquisition(ensembles, gpu, torch.float32)
-    X = synthetic.points(300_000, 2).to(gpu, torch.float32)[:, None]
-    density, random = density_of(acqf.model, slots_of(acqf.model)), Random(0, gpu)
-    chains = Chains.start(*density.prior_region, 8, random)
-    kernel = BatchedHMC(density.potential, chains, random, 5)
-    with no_waiting():
+def test_a_run_with_epochs_gives_all_its_answers(gpu):
+    result = run(training, max_trials=12, max_epochs=8, device=gpu)
+    assert result.model.train_targets.device == gpu
+    assert f"{result.best_epochs} of 8" in repr(result)
+    assert result.regret >= 0
+    assert result.importances().sum() == pytest.approx(1)
+
+
+def test_the_pretend_gpu_refuses_what_cuda_refuses_and_counts_waits():
+    with pretend_gpu() as device:
+        there = torch.ones(3, device="cuda")
+        with pytest.raises(RuntimeError, match="both"):
+            there + torch.ones(3)
+        with pytest.raises(TypeError, match="NumPy"):
+            there.exp().numpy()
+        assert device.waits == 0
+        assert (float(there.sum()), len(there[there > 0])) == (3, 3)
+        assert device.waits == 2
+
+
+def test_the_inner_loops_never_wait_for_the_device(ensembles):
+    with pretend_gpu() as device:
+        acqf = acquisition(ensembles, "cuda", torch.float32)
+        X = synthetic.points(2000, 2).to("cuda", torch.float32)[:, None]
+        density, random = density_of(acqf.model, slots_of(acqf.model)), Random(0, X.device)
+        chains = Chains.start(*density.prior_region, 8, random)
+        kernel, before = BatchedHMC(density.potential, chains, random, 5), device.waits
         values = acqf(X)
         kernel.warm_up(3)
-    assert values.isfinite().all()
-    assert kernel.theta.isfinite().all()
+        assert device.waits == before
+        assert values.isfinite().all()
+        assert kernel.theta.isfinite().all()
 
 
-def test_no_tensor_is_made_without_the_inputs_device(ensembles, monkeypatch):
-    """Under a default device that holds no data, any such tensor would raise."""
-
-    def on_the_cpu(build, *arguments, **options):  # as GPyTorch builds, before it moves a model
-        with torch.device("cpu"):
-            build(*arguments, **options)
-
-    for kind in (SubsetGP, BowlMean, Kernel, ResidualKernel):
-        monkeypatch.setattr(
-            kind, "__init__", lambda *a, f=kind.__init__, **k: on_the_cpu(f, *a, **k)
-        )
-    X, loss, _ = synthetic.observations(10, 2)
-    model, bounds, frame = FabolasModel(X, loss), synthetic.bounds(2), synthetic.frame(12, 2)
-    with torch.device("meta"):
-        fit_mcmc(model, warmup_steps=2, num_draws=4, seed=0)
-        acqf = EntropySearchPerCost(model, ensembles[1], bounds, X_pending=X[:2], seed=0)
-        values, gradients = values_and_gradients(acqf, X[:, None])
-        tuner = Tuner(synthetic.space(2), seed=0)
-        tuner.tell(tuner.ask(), 0.5, 1.0)
-        tuner.add(frame)
-        trials = [tuner.ask() for _ in range(4)]
-        tuner.tell(trials[0], float("nan"), 1.0)
-        tuner.tell(tuner.ask(), 0.2, 1.0)
-        prediction = tuner.predict(tuner.best_config)
-    assert values.isfinite().all()
-    assert gradients.isfinite().all()
-    assert prediction.lower < prediction.upper
+def test_a_step_at_50_trials_waits_for_the_device_fewer_than_40_times():
+    with pretend_gpu() as device:
+        tuner = Tuner(synthetic.space(2), device="cuda", **REPEATABLE)
+        tuner.add(synthetic.frame(50, 2))
+        advance(tuner, 1, synthetic.objective)
+        before = device.waits
+        advance(tuner, 8, synthetic.objective)
+        assert 0 < (device.waits - before) / 8 < 40

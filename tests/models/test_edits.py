@@ -19,7 +19,9 @@ from fabolas_botorch import EntropySearchPerCost, FabolasModel, fit_mcmc
 from fabolas_botorch.kernels import SubsetKernel
 from fabolas_botorch.mcmc._fit import density_of
 from fabolas_botorch.models._members import slots_of
+from fabolas_botorch.models._translate import translate
 from tests.edits import Power, edited_model, kernel_in_x
+from tests.members import shaken
 
 X, LOSS, _ = synthetic.observations(14, 2)
 BRIEFLY = {"num_samples": 2, "num_chains": 2, "warmup_steps": 3, "num_draws": 0, "seed": 0}
@@ -114,3 +116,36 @@ def test_a_learnable_basis_and_a_warp_are_sampled():
     for part in ("log_exponent", "concentration0"):
         (samples,) = (values for name, values in report.samples.items() if part in name)
         assert (samples.std(1) > 0).any()
+
+
+def test_a_stock_gp_keeps_its_class():
+    fit_mcmc(model := SingleTaskGP(X, LOSS), **BRIEFLY)
+    assert type(model) is SingleTaskGP
+
+
+def test_a_subclass_keeps_the_closed_form_until_it_overrides_a_method():
+    class Named(FabolasModel):
+        def describe(self):
+            return "mine"
+
+    class Shifted(FabolasModel):
+        def forward(self, x):
+            return super().forward(x) + 1
+
+    assert translate(Named(X, LOSS)) is not None
+    assert translate(Shifted(X, LOSS)) is None
+
+
+@pytest.mark.parametrize("members", [(), (3,)])
+@pytest.mark.parametrize("edited", ["noise", "targets"])
+def test_the_posterior_follows_an_edit_in_place_of_the_data(members, edited):
+    def build():
+        torch.manual_seed(0)
+        return shaken(FabolasModel(X, LOSS, torch.full_like(LOSS, 1e-4)), *members)
+
+    used, fresh = build(), build()
+    before = used.posterior(X).mean
+    for model in (used, fresh):
+        (model.likelihood.noise if edited == "noise" else model.train_targets).mul_(50)
+    assert_close(used.posterior(X).mean, fresh.posterior(X).mean)
+    assert not used.posterior(X).mean.allclose(before)

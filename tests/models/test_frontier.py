@@ -127,3 +127,10 @@ def test_a_divergence_on_the_full_data_condemns_its_neighbours_and_no_others():
     assert max(far) < LOSS.median()
     fast, slow = closed_form_posterior(model), GenericPosterior(model.posterior)
     assert_close(fast.at(points)[:2], slow.at(points)[:2])
+
+
+def test_samples_are_smooth_in_their_base_samples():
+    posterior = FabolasModel.for_losses(X * X.new_tensor([1, 1, 0.2]), LOSS).posterior(FULL)
+    line = torch.linspace(0, 0.01, 50).double()[:, None].expand(-1, *posterior.base_sample_shape)
+    steps = posterior.rsample_from_base_samples(torch.Size([50]), line).diff(dim=0)
+    assert_close(steps, steps[:1].expand_as(steps), rtol=0.1, atol=1e-6)

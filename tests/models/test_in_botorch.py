@@ -18,7 +18,6 @@ from botorch.cross_validation import (
     gen_loo_cv_folds,
     loo_cv,
 )
-from botorch.exceptions import UnsupportedError
 from botorch.fit import fit_gpytorch_mll
 from botorch.models import ModelListGP
 from botorch.models.transforms import Normalize, Standardize

@@ -1,4 +1,4 @@
-"""What worked with a release keeps working. The stores are in tuning/test_store.py."""
+"""What worked with a release keeps working. The stores are in records/test_store.py."""
 
 from pathlib import Path
 

@@ -71,7 +71,9 @@ def test_a_forecast_past_the_data_brackets_the_truth_ever_more_widely():
 
 def test_while_nothing_can_be_trained_there_is_no_bound_on_the_regret():
     result = run(lambda c, s: bowl(c, s) if s < 0.1 else (math.nan, s), max_trials=30)
-    assert result.regret > 0.01
+    assert (result.trials.fraction > 0.1).sum() == (result.trials.status == "failed").sum() > 0
+    assert result.measured_loss is None
+    assert result.regret == math.inf
 
 
 @pytest.mark.parametrize("shift", [0, -50])

@@ -5,11 +5,13 @@ import multiprocessing
 import os
 import shutil
 import signal
+import sys
 import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -22,7 +24,7 @@ from tests.tuning.toys import REPEATABLE, SQUARE, bowl, curve, distance, run, tr
 
 EPOCHS = {"min_fraction": 1 / 16, "max_epochs": 16}
 HERE = {"x": 0.3, "y": 0.7}
-FIXTURES = Path(__file__).with_name("fixtures")
+FIXTURES = Path(__file__).parents[1] / "records" / "fixtures"
 
 
 def tuner_of(**options):
@@ -74,8 +76,11 @@ def test_predictions_follow_the_curve_down_and_up(result):
 
 
 def test_the_answers_and_pictures_work_with_epochs(result):
-    assert 0 <= result.regret < 0.1
-    assert result.importances().sum() == pytest.approx(1)
+    assert distance(result.best_config) ** 2 <= result.regret < 0.1
+    # The bowl is the same in x and in y, mirrored.
+    assert result.importances().tolist() == pytest.approx([0.5, 0.5], abs=0.2)
+    (line,) = plots.plot_loss_curve(result).lines
+    assert line.get_ydata()[-1] == pytest.approx(curve(result.best_config, 1, 6), rel=0.02)
     for name in plots.__all__:
         assert getattr(plots, name)(result).has_data()
 
@@ -115,7 +120,14 @@ def test_other_strategies_and_parts_see_the_epochs_too(options):
     result = run(training, max_trials=13, **EPOCHS, **options)
     assert list(result.trials.status) == ["done"] * 13
     assert result.model.train_inputs[0][..., 3].min() == 1 / 16
-    assert 1 <= result.best_epochs <= 16
+    assert result.model.train_inputs[0].shape[-1] == 4
+    assert result.trials.epochs.nunique() > 1
+    predicted = [result.predict(result.best_config, epochs=n).loss for n in (1, result.best_epochs)]
+    assert predicted[0] >= predicted[1]
+    assert (
+        distance(result.best_config)
+        < np.hypot(*(result.trials[["param_x", "param_y"]] - [0.3, 0.7]).T.values).mean()
+    )
 
 
 @pytest.mark.parametrize("most", [0, 2])
@@ -233,10 +245,14 @@ def test_trials_that_scored_only_their_last_epoch_make_one_curve():
 
 def test_a_training_can_be_carried_on_one_epoch_at_a_time(monkeypatch):
     monkeypatch.setattr("fabolas_botorch.search.fit", lambda *_: None)
-    tuner = tuner_of(max_epochs=1100)
-    for epoch in range(1, 1101):
-        tuner.tell(trial := ask_for(tuner, epoch), [1 / epoch], 1.0)
-    assert trial.resumes.epochs == 1099
+    tuner, limit = tuner_of(max_epochs=300), sys.getrecursionlimit()
+    sys.setrecursionlimit(250)  # The chain of trials must not be followed by recursion.
+    try:
+        for epoch in range(1, 301):
+            tuner.tell(trial := ask_for(tuner, epoch), [1 / epoch], 1.0)
+    finally:
+        sys.setrecursionlimit(limit)
+    assert trial.resumes.epochs == 299
 
 
 def test_two_open_trials_never_resume_one_training():

@@ -51,7 +51,9 @@ class BreakdownKernel(Kernel):
         return self.columns.share_of(X).clamp_min(SMALLEST_FRACTION)
 
 
-def add_breakdowns(model: Any, X: Tensor, columns: Columns, badness: Tensor, proven: bool = False) -> None:
+def add_breakdowns(
+    model: Any, X: Tensor, columns: Columns, badness: Tensor, proven: bool = False
+) -> None:
     """Add a bump for each trial whose `badness` is over 0.5 above that of the nearest smaller one.
 
     Such a rise may only be a cliff between two configurations. So unless breakdowns count as

@@ -131,7 +131,9 @@ def _success_model(setup: Setup, X: Tensor, signs: Tensor) -> Model:
     """
     X = X[:, : setup.domain.dims + 1]
     basis = CostBasis(epsilon=epsilon_for(X[:, -1]))
-    model = FabolasModel(X, signs, outcome_transform=Standardize(1, min_stdv=2.0), basis=basis, residual=True)
+    model = FabolasModel(
+        X, signs, outcome_transform=Standardize(1, min_stdv=2.0), basis=basis, residual=True
+    )
     add_breakdowns(model, X, Columns.of(-1, X.shape[-1]), badness=-signs[:, 0], proven=True)
     return model
 

@@ -25,7 +25,9 @@ def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | No
     Only the better half of each size counts, since poor losses also tie at the level of chance.
     """
     same_size = (sizes[:, None] == sizes).all(-1)
-    better, worse = ((same_size & mask).sum(1) for mask in (loss < loss[:, None], loss > loss[:, None]))
+    better, worse = (
+        (same_size & mask).sum(1) for mask in (loss < loss[:, None], loss > loss[:, None])
+    )
     is_good = (better <= worse) & (worse > 0)
     distances = torch.cdist(features, features, compute_mode="donot_use_mm_for_euclid_dist")
     pairs = same_size & (is_good | is_good[:, None]) & (distances > 0)
@@ -37,7 +39,9 @@ def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | No
     # Until there are many ties, they say little about directions in which none has been seen.
     shape = ((squares + 4 * squares.mean() / ties) / ties).sqrt()
     radii = torch.logspace(-2, 0.5, 16, dtype=loss.dtype, device=loss.device)
-    relative = torch.cdist(features / shape, features / shape) / (radii[:, None, None] * len(shape) ** 0.5)
+    relative = torch.cdist(features / shape, features / shape) / (
+        radii[:, None, None] * len(shape) ** 0.5
+    )
     chance = 0.01 + 0.94 / (1 + relative.square().square())  # Far ties and near misses both occur.
     likelihood = (chance.where(tied, 1 - chance).log() * pairs).sum((1, 2))
     return PLATEAU_REACH * shape * radii[likelihood.argmax(0, keepdim=True)] * len(shape) ** 0.5

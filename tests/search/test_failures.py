@@ -65,3 +65,10 @@ def test_ctrl_c_keeps_all_results():
         result = run(objective, budget=100)
     assert list(result.trials.status) == ["done"] * 5 + ["pending"]
     assert result.best_config in calls[:5]
+
+
+def test_a_best_region_that_fails_only_on_few_rows_is_still_found():
+    def objective(config, fraction):
+        return (math.nan, 0.1) if config["x"] < 0.5 and fraction < 0.1 else bowl(config, fraction)
+
+    assert distance(run(objective, budget=80).best_config) < 0.1

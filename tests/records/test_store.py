@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 from ConfigSpace import Categorical, ConfigurationSpace, ForbiddenEqualsClause
 
-from fabolas_botorch import search, StorageError, Tuner, load
+from fabolas_botorch import StorageError, Tuner, load, search
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, awkward, awkward_space, bowl, run
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -1,0 +1,55 @@
+"""Seeded runs that fail if the search gets much worse."""
+
+import math
+from statistics import geometric_mean
+
+import numpy as np
+import torch
+
+from fabolas_botorch import Tuner
+from fabolas_botorch.search._plateaus import plateau_widths
+from tests.tuning.toys import REPEATABLE, advance, run
+
+NAMES = "abcde"
+CUBE = dict.fromkeys(NAMES, (0.0, 1.0))
+BEST = np.array([0.15, 0.8, 0.3, 0.9, 0.6])
+
+
+def squared_distance(config):
+    return float(np.square([config[name] for name in NAMES] - BEST).sum())
+
+
+def regret_on_a_bowl():
+    def objective(config, fraction):
+        return 0.05 + squared_distance(config) + 0.01 / math.sqrt(fraction), fraction
+
+    results = (run(objective, CUBE, max_trials=36, seed=seed) for seed in range(2))
+    return geometric_mean(squared_distance(result.best_config) for result in results)
+
+
+def test_it_ends_near_the_optimum_of_a_bowl_which_random_candidates_do_not(monkeypatch):
+    limit = 0.03
+    assert regret_on_a_bowl() < limit
+    monkeypatch.setattr("fabolas_botorch.search._propose._choose", lambda *_: None)
+    assert regret_on_a_bowl() > 3 * limit
+
+
+def test_it_seldom_repeats_a_plateau():
+    def rounded(config, fraction):
+        return 0.05 + squared_distance({name: round(3 * x) / 3 for name, x in config.items()}), 1.0
+
+    assert run(rounded, CUBE, min_fraction=1, max_trials=40).trials.loss.nunique() >= 24
+
+
+def test_parameters_without_effect_do_not_stop_it_from_refining_the_one_that_matters():
+    tuner = Tuner(CUBE, min_fraction=1, **REPEATABLE)
+    advance(tuner, 30, lambda config, fraction: (abs(config["a"] - 0.237), 1.0))
+    assert abs(tuner.best_config["a"] - 0.237) < 0.01
+
+
+def test_the_width_of_plateaus_follows_the_step_to_which_a_parameter_is_rounded():
+    x, full = torch.rand(200, 2).double(), torch.ones(200, 1).double()
+    assert plateau_widths(x, full, x.sum(-1)) is None
+    for steps in (5, 12):
+        loss = (x * steps).floor() @ x.new_tensor([1, math.pi])
+        assert ((plateau_widths(x, full, loss) * steps).log2().abs() < 1.2).all()
