@@ -15,25 +15,9 @@ from torch.utils._pytree import tree_flatten, tree_map
 
 GPU, HOST = torch.device("cuda", 0), torch.device("cpu")
 # These need a result, or a result's shape, on the host before they can return.
-READS = set(
-    [
-        "item",
-        "tolist",
-        "__bool__",
-        "__int__",
-        "__float__",
-        "__index__",
-        "equal",
-        "allclose",
-        "nonzero",
-        "unique",
-        "masked_select",
-        "quantile",
-        "nanquantile",
-        "linalg_cholesky",
-        "linalg_eigh",
-    ]
-)
+READS = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "equal", "allclose"}
+READS |= {"nonzero", "unique", "masked_select", "quantile", "nanquantile"}
+READS |= {"linalg_cholesky", "linalg_eigh"}
 # The result of these stays where their first argument is, wherever the others are.
 KEEP_PLACE = {"copy_", "expand_as", "view_as", "reshape_as", "__set__", "__deepcopy__"}
 UNCHECKED = {"grad", "backward", "broadcast_tensors", "_has_compatible_shallow_copy_type"}
@@ -93,10 +77,8 @@ class PretendGPU(TorchFunctionMode):
             raise TypeError("A tensor on the GPU cannot be read as a NumPy array.")
         if name in ("__getitem__", "__setitem__"):
             self._check_index(*args)
-        elif name not in KEEP_PLACE | UNCHECKED:
-            # As on CUDA, a host tensor may take part only as a scalar, or if it is empty.
-            if any(t.ndim and t.numel() and not is_on_gpu(t) for t in inputs):
-                raise RuntimeError(f"{name} got tensors on both the GPU and the host.")
+        elif name not in KEEP_PLACE | UNCHECKED and any(map(_is_host_array, inputs)):
+            raise RuntimeError(f"{name} got tensors on both the GPU and the host.")
         self.waits += name in READS
         result = function(*args, **kwargs)
         stays = name == "broadcast_tensors" or name in KEEP_PLACE | {"__getitem__"}
@@ -145,6 +127,11 @@ class PretendGPU(TorchFunctionMode):
             raise RuntimeError("The generator is on another device than its result.")
 
 
+def _is_host_array(tensor):
+    """CUDA lets a host tensor take part only if it is a scalar, or empty."""
+    return tensor.ndim and tensor.numel() and not is_on_gpu(tensor)
+
+
 def _on_host(value):
     return HOST if not isinstance(value, Tensor) and is_on_gpu(value) else value
 
@@ -165,7 +152,7 @@ def pretend_gpu():
         "torch.cuda._lazy_init": lambda: None,
         "torch.cuda.current_device": lambda: 0,
         "torch.cuda.default_generators": [torch.default_generator],
-        "torch.cuda.get_device_properties": lambda _: SimpleNamespace(total_memory=2**30),
+        "torch.cuda.get_device_properties": lambda _: SimpleNamespace(total_memory=2**33),
         # A compiled kernel needs a real GPU. `test_fused.py` runs it under Triton's interpreter.
         "fabolas_botorch.acquisition._weights.Winners.has_triton": False,
     }

@@ -36,4 +36,8 @@ def test_links_lead_to_files():
 @pytest.mark.parametrize("module", ["", ".kernels", ".sklearn", ".optuna", ".ax", ".plots"])
 def test_the_api_page_has_every_public_name(module):
     names = pytest.importorskip(f"fabolas_botorch{module}").__all__
-    assert [name for name in names if f"`{name}" not in PAGES[ROOT / "docs/api.md"]] == []
+    assert [
+        name
+        for name in names
+        if f"fabolas_botorch{module}.{name}\n" not in PAGES[ROOT / "docs/api.md"]
+    ] == []

@@ -1,6 +1,7 @@
 """Scoring any number of points in bounded memory."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +23,7 @@ def map_chunks(function: Callable[[Tensor], Tensor], X: Tensor, point_size: int)
         return function(X)
     if X.requires_grad and torch.is_grad_enabled():
         # Without checkpoints, autograd would keep every chunk's tensors until the backward pass.
-        options = {"use_reentrant": False, "preserve_rng_state": False}
+        options: dict[str, Any] = {"use_reentrant": False, "preserve_rng_state": False}
         return torch.cat([checkpoint(function, part, **options) for part in X.split(count)], -1)
     # Small results kept between large temporaries would fragment the heap, so fill one tensor.
     first = function(X[:count])

@@ -92,7 +92,7 @@ def set_system_attr(study: Any, trial: Any, key: str, value: Any) -> None:
 
 
 def all_trials(study: Any) -> list[Any]:
-    """Return an Optuna study's trials. Under `HyperbandPruner`, `get_trials` shows only one bracket."""
+    """Return an Optuna study's trials. Under Hyperband, `get_trials` shows only one bracket."""
     return study._storage.get_all_trials(study._study_id, deepcopy=False)
 
 

@@ -1,6 +1,8 @@
 """The real Triton kernel, run on the CPU by Triton's interpreter."""
 
-import importlib.util
+import itertools
+import os
+import subprocess
 import sys
 
 import pytest
@@ -8,26 +10,31 @@ import torch
 
 from fabolas_botorch.acquisition._weights import Winners
 
-pytest.importorskip("triton")
+
+def check_against_the_formula(weigh):
+    shapes = [(2, 16, 4, 6, 131), (1, 5, 9, 1, 1)]
+    for (H, M, R, P, C), dtype in itertools.product(shapes, [torch.float32, torch.float64]):
+        labels = torch.randint(R, (H, M)).sort().values
+        predicted, observed = torch.randn(H, M, C, dtype=dtype), torch.randn(H, P, C, dtype=dtype)
+        weights = (-((observed[:, None] - predicted[:, :, None]) ** 2)).exp()
+        wins = torch.nn.functional.one_hot(labels, R).to(dtype)
+        found = weigh(Winners(labels, R), predicted, observed).view(H, R, P, C)
+        torch.testing.assert_close(found, torch.einsum("hmr,hmpc->hrpc", wins, weights))
 
 
-def interpreted(monkeypatch):
-    """Return a new copy, since Triton reads its setting when a kernel is defined."""
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
-    spec = importlib.util.find_spec("fabolas_botorch.acquisition._fused")
-    monkeypatch.setitem(sys.modules, spec.name, module := importlib.util.module_from_spec(spec))
-    spec.loader.exec_module(module)
-    return module
+def test_the_plain_path():
+    check_against_the_formula(Winners.weigh)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize(("H", "M", "R", "P", "C"), [(2, 16, 4, 6, 131), (1, 5, 9, 1, 1)])
-def test_the_kernel_and_the_plain_path_equal_the_formula(monkeypatch, dtype, H, M, R, P, C):
-    labels = torch.randint(R, (H, M)).sort().values
-    predicted, observed = torch.randn(H, M, C, dtype=dtype), torch.randn(H, P, C, dtype=dtype)
-    weights = (-((observed[:, None] - predicted[:, :, None]) ** 2)).exp()
-    wins = torch.nn.functional.one_hot(labels, R).to(dtype)
-    expected, winners = torch.einsum("hmr,hmpc->hrpc", wins, weights), Winners(labels, R)
-    fused = interpreted(monkeypatch).weigh(predicted, observed, winners.starts)
-    torch.testing.assert_close(fused.view(H, R, P, C), expected)
-    torch.testing.assert_close(winners.weigh(predicted, observed), expected)
+def test_the_fused_kernel():
+    pytest.importorskip("triton")
+    # Triton reads this setting as it is imported, so the check needs a new process.
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    subprocess.run([sys.executable, __file__], env=environment, check=True)
+
+
+if __name__ == "__main__":
+    from fabolas_botorch.acquisition import _fused
+
+    torch.manual_seed(0)
+    check_against_the_formula(lambda winners, *both: _fused.weigh(*both, winners.starts))

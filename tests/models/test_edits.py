@@ -146,6 +146,6 @@ def test_the_posterior_follows_an_edit_in_place_of_the_data(members, edited):
     used, fresh = build(), build()
     before = used.posterior(X).mean
     for model in (used, fresh):
-        (model.likelihood.noise if edited == "noise" else model.train_targets).mul_(50)
+        (model.likelihood.noise_covar.noise if edited == "noise" else model.train_targets).mul_(50)
     assert_close(used.posterior(X).mean, fresh.posterior(X).mean)
     assert not used.posterior(X).mean.allclose(before)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from botorch.models.model import Model
@@ -20,7 +20,7 @@ CostModel: TypeAlias = Model | Seconds | None
 OVERHEAD_SHARE = 0.18  # of the seconds spent so far; chosen on the development tables
 
 
-def seconds_of(cost_model: CostModel) -> Seconds:
+def seconds_of(cost_model: Any) -> Seconds:
     """Return a function from `C x (d + 1)` points to their expected seconds."""
     if cost_model is None:
         return _one_second
@@ -43,7 +43,7 @@ def seconds_seen(cost_model: CostModel, tried: Tensor) -> float:
     return float(seconds_of(cost_model)(tried).clamp_min(0).sum())
 
 
-def growing_overhead(seconds_spent: float, parameters: int) -> float:
+def growing_overhead(seconds_spent: Any, parameters: int) -> Any:
     """Return a c_overhead that grows with the run, so that the trials grow too.
 
     Without one, the cheapest trial would always win, however little it told. It grows more slowly
@@ -52,7 +52,7 @@ def growing_overhead(seconds_spent: float, parameters: int) -> float:
     return OVERHEAD_SHARE * seconds_spent / parameters**0.5
 
 
-def per_second(gain: Tensor, seconds: Tensor, overhead: float) -> Tensor:
+def per_second(gain: Tensor, seconds: Tensor, overhead: Tensor | float) -> Tensor:
     """Return the paper's α, which is gain / (c(x, s) + c_overhead)."""
     return gain / (seconds.clamp_min(0) + overhead).clamp_min(1e-12)
 

@@ -44,7 +44,7 @@ class Draws:
         """Return for each axis the share of its bearing on the winner that is more than chance.
 
         Among finitely many draws, every direction seems to say something about the winner. An
-        observation that pins down an irrelevant one would be credited with a gain that is not there.
+        observation that pins down an irrelevant one would be credited with a false gain.
         """
         counts = self.winners.counts
         # The variance of the winners' mean z: between groups, as in an analysis of variance.
@@ -69,7 +69,7 @@ def _contrasts_of(contenders: Tensor) -> Tensor:
 
 
 def _principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
-    """Return axes as columns, and their deviations. The widest get the most even Sobol dimensions."""
+    """Return axes as columns, and their deviations. The widest come first, as suits Sobol."""
     variances, axes = (part.flip(-1) for part in torch.linalg.eigh(covariance))
     # Where the data leave little doubt, rounding makes some eigenvalues negative.
     rounding = -2 * variances[:, -1:].clamp_max(0)

@@ -25,7 +25,7 @@ class Winners:
         self.counts = self.starts.diff().view(members, representers)
 
     def sums(self, values: Tensor) -> Tensor:
-        """Add up `H x M x ...` values over the draws that each representer wins, to `H x R x ...`."""
+        """Add up `H x M x ...` values over each representer's draws, to give `H x R x ...`."""
         flat = values.reshape(len(self.segments), -1)
         # Unlike `index_add_`, this adds in a fixed order on a GPU, so that a seed repeats a run.
         sums = embedding_bag(self.draws, flat, self.starts[:-1], mode="sum")

@@ -78,7 +78,7 @@ class FabolasGenerator(BoTorchGenerator):
 
     @torch.no_grad()
     def _check(self, space: SearchSpaceDigest, config: TorchOptConfig) -> Tensor | None:
-        """Return the incumbent on the full data, if that is new and such runs are within their share."""
+        """Return the incumbent on the full data, if that is new and within such runs' share."""
         acquisition, weights = last_acquisition(self), config.objective_weights
         acqf, pending = acquisition.acqf, acquisition.X_pending
         if acqf.model.num_outputs > 1 or acquisition.X_observed is None:

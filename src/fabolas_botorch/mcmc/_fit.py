@@ -135,7 +135,7 @@ def density_of(model: Any, sampled: dict[str, Slot], count: int | None = None) -
     if translation is not None and list(translation.recipe.parameters()) == slots:
         moments = normal_priors(model, slots)
         if moments is not None:
-            return ClosedFormDensity(translation, *moments, count)
+            return ClosedFormDensity(translation, moments[0], moments[1], count)
     return AutogradDensity(model, list(sampled), count)
 
 

@@ -85,7 +85,7 @@ class FabolasCostModel(SubsetGP):
         observation_noise: bool | Tensor = False,
         posterior_transform: PosteriorTransform | None = None,
     ) -> Posterior:
-        """Return a log-normal in seconds with the mean `expected_cost`, and no ensemble dimension."""
+        """Return a log-normal in seconds with the mean `expected_cost`, and no members."""
         points = X if is_ensemble(self) else X.unsqueeze(-3)
         members = super().posterior(points, output_indices, observation_noise)
         covariance = GaussianMixturePosterior(members.distribution).mixture_covariance_matrix

@@ -122,7 +122,11 @@ def _after_edits(model: Any, stock: Callable[..., Posterior]) -> tuple[Any, ...]
 
 def _snapshot(model: Any) -> tuple[list[Any], Tensor]:
     """Return a copy of all that a prediction depends on: the plain settings, and the tensors."""
-    settings, tensors = [], [*model.eval().train_inputs, *model.parameters(), *model.buffers()]
+    settings, tensors = (
+        list[Any](),
+        [*model.eval().train_inputs, *model.parameters(), *model.buffers()],
+    )
+    tensors.append(model.train_targets)
     for module in model.modules():
         public = [value for name, value in vars(module).items() if name[0] != "_"]
         settings += [type(module), *(v for v in public if isinstance(v, float | int | str | Basis))]

@@ -132,6 +132,7 @@ class FabolasModel(SubsetGP):
             covar_module=covar_module,
             mean_module=default.bowl_mean(X),
         )
+        default.use_learnt_priors(model)
         model.covar_module += default.short_range_kernel()
         add_breakdowns(model, X, seen, warp.in_wide_gaps(train_loss[:, 0]))
         return model

@@ -25,7 +25,7 @@ def plan_of(trial: FrozenTrial) -> dict[str, Any]:
 def records_of(
     trials: Sequence[FrozenTrial], known: StudySpace, space: Space, paused: FrozenTrial | None
 ) -> tuple[list[Record], list[FrozenTrial]]:
-    """Return a record for each trial that is in the space and has said what it runs, and those trials.
+    """Return records for the trials in the space that have said what they run, and those trials.
 
     A `paused` trial is running, but counts with the reports that it has made so far.
     """
@@ -67,7 +67,7 @@ def records_of(
 
 
 def _with_curve(record: Record, trial: FrozenTrial, max_epochs: int, whole: bool) -> Record:
-    """Add the trial's reports to its record: all of them, or if not `whole`, only its last value."""
+    """Add the trial's reports to its record, or if not `whole`, only its last value."""
     values = [value for _, value in sorted(trial.intermediate_values.items())][:max_epochs]
     complete = trial.state == TrialState.COMPLETE
     # A value that is not finite is no failure if the training recovered from it.
@@ -85,7 +85,7 @@ def _with_curve(record: Record, trial: FrozenTrial, max_epochs: int, whole: bool
 
 
 def cost_of(trial: FrozenTrial) -> float:
-    """Return the trial's seconds. A bad value stays in the study for good, so it is only a warning."""
+    """Return the trial's seconds. A bad value stays in the study, so it only gets a warning."""
     if "cost" in trial.user_attrs:
         name = f'The user attribute "cost" of trial {trial.number}'
         try:

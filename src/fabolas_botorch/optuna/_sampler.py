@@ -130,7 +130,7 @@ class FabolasSampler(BaseSampler):
             return axis.value(axis.number(plan["params"][param_name]))
         if smallest or trial.number == 0:
             return smallest or axis.centre()
-        # The seed includes the trial's number, so that processes with one seed draw different values.
+        # With the trial's number in the seed, processes that share a seed draw different values.
         random = RandomSampler(zlib.crc32(ascii((self._seed, trial.number, param_name)).encode()))
         return random.sample_independent(study, trial, param_name, param_distribution)
 
@@ -170,8 +170,8 @@ class FabolasSampler(BaseSampler):
         return plan | {"cold": reading is None, "seconds": time.perf_counter() - start}
 
     def _should_stop(self, study: Study, trial: FrozenTrial) -> bool:
-        """Once it has had its planned epochs, a trial goes on only if the search proposes just that."""
-        start, plan = time.perf_counter(), {"params": {}} | plan_of(trial)
+        """After its planned epochs, a trial goes on only if the search proposes just that."""
+        start, plan = time.perf_counter(), dict[str, Any](params={}) | plan_of(trial)
         if (reports := len(trial.intermediate_values)) < (plan.get("epochs") or 1):
             return False
         with self._lock:
@@ -212,7 +212,7 @@ class FabolasSampler(BaseSampler):
     def _read(
         self, study: Study, trials: list[FrozenTrial], paused: FrozenTrial | None = None
     ) -> Reading | None:
-        """Return the trials as a fitted run, or None until one has shown what the objective asks for."""
+        """Return the trials as a fitted run, or None until one has shown the parameters."""
         if len(trials) >= MAX_TRIALS:
             raise ValueError(f"study is too large: FabolasSampler takes {MAX_TRIALS:,} trials.")
         stoppable = isinstance(study.pruner, FabolasPruner)
@@ -233,7 +233,7 @@ class FabolasSampler(BaseSampler):
             history=History.empty(space, known.direction).updated(records),
             resumable=resumable,
         )
-        # As text, so that NaN equals itself. A paused trial's duration grows, so costs are left out.
+        # In text, NaN equals itself. A paused trial's duration grows, so costs are left out.
         results = repr([replace(r, cost=0, total_cost=0) for r in records if r.status != "pending"])
         self._last = Reading(
             known, run if results == last.results else run.fitted(Strategy()), behind, results

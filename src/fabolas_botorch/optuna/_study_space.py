@@ -75,7 +75,7 @@ class StudySpace:
     Attributes:
         fraction: The name of the parameter that is the share of the data.
         max_epochs: The most reports of a trial, or None if reports are no learning curves.
-        whole_curves: Whether a trial counts with its best report, and not with its last value alone.
+        whole_curves: Whether a trial counts with its best report, and not with its last.
         stoppable: Whether the study's pruner is ours.
     """
 
@@ -214,7 +214,7 @@ def _current(distributions: list[Any]) -> BaseDistribution:
 def _condition(
     name: str, parent: str, axis: Axis, trials: Sequence[FrozenTrial]
 ) -> Condition | None:
-    """Find whether `name` is asked for at some choices of `parent`, or above some whole value of it."""
+    """Find whether `name` is asked for at some choices of `parent`, or above some value of it."""
     present: set[float] = set()
     absent: set[float] = set()
     for trial in trials:

@@ -78,7 +78,7 @@ def plot_cost_curve(
 
 
 def _draw(result: Result, run: Any, config: Any, ax: Axes, outcome: str, up_to: float) -> Tensor:
-    """Draw the band of "loss" or "cost" against the fraction, with the measured values. Return it."""
+    """Draw the band of "loss" or "cost" against the fraction, and return it."""
     check_fraction("up_to", up_to, most=MAX_FORECAST)
     table, space = run.table, run.history.space
     config = unit_config(result.best_config if config is None else config, space)

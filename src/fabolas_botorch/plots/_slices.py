@@ -156,10 +156,10 @@ def plot_gain(run: Result | Tuner, x: str | None = None, ax: Axes | None = None)
     alpha = per_second(gain, candidates.predict.seconds(X), overhead)
     # With epochs, each fraction is shown at its best number of epochs.
     fractions, by_fraction = state.setup.sizes[:, 0].unique(), state.setup.sizes[:, 0].argsort()
-    rate = (
+    alpha = (
         alpha.view(len(configs), -1)[:, by_fraction].view(len(configs), len(fractions), -1).amax(-1)
     )
-    rate = rate.detach().cpu().numpy()
+    rate = alpha.detach().cpu().numpy()
     rate[forbidden] = np.nan
     # The cells are even on the log scale.
     sizes = np.log2(fractions.cpu().numpy())

@@ -73,7 +73,7 @@ def from_frame(frame: pd.DataFrame, space: Space, first_id: int) -> list[Record]
 
 
 def _with_our_headers(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
-    """Restore the headers whose case or padding a spreadsheet changed, and check for all we need."""
+    """Restore the headers whose case or padding was changed, and check that none is missing."""
     ours = [*(PARAM + p.name for p in space.parameters), *COLUMNS, "state"]
     needed = [*MEASURED]
     if space.max_epochs:

@@ -15,7 +15,7 @@ from fabolas_botorch.records._record import Record
 from fabolas_botorch.records._store import Store
 from fabolas_botorch.space._space import Space
 
-# A trial fails once it was running at this many crashes, and alone at all but one. It is documented.
+# A trial fails once it was running at this many crashes, and alone at all but one; documented.
 CRASHES = 3
 
 
@@ -56,7 +56,7 @@ class Ledger:
         return max((r.elapsed for r in self.history.records if r.status != "pending"), default=0.0)
 
     def commit(self, records: Sequence[Record], queue: list[Request] | None = None) -> None:
-        """Write to the disk first. If that fails, nothing has changed, and the call can be repeated."""
+        """Write to the disk first. If that fails, nothing has changed, so one can try again."""
         changed = self.history.updated(records), self.queue if queue is None else queue
 
         def write() -> None:
@@ -117,7 +117,7 @@ class Ledger:
         return self.history.records[id].attempts >= CRASHES
 
     def close(self, orderly: bool) -> None:
-        """Release the store. After an `orderly` end, the running trials are not suspected of a crash."""
+        """Release the store. After an `orderly` end, no running trial is suspected of a crash."""
         if self.store is None:
             return
         running = [r for r in self.history.records if r.running and orderly]

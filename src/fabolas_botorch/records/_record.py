@@ -48,7 +48,7 @@ class Record:
         purpose: The rule that chose the trial; docs/method.md lists them.
         elapsed: The budget that had been spent when the trial was told.
         incumbent: The id of the best trial just after that.
-        attempts: How often the trial was handed out, not counting those that an orderly close ended.
+        attempts: How often the trial was handed out, not counting any time before a tidy close.
         running: Whether it is running in the process that has the store, or was when that crashed.
         lone_crashes: The number of crashes at which it was the only running trial.
         cold: Whether it was among a process's first, whose cost may include a one-off start-up.

@@ -143,7 +143,7 @@ def path_of(location: Any) -> Path:
 
 
 def _lock(path: Path) -> tuple[sqlite3.Connection, Path]:
-    """Lock a file beside the store. SQLite's locks are portable, and no forked child inherits them."""
+    """Lock a file beside the store. SQLite's locks are portable, and not inherited by a fork."""
     file = Path(f"{path}-lock")
     with _explained(path):
         connection = sqlite3.connect(file, timeout=1, isolation_level=None, check_same_thread=False)

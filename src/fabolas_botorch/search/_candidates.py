@@ -19,7 +19,7 @@ from fabolas_botorch.search._rank import Ranking, worth_resuming
 from fabolas_botorch.search._setup import Setup
 from fabolas_botorch.search._table import Table
 
-# These trade the quality of the search against its own time, and were set on the development tables.
+# These trade the search's quality against its own time, and were set on the development tables.
 POOL_SIZE = 128  # configurations in each round of the search for representers
 REPRESENTERS = 24  # with four parameters or more; fewer parameters need fewer
 POSTERIOR_DRAWS = 256  # for each member, from which p_min is estimated
@@ -58,7 +58,7 @@ class Candidates:
             self.leaders = merging.merged(self.leaders)
 
     def seconds(self, configs: Tensor) -> Tensor:
-        """Return `m x K` costs, which are infinite for a trial that is not new or likely to fail."""
+        """Return `m x K` costs, which are infinite if a trial is not new or is likely to fail."""
         table, sizes, X = self.table, self.setup.sizes, self.setup.grid(configs)
         # A paused training saves the part of its last fidelity that it has behind it.
         done = table.sizes[:, -1:] / sizes[:, -1]
@@ -71,7 +71,7 @@ class Candidates:
     def values(
         self, acquisition: Callable[[Tensor], Tensor], configs: Tensor, allowed: Tensor
     ) -> Tensor:
-        """Return the `m x K` values of a BoTorch acquisition, or −∞ where they are not `allowed`."""
+        """Return the `m x K` values of a BoTorch acquisition, or −∞ where not `allowed`."""
         values, cells = configs.new_full((allowed.numel(),), -math.inf), allowed.flatten().nonzero()
         if len(cells):
             values[cells[:, 0]] = acquisition(self.setup.grid(configs)[cells]).to(values)

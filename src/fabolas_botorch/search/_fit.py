@@ -32,7 +32,7 @@ class Effort(NamedTuple):
     pace: int  # With n results, one more earns about pace / n transitions of its chains.
 
 
-# These trade the quality of the search against its own time, and were set on the development tables.
+# These trade the search's quality against its own time, and were set on the development tables.
 FOR_LOSS = Effort(members=6, entries=256, pace=48)
 FOR_COST = Effort(members=4, entries=96, pace=16)
 FOR_OTHERS = Effort(members=4, entries=192, pace=48)
@@ -98,7 +98,7 @@ def fit_outcome(
 
 
 def _transitions(results: int, effort: Effort) -> int:
-    """Return the total that a run has earned. Later results move the posterior less than early ones.
+    """Return the transitions that a run has earned. Later results move the posterior less.
 
     Once the model is full, each new result replaces an old one, so the rate stops falling.
     """

@@ -15,7 +15,7 @@ from fabolas_botorch.search._setup import Configurations
 
 # A plateau reaches this many times the distance at which a tie has even odds. It was chosen on the
 # development tables.
-PLATEAU_REACH = 1.3
+PLATEAU_REACH = 1.6
 
 
 def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | None:
@@ -61,6 +61,6 @@ class WithoutPlateaus(NamedTuple):
         return self.merged(self.domain.neighbours(configs, count, random))
 
     def merged(self, configs: Tensor) -> Tensor:
-        scaled = (self.domain.features(each) / self.widths for each in (configs, self.tried))
-        is_near, first = (torch.cdist(*scaled) < 1).max(1)
+        new, old = (self.domain.features(each) / self.widths for each in (configs, self.tried))
+        is_near, first = (torch.cdist(new, old) < 1).max(1)
         return self.tried[first].where(is_near[:, None], configs)

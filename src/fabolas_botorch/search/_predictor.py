@@ -14,7 +14,7 @@ from fabolas_botorch.search._fit import Models
 class Predictor:
     """Reads each model when it is first needed.
 
-    A user may edit a model between two calls, so a predictor serves one computation, and is not kept.
+    A user may edit a model between two calls, so a predictor must serve only one computation.
     """
 
     def __init__(self, models: Models) -> None:

@@ -2,7 +2,6 @@
 
 import math
 
-import torch
 from torch import Tensor
 
 from fabolas_botorch.acquisition._cost import growing_overhead, per_second
@@ -111,7 +110,7 @@ def _explore(
 
 
 def _check(
-    candidates: Candidates, budget: Budget, least_share: float, spare: Tensor
+    candidates: Candidates, budget: Budget, least_share: float, spare: Number
 ) -> Proposal | None:
     """Train the incumbent on more data now and then, one such trial at a time.
 
@@ -119,7 +118,7 @@ def _check(
     """
     table = candidates.table
     credit = CHECK_SHARE * _work_done(table, budget) - (table.spent * table.is_check).sum()
-    credit = credit.minimum(spare).where(~(table.is_check & table.is_pending).any(), 0)
+    credit = credit.clamp_max(spare).where(~(table.is_check & table.is_pending).any(), 0)
     larger = CHECK_GROWTH * table.highest(candidates.leaders[:1], table.share)
     return _promote(candidates, larger.clamp(least_share, 1), credit)
 
@@ -133,15 +132,13 @@ def _promote(candidates: Candidates, least_share: Number, most_seconds: Number) 
 
 def _before_the_end(
     candidates: Candidates, strategy: Strategy, budget: Budget
-) -> tuple[float, Tensor]:
+) -> tuple[float, Number]:
     """Return the least share and the most seconds that leave room for full runs at the end."""
-    full = (
-        COST_MARGIN * candidates.predict.seconds(candidates.setup.points(candidates.leaders[:1]))[0]
-    )
     if budget.trials_left <= (1 if budget.trials < 12 else 2):  # The last trials are full runs.
-        return 1.0, torch.zeros_like(full)
+        return 1.0, 0.0
     if math.isinf(budget.seconds):  # The trials before those double in size from one to the next.
-        return 0.5 ** (budget.trials_left - 1), torch.full_like(full, math.inf)
+        return 0.5 ** (budget.trials_left - 1), math.inf
+    full = COST_MARGIN * candidates.predict.seconds(candidates.setup.points(candidates.leaders[:1]))
     runs = (strategy.reserve_share * budget.seconds / full).floor().clamp_max(MAX_FULL_RUNS)
     spare = budget.seconds_left - runs * full
     return 0.0, spare.where(spare > budget.overhead, 0)

@@ -1,4 +1,4 @@
-"""What the search is told beside the table: the trials it may run, how to choose, and its budget."""
+"""The search's other inputs: the trials that it may run, how to choose, and its budget."""
 
 import math
 from collections.abc import Callable

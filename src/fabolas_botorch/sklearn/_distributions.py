@@ -52,7 +52,7 @@ class Distributions:
 
 
 def _encode(key: str, name: str, values: Any, random: np.random.RandomState) -> tuple[Any, Decoder]:
-    """Return a parameter that is a quantile or a position, and the function that gives its value."""
+    """Return a parameter that is a quantile or a position, and a function that gives its value."""
     if hasattr(values, "ppf") and hasattr(values, "pdf"):
         return Float(f"{key} (quantile)", quantile_range(values)), partial(_quantile, values)
     if isinstance(values, tuple) and len(values) == 2 and all(map(_is_number, values)):

@@ -42,7 +42,7 @@ class Epochs:
         estimator.set_params(**{self.name: epochs})
 
     def _owner(self, estimator: Any) -> Any:
-        """Return the estimator that has the parameter, or None if a wrapper would fit a clone of it."""
+        """Return the estimator that has the parameter, or None if a wrapper would clone it."""
         for step in self.name.split("__")[:-1]:
             if not isinstance(estimator, Pipeline) or estimator.steps[-1][0] != step:
                 return None

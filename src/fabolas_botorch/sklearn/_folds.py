@@ -38,7 +38,7 @@ class Folds:
             self.labels = np.asarray(y).ravel()
 
     def smallest_fraction(self, rows: int | None) -> float:
-        """Return `rows` as a fraction. By default they are 64, 8 for each class, or 1/512 of all."""
+        """Return `rows` as a fraction. The default is the most of 64, 8 a class and 1/512."""
         if rows is None:
             classes = 0 if self.labels is None else len(set(self.labels))
             rows = max(64, 8 * classes, round(self.rows / 512))
@@ -91,7 +91,7 @@ def _fit_and_score(
     keep: bool,
 ) -> tuple[Any, dict[str, float]]:
     def take(rows: np.ndarray, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """Return X and y at these rows, and the `given` arguments that have a value for each row."""
+        """Return X and y at these rows, and the `given` arguments for the same rows."""
         part = safe_indexing(X, rows)
         if get_tags(estimator).input_tags.pairwise:  # X holds a kernel, with a column for each row.
             part = safe_indexing(part, train, axis=1)

@@ -124,7 +124,7 @@ class Trials:
             warnings.warn("\n".join([f"{count}:", *causes][:6]), FitFailedWarning, stacklevel=3)
 
     def table(self) -> dict[str, Any]:
-        """Return `cv_results_`. Scores at different sizes do not compare, so ranks go by size first."""
+        """Return `cv_results_`. Scores of different sizes do not compare, so size ranks first."""
         evaluations, folds = self.evaluations, len(self.folds.splits)
         fraction = np.array([e.fraction for e in evaluations])
         worked = np.isfinite([self.score(e) for e in evaluations])

@@ -50,7 +50,7 @@ def difference(ours: Description, stored: Description) -> str | None:
 
 
 def unconfirmed(ours: Description, stored: Description) -> list[str]:
-    """Return the parameters whose choices print alike, and cannot be shown to be in the stored order."""
+    """Return the parameters whose choices print alike, and may not be in the stored order."""
     known = stored.get("fingerprints", {})
     return [
         name for name, now in ours["fingerprints"].items() if None in now or known.get(name) != now

@@ -17,7 +17,7 @@ TAIL = 1e-3  # the probability that is left out at each open end of a distributi
 
 
 def read_space(space: Any) -> tuple[ConfigurationSpace, dict[str, Path]]:
-    """Return the space, and the paths of its nested parameters, whose names join those with dots."""
+    """Return the space, and the paths of its nested parameters, which have dotted names."""
     if not isinstance(space, Mapping):
         raise TypeError(f"space must be a ConfigurationSpace or a dict, not {type(space)}.")
     if len(space) == 0:
@@ -94,7 +94,7 @@ def _library(entry: Any) -> str | None:
 
 
 def _entry(name: str, key: str, entry: Any) -> Any:
-    """Return a form that ConfigSpace reads rightly. It takes any that it does not know for a constant."""
+    """Return a form that ConfigSpace reads rightly. It takes an unknown form for a constant."""
     match entry:
         case Hyperparameter():
             if entry.name != key:

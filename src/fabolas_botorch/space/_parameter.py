@@ -55,7 +55,7 @@ class Parameter:
 
     @property
     def span(self) -> tuple[float, float]:
-        """What 0 and 1 stand for in the unit cube. Half a step more gives end values their share."""
+        """What 0 and 1 stand for in the unit cube. Whole numbers get half a step more."""
         low, high = self.lower - self.whole / 2, self.upper + self.whole / 2
         return (math.log(low), math.log(high)) if self.log else (low, high)
 

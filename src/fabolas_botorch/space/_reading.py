@@ -78,7 +78,7 @@ def _numbers(p: Parameter, values: Any) -> np.ndarray:
 
 
 def _finder(choices: Sequence[Any]) -> Callable[[Any], float]:
-    """Return a function that finds a value's choice, or the only one that CSV could turn into it."""
+    """Return a function that finds a value's choice, also after a trip through CSV."""
     known: dict[Any, float] = {}
 
     def search(value: Any) -> float:

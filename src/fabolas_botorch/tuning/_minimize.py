@@ -140,14 +140,15 @@ def maximize(objective: Objective, space: SpaceLike, **options: Any) -> Result:
         >>> from fabolas_botorch import maximize
         >>> def accuracy(config, fraction):
         ...     return {"linear": 0.7, "tree": 0.9}[config["model"]]
-        >>> maximize(accuracy, {"model": ["linear", "tree"]}, max_trials=8, progress=False).best_config
+        >>> space = {"model": ["linear", "tree"]}
+        >>> maximize(accuracy, space, max_trials=8, progress=False).best_config
         {'model': 'tree'}
     """
     return minimize(objective, space, direction="maximize", **options)
 
 
 def _tell_all(tuner: ManagedTuner, outcomes: Outcomes, bar: ProgressBar) -> None:
-    """Tell each outcome. Give up if ten trials fail, three of them on the full data, and none works."""
+    """Tell each outcome. Give up if the first ten fail, three of them on the full data."""
     fractions, error = [], None  # These are of the failures before any result.
     for trial, outcome in outcomes:
         if outcome.error and outcome.malformed and tuner.best_config is None:

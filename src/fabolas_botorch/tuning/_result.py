@@ -73,14 +73,15 @@ class Result:
     @property
     def best_config(self) -> Config | None:
         """The evaluated configuration that is best on the full data, or None without a result."""
-        return self._run.best and self._run.history.space.config(self._run.best.numbers)
+        best = self._run.best
+        return None if best is None else self._run.history.space.config(best.numbers)
 
     @property
     def measured_loss(self) -> float | None:
         """The loss of `best_config` on the full data, at any `best_epochs`. None if unmeasured."""
         history, best = self._run.history, self._run.best
         if best is None or history.space.max_epochs:
-            return best and answers.best_epochs(self._bands)[1]
+            return None if best is None else answers.best_epochs(self._bands)[1]
         loss = float(self._run.table.measured(history.configs[best.id, None]))
         return None if math.isnan(loss) else history.sign * loss
 
@@ -154,7 +155,7 @@ class Result:
         return answers.regret(self._run)
 
     def importances(self) -> pd.Series:
-        """Return each parameter's share in how the predicted full-data loss varies over the space."""
+        """Return each parameter's share in how the predicted full-data loss varies."""
         return answers.importances(self._run)
 
     def _lines(self) -> _summary.Lines:

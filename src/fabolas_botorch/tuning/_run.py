@@ -137,7 +137,7 @@ class Run:
         return min(size[0] for size in self.setup.size_list)
 
     def seed_for(self, purpose: str) -> int:
-        """Return a seed that depends on the trials alone, so that reading a run never changes it."""
+        """Return a seed that depends on the trials alone, so that reading a run changes nothing."""
         pending = sum(record.status == "pending" for record in self.history.records)
         state = [self.seed, len(self.history), pending, *purpose.encode()]
         return int(np.random.SeedSequence(state).generate_state(1)[0])

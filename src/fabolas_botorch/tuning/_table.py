@@ -69,17 +69,17 @@ def table_of(history: History, resumable: Collection[int] | None = None) -> Tabl
         trials.append(Entry(r.id, r.fraction, length, loss, overshoot, success, *costs, *flags))
     entries = np.array(trials + points, dtype=float).reshape(-1, len(Entry._fields))
     _remove_start_up(
-        Entry(*entries[: len(trials)].T), np.array([r.cold for r in history.records], bool)
+        Entry._make(entries[: len(trials)].T), np.array([r.cold for r in history.records], bool)
     )
-    return _as_table(Entry(*history.space.tensor(entries).unbind(-1)), history)
+    return _as_table(Entry._make(history.space.tensor(entries).unbind(-1)), history)
 
 
 def curves_of(history: History) -> dict[int, Curve]:
-    """Return the learning curve of each trial that is the longest of its configuration and fraction.
+    """Return the learning curve of the longest trials of each configuration and fraction.
 
     It has the lowest loss that any of those trials gave at each epoch, or NaN if none scored it.
     """
-    alike, curves = defaultdict(list[Record]), dict[int, Curve]()
+    alike, curves = defaultdict[Any, list[Record]](list), dict[int, Curve]()
     keys = config_keys(history.configs).tolist() if history.space.max_epochs else []
     for record in (record for record in history.records if record.losses):
         alike[keys[record.id], record.fraction].append(record)

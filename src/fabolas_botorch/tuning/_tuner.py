@@ -112,7 +112,11 @@ class Tuner:
         initial = _arguments.as_list("initial", initial, "configurations")
         first = [read_config(c, self._space, f"initial[{i}]") for i, c in enumerate(initial)]
 
-        settings = {"direction": direction, "min_fraction": float(min_fraction), "seed": seed}
+        settings: dict[str, Any] = {
+            "direction": direction,
+            "min_fraction": float(min_fraction),
+            "seed": seed,
+        }
         settings |= {"max_epochs": max_epochs, "strategy": self._strategy.name}
         store = None if storage is None else records.Store(storage, self._space, settings)
         self._ledger = records.Ledger(records.History.empty(self._space, direction), store)
@@ -147,7 +151,7 @@ class Tuner:
                 record = self._ledger.orphan or replace(self._promised, id=len(run.history))
             if record is None:
                 raise TuningFinished("The run was stopped, or has met one of its limits.")
-            # An unfinished trial of an earlier process keeps its checkpoint, if the user holds those.
+            # An unfinished trial of an earlier process keeps a checkpoint that the user holds.
             if record.resumes is None or run.resumable is not None:
                 record = replace(record, resumes=run.to_resume(record))
             record = replace(record, attempts=record.attempts + 1, running=True, cold=self._cold)
@@ -325,7 +329,7 @@ class Tuner:
         return self._next[1]
 
     def _new_record(self) -> Record | None:
-        """Return the user's next request, or else the search's proposal, if the limits allow one."""
+        """Return the user's next request, or else the search's proposal, within the limits."""
         run, clock = self._run, self._clock
         trials_left = self._max_trials - sum(r.purpose != "added" for r in run.history.records)
         if trials_left <= 0 or len(run.history) >= records.MAX_TRIALS:
@@ -358,7 +362,7 @@ class Tuner:
             )
 
     def _resume(self, initial: list[tuple[float, ...]]) -> None:
-        """Take up the trials in the store, if there are any, and queue the initial configurations."""
+        """Take up any trials in the store, and queue the initial configurations."""
         self._ledger.recover()
         self._ledger.request_once(initial)
         self._last_run = self._run.fitted(self._strategy)

@@ -80,7 +80,7 @@ class _Pool:
         return None
 
     def collect(self, future: Future[Outcome]) -> tuple[Trial, Outcome] | None:
-        """Return an ended trial and its outcome. If its worker died, it is first tried once more."""
+        """Return an ended trial and its outcome. If its worker died, it is tried once more."""
         trial, start = self.running.pop(future)
         if future.cancelled():
             raise BrokenExecutor("executor has cancelled a trial, as it does when it is closed.")

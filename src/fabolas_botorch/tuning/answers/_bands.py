@@ -38,7 +38,7 @@ class Bands:
         return self._directed(self._lowest(X))
 
     def at_last_epoch(self, X: Tensor) -> Tensor:
-        """Return the band of the loss at each point's very epoch. Without epochs, it is the same."""
+        """Return the band of the loss at each point's very epoch, and not the lowest so far."""
         band, table = self._lowest(X), self.run.table
         if (table.outcomes["overshoot"] > 0).any():
             posterior, X = latent_posterior(self._overshoot_model), X.clamp_max(1)

@@ -9,7 +9,7 @@ from fabolas_botorch.tuning.answers._bands import Bands
 
 @torch.inference_mode()
 def best_epochs(bands: Bands) -> tuple[int, float | None]:
-    """Return the epoch at which its full-data curve is lowest, and the loss there if it was measured.
+    """Return the epoch at which its full-data curve is lowest, and any measured loss there.
 
     Epochs that were measured on the full data count as they are, and later ones as predicted.
     """

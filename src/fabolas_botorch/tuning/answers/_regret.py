@@ -21,7 +21,7 @@ UNFORESEEN_SD = 6.0
 @torch.inference_mode()
 @one_thread()
 def regret(run: Run) -> float:
-    """Return the 90% quantile of the best rival's lead, over joint draws of the full-data losses."""
+    """Return the 90% quantile of the best rival's lead, in joint draws of the full-data losses."""
     if run.models is None or run.best is None:
         return math.inf
     table, candidates = run.table, run.candidates("regret")
