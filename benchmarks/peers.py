@@ -7,12 +7,13 @@ import itertools
 import logging
 import math
 import tempfile
+import time
 from pathlib import Path
 
 from ConfigSpace import CategoricalHyperparameter, UniformIntegerHyperparameter
 
 ETA = 3  # the halving rate that DEHB, SMAC and Hyperband's authors all default to
-MOST_SUGGESTIONS = 5000  # FLAML suggests None for ever once it has converged
+FLAML_PATIENCE = 5  # seconds without a suggestion: once it has converged, it gives None for ever
 
 
 def seeded(space, seed):
@@ -140,8 +141,12 @@ def flaml(problem, seed, evaluate):
         cost_attr="seconds",
         seed=seed,
     )
-    for trial in map(str, range(MOST_SUGGESTIONS)):
+    answered = time.process_time()
+    for trial in map(str, itertools.count()):
+        if time.process_time() - answered > FLAML_PATIENCE:
+            return
         if (values := tuner.suggest(trial)) is not None:
+            answered = time.process_time()
             loss, seconds = evaluate(active(values, problem.space), values["fraction"])
             flat = {f"config/{name}": value for name, value in values.items()}
             tuner.on_trial_complete(

@@ -54,7 +54,7 @@ def test_a_space_that_is_defined_by_running_it():
     assert len(study.trials) == 35
     best = study.sampler.best_params(study)
     assert branching(optuna.trial.FixedTrial(best | {"fraction": 1})) < 0.2
-    conditions = study.sampler._last.known.conditions
+    conditions = study.sampler._last.study_space.conditions
     assert {conditions[name][0] for name in ("rate", "layers", "drop")} == {"model"}
 
 
@@ -198,3 +198,50 @@ def test_more_reports_than_max_epochs_get_a_warning_and_a_study_can_be_added():
 def test_the_pruner_refuses_another_sampler():
     with pytest.raises(TypeError, match="needs a study with a FabolasSampler"):
         optuna.create_study(pruner=FabolasPruner()).optimize(reporting, n_trials=1)
+
+
+def test_a_range_that_depends_on_a_category_is_not_taken_for_an_edit():
+    def by_kind(trial):
+        small = trial.suggest_categorical("kind", ["a", "b"]) == "a"
+        x = trial.suggest_float("x", *((0, 1) if small else (10, 100)))
+        return x + 0 * trial.suggest_float("fraction", 0.1, 1)
+
+    study = study_of()
+    for kind, x in ("a", 0.5), ("a", 0.4), ("b", 20), ("b", 30):
+        study.enqueue_trial({"kind": kind, "x": x, "fraction": 1.0})
+    study.optimize(by_kind, n_trials=4)
+    assert study.sampler.best_params(study) == {"kind": "a", "x": 0.4}
+
+
+def test_after_a_range_is_narrowed_the_new_one_is_searched():
+    def within(low):
+        def objective(trial):
+            trial.set_user_attr("cost", fraction := trial.suggest_float("fraction", 0.1, 1))
+            return (trial.suggest_float("x", low, 1) - 0.2) ** 2 + 0.01 / fraction
+
+        return objective
+
+    study = study_of()
+    study.optimize(within(0.0), n_trials=8)
+    study.optimize(within(0.5), n_trials=8)
+    assert len({tuple(trial.params.values()) for trial in study.trials[8:]}) >= 7
+    assert study.sampler.best_params(study)["x"] >= 0.5
+
+
+@pytest.mark.parametrize("pruner", [None, optuna.pruners.HyperbandPruner(1, 16)])
+def test_a_finished_study_that_is_run_again_stops_after_one_trial(pruner):
+    storage = optuna.storages.InMemoryStorage()
+    for expected in (6, 7):
+        options = {"study_name": "a", "load_if_exists": True, "pruner": pruner}
+        sampler = FabolasSampler(max_trials=6, **REPEATABLE)
+        study = optuna.create_study(storage=storage, sampler=sampler, **options)
+        study.optimize(reporting, n_trials=30)
+        assert len(study.trials) == expected
+
+
+def test_an_enqueued_fraction_outside_its_range_does_not_spoil_the_study():
+    study = study_of()
+    study.enqueue_trial({"fraction": 3.0})
+    with pytest.warns(UserWarning, match="out of range"):
+        study.optimize(objective, n_trials=4)
+    assert [trial.params["fraction"] <= 1 for trial in study.trials] == [False, True, True, True]

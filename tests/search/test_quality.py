@@ -1,7 +1,7 @@
 """Seeded runs that fail if the search gets much worse."""
 
 import math
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import numpy as np
 import torch
@@ -53,3 +53,14 @@ def test_the_width_of_plateaus_follows_the_step_to_which_a_parameter_is_rounded(
     for steps in (5, 12):
         loss = (x * steps).floor() @ x.new_tensor([1, math.pi])
         assert ((plateau_widths(x, full, loss) * steps).log2().abs() < 1.2).all()
+
+
+def test_ties_on_few_rows_do_not_hide_a_limit_that_binds_on_many():
+    def objective(config, fraction):
+        depth = min(config["depth"], 3 * math.log2(64 * fraction) + 3)
+        overfit = max(depth - 12, 0) + (config["k"] - 2) ** 2
+        return 0.1 + 0.3 * math.exp(-depth / 6) + 0.02 * overfit, 60 * fraction
+
+    space = {"depth": (1, 30), "k": (1, 3)}
+    results = (run(objective, space, budget=400, max_trials=25, seed=seed) for seed in range(3))
+    assert median(objective(result.best_config, 1)[0] for result in results) < 0.16  # Best: 0.141.

@@ -259,3 +259,13 @@ def test_where_the_best_region_fails_on_many_rows_the_best_that_works_is_found()
     with pytest.warns(FitFailedWarning, match="MemoryError"):
         found = search(Hungry(), RIDGE, n_iter=12, refit=False).fit(X, y)
     assert 1 <= found.best_params_["alpha"] < 100
+
+
+def test_each_of_several_metrics_gets_the_weights():
+    def total_weight(estimator, X, y, sample_weight=None):
+        return sample_weight.sum()
+
+    scoring = {"accuracy": "accuracy", "weight": total_weight}
+    found = search(LogisticRegression(), {"C": [0.1]}, scoring=scoring, refit="accuracy")
+    results = found.fit(X, Y, sample_weight=np.full(600, 2.0)).cv_results_
+    assert set(results["mean_test_weight"]) == {400}

@@ -188,3 +188,11 @@ def test_the_tuner_steps_on_one_thread_and_leaves_the_objective_all_of_its_own(m
     finally:
         torch.set_num_threads(1)
     assert threads == {"tuner": {1}, "objective": {3}}
+
+
+def test_open_trials_count_against_the_budget_at_their_predicted_cost():
+    tuner = Tuner(SQUARE, budget=20, max_trials=30, **REPEATABLE)
+    tuner.tell(tuner.ask(), 0.3, 4.0)
+    while not tuner.finished:
+        tuner.ask()
+    assert 2 < len(tuner.trials) < 7

@@ -15,7 +15,7 @@ from fabolas_botorch._engine.formulas import inner_products
 from fabolas_botorch._fidelities import Columns
 from fabolas_botorch.kernels._bases import SMALLEST_FRACTION
 
-# Both were set by hand on made-up breakdowns, and saved models need them.
+# Both were set by hand on made-up breakdowns. Changing them changes what saved models predict.
 BUMP_HEIGHT = 3.0  # the prior standard deviation of a bump, in standard deviations of the targets
 BUMP_WIDTH = 0.04  # in diagonals of the unit cube; a bump may be this wide for each breakdown seen
 
@@ -23,8 +23,8 @@ BUMP_WIDTH = 0.04  # in diagonals of the unit cube; a bump may be this wide for 
 class BreakdownKernel(Kernel):
     """k(a, b) = g(a)ᵀg(b), where g has a bump for each of the trials X that is `broken`.
 
-    A bump is Gaussian in x, and reaches halfway to the nearest trial that worked at its size. It
-    rises from 0 to its full height over the last doubling of the size.
+    A bump is Gaussian in x, and within limits reaches halfway to the nearest trial that worked at
+    its size. It rises from 0 to its full height over the last doubling of the size.
     """
 
     def __init__(self, X: Tensor, broken: Tensor, columns: Columns) -> None:
@@ -54,8 +54,9 @@ class BreakdownKernel(Kernel):
 def add_breakdowns(
     model: Any, X: Tensor, columns: Columns, badness: Tensor, proven: bool = False
 ) -> None:
-    """Add a bump for each trial whose `badness` is over 0.5 above that of the nearest smaller one.
+    """Add a bump for each trial that is much worse than the nearest configuration on less data.
 
+    `badness` is on a scale where poor is about 1 above good, and much worse is 0.5 more.
     Such a rise may only be a cliff between two configurations. So unless breakdowns count as
     `proven`, nothing is added until one and the same configuration has been seen to break down.
     """

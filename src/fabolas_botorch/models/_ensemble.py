@@ -1,7 +1,7 @@
 """The methods of a BoTorch model whose hyperparameters are an ensemble of MCMC samples.
 
-Each function here takes the `stock` method that it extends, so that it serves our own models and
-those of other libraries alike. For a point estimate, it gives what the stock method gives.
+The first three functions take the `stock` method that they extend, so that they serve our own
+models and those of other libraries alike. For a point estimate, they give what that method gives.
 """
 
 from collections.abc import Callable, Mapping
@@ -51,7 +51,7 @@ def posterior(
 def condition_on_observations(
     model: Any, stock: Callable[..., Any], X: Tensor, Y: Tensor, **kwargs: Any
 ) -> Any:
-    """Return a model that has also seen Y at X. Every member sees the same, unless Y says not."""
+    """Return a model that has also seen Y at X. Y may have a dimension for the members."""
     # GPyTorch updates the caches of the last prediction, so there must be a current one.
     model.posterior(X.detach().reshape(-1, X.shape[-1])[:1])
     if model.member_copies:
@@ -113,6 +113,7 @@ def _after_edits(model: Any, stock: Callable[..., Posterior]) -> tuple[Any, ...]
     """
     (settings, values), before = _snapshot(model), getattr(model, "cached_for", None)
     if not (before and settings == before[0] and values.allclose(before[1], 0, 0, equal_nan=True)):
+        # `train` is what drops the caches. A model that translates is known to broadcast.
         members, model.member_copies = _members.count_members(model.train()), ()
         if members and translate(model) is None and not _broadcasts(model, stock):
             model.member_copies = tuple(_members.member(model.train(), h) for h in range(members))
@@ -121,7 +122,7 @@ def _after_edits(model: Any, stock: Callable[..., Posterior]) -> tuple[Any, ...]
 
 
 def _snapshot(model: Any) -> tuple[list[Any], Tensor]:
-    """Return a copy of all that a prediction depends on: the plain settings, and the tensors."""
+    """Put the model in eval mode, and copy its modules' public settings, parameters and data."""
     settings, tensors = (
         list[Any](),
         [*model.eval().train_inputs, *model.parameters(), *model.buffers()],
@@ -138,7 +139,7 @@ def _snapshot(model: Any) -> tuple[list[Any], Tensor]:
 
 def _broadcasts(model: Any, stock: Callable[..., Posterior]) -> bool:
     """Return whether the batch of members predicts what its last member predicts alone."""
-    if not _members.has_one_data_set(model):  # It is a fantasy, which only a batch can become.
+    if not _members.has_one_data_set(model):  # It is a fantasy, so its parent was a batch.
         return True
     X = _members.training_inputs(model)[:2]
     alone = gaussian_of(stock(_members.member(model, -1), X))

@@ -1,9 +1,9 @@
-"""Losses as gaps above the frontier, which is the lowest learning curve that trials have traced.
+"""Losses as gaps above the frontier, which is the lower envelope of all learning curves.
 
 The frontier is the lower convex hull of log loss against log size. It takes up the fall that all
 learning curves share, so the Gaussian process only has to model the gaps above it. On the log of
-the gap, a curve that is catching up levels off at the frontier and does not pass through it, and
-the difference between a poor loss and a terrible one counts for little.
+the gap, a curve that is catching up levels off near the frontier, and the difference between a
+poor loss and a terrible one counts for little.
 """
 
 import math
@@ -28,22 +28,22 @@ FALL_SD = 0.7  # of the frontier's fall over a distance of 1, as a share of the 
 
 
 class FrontierWarp(_warp.Warp):
-    """log(1 + gap / δ), where gap = log(loss − floor) − frontier(s).
+    """log(1 + gap / δ), or gap / δ if negative, where gap = log(loss − floor) − frontier(s).
 
     At any one size it is increasing, so it leaves the order of configurations alone.
 
     Args:
         layouts: Where the fidelities are, before and after the input transform. BoTorch passes
-            points of both kinds.
+            points of both kinds. Their widths tell them apart, and equal widths mean equal layouts.
     """
 
     lowest: Tensor  # The lowest loss.
-    height: Tensor  # Its height above the floor.
+    height: Tensor  # Its height above the floor, within the limits that `_find_floor` sets.
     limits: Tensor  # The lowest and the highest loss that is ever predicted.
     intercepts: Tensor  # For each of the `_slopes`, that of the highest line below all trials.
     known_sizes: Tensor  # The logs of the smallest size, and of the size with the lowest loss.
     rate: Tensor  # The exponent with which the frontier falls past the known sizes.
-    doubt: Tensor  # The standard deviation of that fall over a distance of 1.
+    doubt: Tensor  # The scale of the random walk that is the error of that fall.
     delta: Tensor
 
     def __init__(self, layouts: Sequence[Columns]) -> None:
@@ -64,7 +64,9 @@ class FrontierWarp(_warp.Warp):
         usual = (2 * gaps.nanmedian().nan_to_num(1.0)).clamp_max(USUAL_EXPONENT)
         seen = (best - smallest).clamp_max(LOOK_BACK)
         self.rate = (self._hull(best - seen) + PRIOR_DISTANCE * usual) / (seen + PRIOR_DISTANCE)
-        self.doubt = FALL_SD * self.rate.maximum(usual)
+        # An error in the exponent adds up over the whole way to the full data, so there the fall's
+        # deviation grows with that distance, and not with its square root as a random walk's does.
+        self.doubt = FALL_SD * self.rate.maximum(usual) * (-best).clamp_min(1).sqrt()
 
     def warp(self, loss: Tensor, X: Tensor) -> Tensor:
         gap = (self._log(loss) - self.frontier(X)) / self.delta
@@ -125,7 +127,7 @@ class FrontierWarp(_warp.Warp):
 
 
 class LossPosterior(TransformedPosterior):
-    """The posterior of losses. It is uncertain of the gaps, and of the frontier's fall.
+    """The posterior of losses. It is uncertain of the warped `gaps`, and of the frontier's fall.
 
     All points share that fall, so a sample at q points takes 1 + q standard normal base samples.
     """

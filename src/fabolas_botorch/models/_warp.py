@@ -9,7 +9,7 @@ from botorch.models.transforms.outcome import OutcomeTransform
 from botorch.posteriors import Posterior, TransformedPosterior
 from torch import Tensor
 
-# Both were set by hand, and saved models need them.
+# Both were set by hand, and changing them would change what saved models predict.
 EXPLODED = 30  # typical gaps above the lowest loss, from where a loss counts as exploded
 SQUEEZE = 0.25  # in log loss; exploded losses get a second log, whose slope halves over this
 

@@ -23,7 +23,7 @@ def plan_of(trial: FrozenTrial) -> dict[str, Any]:
 
 
 def records_of(
-    trials: Sequence[FrozenTrial], known: StudySpace, space: Space, paused: FrozenTrial | None
+    trials: Sequence[FrozenTrial], study_space: StudySpace, space: Space, paused: FrozenTrial | None
 ) -> tuple[list[Record], list[FrozenTrial]]:
     """Return records for the trials in the space that have said what they run, and those trials.
 
@@ -35,17 +35,17 @@ def records_of(
         has_run = trial.state == TrialState.COMPLETE or (
             space.max_epochs and trial.intermediate_values
         )
-        if (has_run or known.fraction in params) and known.contains(params):
+        if (has_run or study_space.fraction in params) and study_space.contains(params):
             usable.append((trial, params))
     # A parameter that was not asked for, by no rule that is known, counts as being at its centre.
     names, records = list(space.source), []
-    numbers = np.array([known.numbers(params, names) for _, params in usable]).reshape(
+    numbers = np.array([study_space.numbers(params, names) for _, params in usable]).reshape(
         -1, len(names)
     )
     centre = space.numbers(space.tensor([0.5] * len(names))).numpy()
     numbers, _ = space.constrain(np.where(np.isnan(numbers), centre, numbers))
     for id, (trial, params) in enumerate(usable):
-        plan, fraction = plan_of(trial), float(params.get(known.fraction, 1.0))
+        plan, fraction = plan_of(trial), float(params.get(study_space.fraction, 1.0))
         purpose = (
             "enqueued" if "fixed_params" in trial.system_attrs else plan.get("purpose", "design")
         )
@@ -57,7 +57,7 @@ def records_of(
                 record, epochs=(most := space.max_epochs) and min(plan.get("epochs") or most, most)
             )
         elif space.max_epochs:
-            record = _with_curve(record, trial, space.max_epochs, known.whole_curves)
+            record = _with_curve(record, trial, space.max_epochs, study_space.whole_curves)
         else:  # A pruned trial was not worth finishing, so it is avoided as a failure is.
             record = record.told(
                 trial.values[0] if trial.state == TrialState.COMPLETE else math.nan, cost_of(trial)

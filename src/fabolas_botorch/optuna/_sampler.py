@@ -30,9 +30,9 @@ from fabolas_botorch.tuning._run import Run
 class Reading(NamedTuple):
     """A study as a run of the tuner."""
 
-    known: StudySpace
+    study_space: StudySpace
     run: Run
-    trials: list[FrozenTrial]  # The trial behind each of the run's records.
+    trials: list[FrozenTrial]  # The trial sources each of the run's records.
     results: Any  # What the run's models were fitted to, in a form that can be compared.
 
 
@@ -46,7 +46,7 @@ class FabolasSampler(BaseSampler):
         fraction: The name of that share, which the objective asks for with
             `trial.suggest_float(fraction, smallest, 1, log=True)`.
         budget: The seconds that the study will run for. The end of them is kept for the full data,
-            and `study.optimize` stops once no trial fits in them.
+            and `study.optimize` stops, at most one small trial late, once they are spent.
         seed: With a given `overhead` and reported costs, it repeats a sequential study exactly.
         max_trials: The number of trials that the study will have. It works as `budget` does.
         max_epochs: The most values that a trial gives to `trial.report`. By default, it is the most
@@ -119,7 +119,7 @@ class FabolasSampler(BaseSampler):
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: Any
     ) -> Any:
         """Plan the whole trial at its first parameter, and then answer from the plan."""
-        self.infer_relative_search_space(study, trial)
+        self.infer_relative_search_space(study, trial)  # It refuses several objectives.
         axis, smallest = Axis(param_distribution), None
         if param_name == self._fraction:
             smallest = smallest_fraction(param_name, param_distribution)
@@ -162,22 +162,25 @@ class FabolasSampler(BaseSampler):
         others = [t for t in all_trials(study) if t.number != trial.number]
         if reading := self._read(study, others):
             record = reading.run.propose(Strategy(), self._budget_at(trial, others))
+            # A trial that is marked as the last makes `after_trial` stop the study.
             plan["last"] = record is None and min(self._budget, self._max_trials) < math.inf
             if record is not None:
-                params = reading.known.params(reading.run.history.space.values(record.numbers))
+                params = reading.study_space.params(
+                    reading.run.history.space.values(record.numbers)
+                )
                 params[self._fraction] = record.fraction
                 plan |= {"params": params, "purpose": record.purpose, "epochs": record.epochs}
         return plan | {"cold": reading is None, "seconds": time.perf_counter() - start}
 
     def _should_stop(self, study: Study, trial: FrozenTrial) -> bool:
-        """After its planned epochs, a trial goes on only if the search proposes just that."""
+        """Answer `FabolasPruner`: after its planned epochs, a trial goes on only if proposed."""
         start, plan = time.perf_counter(), dict[str, Any](params={}) | plan_of(trial)
         if (reports := len(trial.intermediate_values)) < (plan.get("epochs") or 1):
             return False
         with self._lock:
             others = [t for t in all_trials(study) if t.number != trial.number]
             reading = self._read(study, [*others, trial], paused=trial)
-            if reading is None or reports >= (reading.known.max_epochs or 0):
+            if reading is None or reports >= (reading.study_space.max_epochs or 0):
                 return False
             taken = _records.cost_of(trial) + _records.own_seconds(trial)
             budget = self._budget_at(trial, others)
@@ -191,7 +194,10 @@ class FabolasSampler(BaseSampler):
         return not goes_on
 
     def _budget_at(self, trial: FrozenTrial, others: list[FrozenTrial]) -> Budget:
-        """Return the budget as it stood when the trial began. Past a limit, there are no limits."""
+        """Return what the finished trials have left of the budget.
+
+        A trial past a limit is one that the user asked for regardless, so it is planned without.
+        """
         ended = [t for t in others if t.state.is_finished()]
         recent = [_records.own_seconds(t) for t in ended[-8:]] or [0.0]
         overhead = sum(recent) / len(recent) if self._overhead is None else self._overhead
@@ -213,29 +219,39 @@ class FabolasSampler(BaseSampler):
         self, study: Study, trials: list[FrozenTrial], paused: FrozenTrial | None = None
     ) -> Reading | None:
         """Return the trials as a fitted run, or None until one has shown the parameters."""
-        if len(trials) >= MAX_TRIALS:
+        if len(trials) > MAX_TRIALS:
             raise ValueError(f"study is too large: FabolasSampler takes {MAX_TRIALS:,} trials.")
         stoppable = isinstance(study.pruner, FabolasPruner)
-        known = StudySpace.of(trials, self._fraction, study.direction, self._max_epochs, stoppable)
-        if known is None:
+        study_space = StudySpace.of(
+            trials, self._fraction, study.direction, self._max_epochs, stoppable
+        )
+        if study_space is None:
             return None
-        if (last := self._last) is None or last.known != known:
-            space = Space(known.configuration_space(), torch.device("cpu"), known.max_epochs)
-            run = Run.start(
-                History.empty(space, known.direction), known.min_fraction, self._seed, stoppable
+        if (last := self._last) is None or last.study_space != study_space:
+            space = Space(
+                study_space.configuration_space(), torch.device("cpu"), study_space.max_epochs
             )
-            last = Reading(known, run, [], None)
+            run = Run.start(
+                History.empty(space, study_space.direction),
+                study_space.min_fraction,
+                self._seed,
+                stoppable,
+            )
+            last = Reading(study_space, run, [], None)
         space = last.run.history.space
-        records, behind = _records.records_of(trials, known, space, paused)
-        resumable = frozenset(id for id, trial in enumerate(behind) if trial is paused)
+        records, sources = _records.records_of(trials, study_space, space, paused)
+        resumable = frozenset(id for id, trial in enumerate(sources) if trial is paused)
         run = replace(
             last.run,
-            history=History.empty(space, known.direction).updated(records),
+            history=History.empty(space, study_space.direction).updated(records),
             resumable=resumable,
         )
         # In text, NaN equals itself. A paused trial's duration grows, so costs are left out.
         results = repr([replace(r, cost=0, total_cost=0) for r in records if r.status != "pending"])
         self._last = Reading(
-            known, run if results == last.results else run.fitted(Strategy()), behind, results
+            study_space,
+            run if results == last.results else run.fitted(Strategy()),
+            sources,
+            results,
         )
         return self._last

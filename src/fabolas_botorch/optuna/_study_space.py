@@ -109,7 +109,7 @@ class StudySpace:
         if not shown:
             return None
         names = dict.fromkeys(name for trial in shown for name in trial.distributions)
-        ranges = {n: _current([t.distributions[n] for t in shown if n in t.params]) for n in names}
+        ranges = {name: _range_of(name, shown) for name in names}
         smallest = getattr(ranges.pop(fraction, None), "low", None)
         if smallest is None and not wants_epochs and any(t.system_attrs for t in shown):
             warnings.warn(
@@ -192,17 +192,26 @@ def _epochs(
     return given or min(longest, limit) or None, True
 
 
-def _current(distributions: list[Any]) -> BaseDistribution:
-    """Return the range to search, from those that one parameter has had in the order of the trials.
+def _range_of(name: str, trials: Sequence[FrozenTrial]) -> BaseDistribution:
+    """Return the range to search for a parameter: the latest, if the user has edited it.
 
-    If the user has changed it once or twice, that is the latest. One that keeps changing depends on
-    other parameters, so the range that covers all is searched.
+    A range may also depend on other parameters, and then the one that covers all is searched. That
+    is taken to be so if it keeps changing, or if an earlier parameter changed together with it.
     """
-    changes = [distribution for distribution, _ in itertools.groupby(distributions)]
-    if len(changes) == len(set(changes)) <= 3 or isinstance(
-        last := changes[-1], CategoricalDistribution
-    ):
-        return changes[-1]
+    groups = itertools.groupby(
+        (t for t in trials if name in t.params), lambda t: t.distributions[name]
+    )
+    changes, runs = zip(*((distribution, list(run)) for distribution, run in groups), strict=True)
+    last, earlier = changes[-1], itertools.takewhile(lambda n: n != name, runs[-1][-1].params)
+
+    def separates(parent: str) -> bool:
+        values = [{repr(trial.params.get(parent)) for trial in run} for run in runs]
+        is_discrete = not isinstance(runs[-1][-1].distributions[parent], FloatDistribution)
+        return is_discrete and sum(map(len, values)) == len(set().union(*values))
+
+    edited = len(changes) == len(set(changes)) <= 3 and not any(map(separates, earlier))
+    if edited or len(changes) == 1 or isinstance(last, CategoricalDistribution):
+        return last
     low, high = min(d.low for d in changes), max(d.high for d in changes)
     same_grid = last.step and all(
         d.step == last.step and (d.low - low) % d.step == 0 for d in changes

@@ -41,7 +41,10 @@ class Proposal(NamedTuple):
 
 
 class Candidates:
-    """The view of one step. A method that takes m configurations answers for all K sizes."""
+    """Draws, prices and scores the possible next trials, for one call of `propose`.
+
+    A method that takes m configurations answers for each of them at all K sizes.
+    """
 
     def __init__(
         self, setup: Setup, table: Table, models: Models, ranking: Ranking, seed: int
@@ -54,8 +57,7 @@ class Candidates:
         self.leaders = ranked[unlikely.argsort(stable=True)]
         self.domain: Domain = setup.domain
         if models.plateaus is not None:
-            self.domain = merging = WithoutPlateaus(setup.domain, self.leaders, models.plateaus)
-            self.leaders = merging.merged(self.leaders)
+            self.domain = WithoutPlateaus(setup.domain, ranked, models.plateaus, self.random)
 
     def seconds(self, configs: Tensor) -> Tensor:
         """Return `m x K` costs, which are infinite if a trial is not new or is likely to fail."""
@@ -110,7 +112,7 @@ class Candidates:
             X = torch.cat([to_beat, columns.at_target(columns.config_of(self.pending))])
             to_beat = X[self.predict.mean(X).argmin(0, keepdim=True)]
         improvement = improvement_over(
-            to_beat, self.predict.loss.given_pending(self.pending), False
+            to_beat, self.predict.loss.given_pending(self.pending), maximize=False
         )
 
         def score(configs: Tensor) -> Tensor:
@@ -137,7 +139,7 @@ class Candidates:
             num_fantasies=FANTASIES,
             X_pending=self.pending,
             fraction_dim=self.setup.columns.fidelities,
-            seed=0,
+            seed=0,  # The representers differ at each step, so the same base samples can serve.
         )
 
     @cached_property

@@ -24,11 +24,11 @@ def from_design(
 ) -> Proposal | None:
     """Return the next trial of the initial design, or None if that is complete."""
     smallest = min(size[0] for size in setup.size_list)
-    fractions, configs = [max(s, smallest) for s in PAPER_FRACTIONS], range(1, 1 + PAPER_CONFIGS)
-    design = {
+    fractions, indices = [max(s, smallest) for s in PAPER_FRACTIONS], range(1, 1 + PAPER_CONFIGS)
+    design = {  # Each trial is an index into the domain's design, and a fraction (0: the least).
         "auto": [(i, 0.0) for i in range(math.ceil(min(DESIGN_TRIALS, budget.trials / 3)))],
-        "paper": list(dict.fromkeys(itertools.product(configs, fractions))),
-        "paper-short": list(zip(configs, itertools.cycle(fractions))),
+        "paper": list(dict.fromkeys(itertools.product(indices, fractions))),
+        "paper-short": list(zip(indices, itertools.cycle(fractions))),
     }[strategy.name][budget.designed :]
     if not design:
         return None

@@ -1,4 +1,4 @@
-"""The first step: from the table to fitted models."""
+"""Fitting the models to the table."""
 
 import math
 from functools import partial
@@ -11,6 +11,7 @@ from botorch.models.transforms import Standardize
 from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
+from fabolas_botorch._groups import is_repeat
 from fabolas_botorch.kernels._bases import CostBasis, LossBasis, epsilon_for
 from fabolas_botorch.mcmc._fit import can_carry_on, fit_mcmc
 from fabolas_botorch.models._breakdowns import add_breakdowns
@@ -45,7 +46,7 @@ class Models(NamedTuple):
     loss: Model
     cost: FabolasCostModel
     success: Model | None  # There is one once a trial has failed.
-    trials: Tensor  # The trial behind each of the loss model's observations.
+    trials: Tensor  # The trials that the loss model has seen.
     blind_share: Tensor  # Shares of a full run up to this tell no configurations apart.
     plateaus: Tensor | None  # Their widths in each feature, once two neighbours have tied.
     results: int  # The number of finished trials in the table.
@@ -56,7 +57,8 @@ def fit(
 ) -> Models:
     """Fit the models to a table that has at least one loss.
 
-    `last` holds the models of the step before. Continuing their chains only saves time.
+    `last` holds the models of the step before. Their chains are continued, since new chains
+    would need many more transitions to reach the same distribution.
     """
     order, blind_share = by_importance(table), largest_blind_share(table)
     results, failures = torch.stack([table.has("success"), table.failed]).sum(-1).tolist()
@@ -68,14 +70,18 @@ def fit(
         earned = _transitions(results, effort) - _transitions(last.results if last else 0, effort)
         return fit_outcome(model, seed, effort, getattr(last, outcome, None), earned), entries
 
-    telling = table.share > blind_share
-    telling |= ~(telling & table.has("loss")).any()  # The model needs some data, however blind.
-    loss, entries = fitted("loss", partial(_loss_model, strategy), FOR_LOSS, telling)
+    informative = table.share > blind_share
+    informative |= ~(
+        informative & table.has("loss")
+    ).any()  # The model needs some data, however blind.
+    loss, entries = fitted("loss", partial(_loss_model, strategy), FOR_LOSS, informative)
     cost, _ = fitted("cost", _cost_model, FOR_COST)
     success = fitted("success", _success_model, FOR_OTHERS)[0] if failures else None
     features = setup.domain.features(table.configs[entries])
     plateaus = plateau_widths(features, table.sizes[entries], table.loss[entries])
-    return Models(loss, cost, success, table.trial[entries], blind_share, plateaus, results)
+    trials = table.trial[entries]
+    trials = trials[~is_repeat(trials)]  # A trial may have several entries.
+    return Models(loss, cost, success, trials, blind_share, plateaus, results)
 
 
 def fit_outcome(
@@ -83,11 +89,12 @@ def fit_outcome(
 ) -> Any:
     """Make the model an ensemble, by moving the chains of `last` on, or else with new chains."""
     warm = last is not None and can_carry_on(model, last, effort.members)
+    # With no draws, the members are where the chains stand after these transitions.
     fit_mcmc(
         model,
         num_samples=effort.members,
         num_chains=effort.members,
-        warmup_steps=min(abs(transitions), COLD_TRANSITIONS) if warm else COLD_TRANSITIONS,
+        warmup_steps=min(max(transitions, 0), COLD_TRANSITIONS) if warm else COLD_TRANSITIONS,
         num_draws=0,
         leapfrog_steps=4,
         max_observations=effort.entries // 2,
@@ -100,7 +107,7 @@ def fit_outcome(
 def _transitions(results: int, effort: Effort) -> int:
     """Return the transitions that a run has earned. Later results move the posterior less.
 
-    Once the model is full, each new result replaces an old one, so the rate stops falling.
+    The rate stops falling once the loss model is full, since each result then replaces another.
     """
     held = min(results, FOR_LOSS.entries)
     return int(
@@ -119,15 +126,19 @@ def _loss_model(strategy: Strategy, setup: Setup, X: Tensor, loss: Tensor) -> Mo
 
 
 def _cost_model(setup: Setup, X: Tensor, seconds: Tensor) -> Model:
-    """It expects a cost of s + ε: setting up and validating take as long as the smallest subset."""
+    """Build a model that expects a cost of s + ε, and lets each configuration depart from that.
+
+    The ε stands for setting up and validating, which take about as long as the smallest subset.
+    """
     basis, fidelities = CostBasis(epsilon=min(map(min, setup.size_list))), setup.columns.fidelities
     return FabolasCostModel(X, seconds, fraction_dim=fidelities, basis=basis, residual=True)
 
 
 def _success_model(setup: Setup, X: Tensor, signs: Tensor) -> Model:
-    """A failed trial gave no loss at any epoch, so this model sees the first fidelity alone.
+    """Build a model of success. A failed trial gave no loss at any epoch, so it ignores epochs.
 
-    Its targets are centred but not scaled, or one rare failure would be far too high for a bump.
+    `min_stdv` leaves the targets of ±1 unscaled. Standardised, one rare failure would be many
+    standard deviations out, and only a trend over all configurations could explain it.
     """
     X = X[:, : setup.domain.dims + 1]
     basis = CostBasis(epsilon=epsilon_for(X[:, -1]))
@@ -142,10 +153,14 @@ def _checked(model: Any, columns: Columns, losses: Tensor) -> Model:
     """Return a user's model, unless the search would misread it."""
     if not isinstance(model, GPyTorchModel) or not hasattr(model, "train_targets"):
         raise TypeError(f"model must return an exact BoTorch GP, not {type(model)}.")
-    Columns.for_model(model, list(columns.fidelities), len(columns))
-    outcomes = training_outcomes(model).double() if has_one_data_set(model) else losses[:0]
+    Columns.for_model(model, list(columns.fidelities), len(columns))  # It checks fraction_dim.
+    outcomes = training_outcomes(model).double() if has_one_data_set(model) else None
     rounding = 1e-6 * float(losses.abs().max())  # An outcome transform and its inverse lose this.
-    if outcomes.shape != losses.shape or not outcomes.allclose(losses, atol=rounding):
+    if (
+        outcomes is None
+        or outcomes.shape != losses.shape
+        or not outcomes.allclose(losses, atol=rounding)
+    ):
         raise ValueError(
             "model must return a GP of train_loss as it is given, where lower is better. "
             "To model it on another scale, give the GP an outcome_transform."

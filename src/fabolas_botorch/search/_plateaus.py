@@ -5,8 +5,6 @@ that never binds. A smooth process always expects a neighbour to differ a little
 trying them. So the search learns how wide the plateaus are, and counts each as one configuration.
 """
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
@@ -21,7 +19,7 @@ PLATEAU_REACH = 1.6
 def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | None:
     """Return the half-axes of an ellipsoid within which losses are likely to tie, if any do.
 
-    Its shape is that of the steps between tied neighbours, and its size has the highest likelihood.
+    Its shape is that of the steps between tied neighbours, and its radius is the likeliest.
     Only the better half of each size counts, since poor losses also tie at the level of chance.
     """
     same_size = (sizes[:, None] == sizes).all(-1)
@@ -31,12 +29,17 @@ def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | No
     is_good = (better <= worse) & (worse > 0)
     distances = torch.cdist(features, features, compute_mode="donot_use_mm_for_euclid_dist")
     pairs = same_size & (is_good | is_good[:, None]) & (distances > 0)
-    tied = pairs & (loss == loss[:, None])
+    equal = loss == loss[:, None]
+    if not (pairs & equal).any():
+        return None
+    # A limit may only start to bind on more rows, so two that differ at any size have not tied.
+    same_config = (distances == 0).double()
+    tied = pairs & equal & (same_config @ (same_size & ~equal).double() @ same_config == 0)
     if not tied.any():
         return None
     steps = (features[distances.where(tied, torch.inf).argmin(1)] - features) * tied.any(1)[:, None]
     squares, ties = steps.square().sum(0), tied.any(1).sum()
-    # Until there are many ties, they say little about directions in which none has been seen.
+    # Few ties say little about each direction, so the shape is pulled towards a sphere.
     shape = ((squares + 4 * squares.mean() / ties) / ties).sqrt()
     radii = torch.logspace(-2, 0.5, 16, dtype=loss.dtype, device=loss.device)
     relative = torch.cdist(features / shape, features / shape) / (
@@ -47,20 +50,30 @@ def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | No
     return PLATEAU_REACH * shape * radii[likelihood.argmax(0, keepdim=True)] * len(shape) ** 0.5
 
 
-class WithoutPlateaus(NamedTuple):
-    """A domain in which a configuration that would tie with a tried one is replaced by that one."""
+class WithoutPlateaus:
+    """A domain in which a configuration that would tie with a tried one is replaced by that one.
 
-    domain: Configurations
-    tried: Tensor  # The best come first, and are preferred.
-    widths: Tensor
+    At least half of the space stays open, or a few early ties could end the search for good.
+    """
+
+    def __init__(
+        self, domain: Configurations, tried: Tensor, widths: Tensor, random: Random
+    ) -> None:
+        self.domain, self.tried, self.widths = domain, tried, widths
+        distances, _ = self._nearest(torch.cat([tried[:1], domain.sample(64, random)]))
+        self.reach = distances.median().clamp_max(1)
 
     def sample(self, count: int, random: Random) -> Tensor:
-        return self.merged(self.domain.sample(count, random))
+        return self._merged(self.domain.sample(count, random))
 
     def neighbours(self, configs: Tensor, count: int, random: Random) -> Tensor:
-        return self.merged(self.domain.neighbours(configs, count, random))
+        return self._merged(self.domain.neighbours(configs, count, random))
 
-    def merged(self, configs: Tensor) -> Tensor:
+    def _merged(self, configs: Tensor) -> Tensor:
+        distances, nearest = self._nearest(configs)
+        return self.tried[nearest].where(distances[:, None] < self.reach, configs)
+
+    def _nearest(self, configs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the distance to the nearest tried configuration in widths, and its index."""
         new, old = (self.domain.features(each) / self.widths for each in (configs, self.tried))
-        is_near, first = (torch.cdist(new, old) < 1).max(1)
-        return self.tried[first].where(is_near[:, None], configs)
+        return torch.cdist(new, old).min(1)

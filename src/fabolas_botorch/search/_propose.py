@@ -1,4 +1,4 @@
-"""The third step: choosing the next trial. docs/benchmarks.md gives what each rule is worth."""
+"""Choosing the next trial. docs/benchmarks.md gives what each rule is worth."""
 
 import math
 
@@ -31,7 +31,7 @@ def propose(
     seed: int,
     design_seed: int,
 ) -> Proposal | None:
-    """Return the next trial, or None if nothing new fits in the budget.
+    """Return the next trial, or None if the models say that nothing new fits in the budget.
 
     `seed` differs from step to step, and `design_seed` is the same throughout a run.
     """
@@ -86,7 +86,7 @@ def _choose(candidates: Candidates, strategy: Strategy, budget: Budget) -> Propo
     return (
         _check(candidates, budget, least_share, spare)
         or _explore(candidates, overhead, least_share, spare)
-        # The run is ending. Measure the incumbent on the full data, and then its best rivals.
+        # The run is ending. Measure the incumbent on the full data, and then let α pick full runs.
         or _promote(candidates, 1, left)
         or _explore(candidates, overhead, 1, left)
         or _explore(candidates, overhead, 0, left)
@@ -124,7 +124,7 @@ def _check(
 
 
 def _promote(candidates: Candidates, least_share: Number, most_seconds: Number) -> Proposal | None:
-    """Run the incumbent at the largest size within those limits."""
+    """Run the first of the leaders at the largest size within those limits. Sizes ascend."""
     best = candidates.leaders[:1]
     allowed = _within(candidates, candidates.seconds(best), least_share, most_seconds)
     return candidates.best(best, allowed.double().cumsum(1).where(allowed, -math.inf), "confirm")
@@ -133,8 +133,11 @@ def _promote(candidates: Candidates, least_share: Number, most_seconds: Number) 
 def _before_the_end(
     candidates: Candidates, strategy: Strategy, budget: Budget
 ) -> tuple[float, Number]:
-    """Return the least share and the most seconds that leave room for full runs at the end."""
-    if budget.trials_left <= (1 if budget.trials < 12 else 2):  # The last trials are full runs.
+    """Return the least share and the most seconds that leave room for full runs at the end.
+
+    With 0 seconds, the end has come, and only the rules for it find a trial.
+    """
+    if budget.trials_left <= (1 if budget.trials < 12 else 2):  # Short runs get one full run.
         return 1.0, 0.0
     if math.isinf(budget.seconds):  # The trials before those double in size from one to the next.
         return 0.5 ** (budget.trials_left - 1), math.inf

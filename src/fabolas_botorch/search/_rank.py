@@ -1,4 +1,4 @@
-"""The second step: ordering the tried configurations by how good they are on the full data."""
+"""Ordering the tried configurations by how good they are on the full data."""
 
 import math
 from typing import NamedTuple
@@ -41,7 +41,8 @@ def rank(setup: Setup, table: Table, models: Models | None) -> Ranking:
     largest, worked_on, failed_on = table.highest(configs, torch.stack(facts, -1)).unbind(-1)
     # Until something has worked on the full data, it may be that nothing can.
     risky = (predict.chance(setup.points(configs)) < SAFE_CHANCE) & (worked_on == 1).any()
-    merits = merits.maximum(-table.ceiling[trials])
+    # A merit is a negated loss, so a ceiling on the loss is a floor on the merit.
+    merits = merits.maximum(table.highest(configs, -table.ceiling, default=-math.inf))
     order = order_by(
         table.share[trials] < largest, failed_on > worked_on, risky & (worked_on < 1), -merits
     )
@@ -55,10 +56,10 @@ def rank(setup: Setup, table: Table, models: Models | None) -> Ranking:
 def worth_resuming(table: Table, ranking: Ranking, count: int) -> Tensor:
     """Return the `count` paused trials whose configurations rank highest."""
     fraction, length = table.sizes[:, 0], table.sizes[:, -1]
-    merits = torch.zeros_like(fraction)
-    merits[ranking.trials] = ranking.trials.new_ones(len(ranking.trials)).cumsum(0).flip(0).double()
-    facts = torch.stack([merits, fraction * (length == 1)], dim=-1)
-    merits, finished_on = table.highest(table.configs, facts).unbind(-1)
+    points = torch.zeros_like(fraction)  # The first of the ranking gets the most.
+    points[ranking.trials] = torch.arange(len(ranking.trials), 0, -1, device=points.device).double()
+    facts = torch.stack([points, fraction * (length == 1)], dim=-1)
+    points, finished_on = table.highest(table.configs, facts).unbind(-1)
+    order = order_by(-points, -fraction)
     # Continuing tells nothing new once the configuration has finished on as many rows.
-    order = order_by(-merits, -fraction)
     return order[(table.is_paused & (finished_on < fraction))[order]][:count]

@@ -22,10 +22,10 @@ class Table:
             trial can be continued along the last.
         outcomes: A `... x n` column for each name, with NaN where it was not observed. "loss" is
             what is minimised, "cost" is the seconds of a training from scratch, and "success" is
-            1 for a trial that gave a loss and −1 for one that failed.
+            1 for a trial that gave a loss and −1 for one that failed. The search ignores any other.
         trial: The index of the entry that stands for the whole trial.
         task: 0 for this run's task. Entries of other tasks count neither as results nor as tried.
-        spent: The seconds of training that the entry added to the run.
+        spent: The seconds that the trial itself trained for, or 0 if it gave no loss.
         ceiling: A loss that a full run of the configuration is known not to exceed, or infinity.
         is_check: Whether the trial was a test of the incumbent at a larger size.
         is_pending: Whether the trial is still running.
@@ -70,7 +70,7 @@ class Table:
 
         `values` is `... x n`, or `... x n x k` for k such questions at once.
         """
-        keys = self.keys + self.task  # No configuration has the key of another task's entry.
+        keys = self.keys + self.task  # Keys are hashes, so another task's then match nothing.
         return highest_by_key(keys, values, config_keys(configs), default)
 
     def covers(self, sizes: Tensor) -> Tensor:
@@ -78,7 +78,7 @@ class Table:
         return (self.sizes[..., None, :] >= sizes).all(-1)
 
     def is_new(self, configs: Tensor, sizes: Tensor) -> Tensor:
-        """Return a `... x m x K` mask of the trials that are larger than any tried so far."""
+        """Return a `... x m x K` mask of the trials that no entry of their configuration covers."""
         return self.highest(configs, self.covers(sizes).double()) == 0
 
     def measured(self, configs: Tensor) -> Tensor:

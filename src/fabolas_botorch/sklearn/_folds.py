@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,9 +66,11 @@ class Folds:
         `estimators` are replaced by the fitted ones.
         """
         search, data = self.search, (self.X, self.y, self.params)
-        scorer = check_scoring(
-            search.estimator, search.scoring, raise_exc=search.error_score == "raise"
-        )
+        lenient = search.error_score != "raise"
+        if is_routing() or not isinstance(search.scorer_, dict):
+            scorer = check_scoring(search.estimator, search.scoring, raise_exc=not lenient)
+        else:  # Without routing, scikit-learn's own would not give every metric the weights.
+            scorer = partial(_each_score, search.scorer_, lenient)
         folds = Parallel(n_jobs=search.n_jobs, pre_dispatch=search.pre_dispatch)(
             delayed(_fit_and_score)(
                 estimator, scorer, *data, *split, search.return_train_score, keep
@@ -116,13 +119,7 @@ def _scores(
     scorer: Any, estimator: Any, data: list[Any], options: dict[str, Any]
 ) -> dict[str, float]:
     """Return each metric by name. One of several that fails is NaN, and spares the others."""
-    try:
-        scores = scorer(estimator, *data, **options)
-    except TypeError as error:
-        if is_routing() or not options or "sample_weight" not in str(error):
-            raise
-        warnings.warn("scoring takes no sample_weight, so scores are not weighted.", stacklevel=2)
-        scores = scorer(estimator, *data)
+    scores = _weighted(scorer, estimator, *data, **options)
     scores = scores if isinstance(scores, dict) else {"score": scores}
     for name in [name for name, score in scores.items() if isinstance(score, str)]:
         warnings.warn(
@@ -130,6 +127,29 @@ def _scores(
         )
         scores[name] = np.nan
     return {name: as_number("Each score", score) for name, score in scores.items()}
+
+
+def _each_score(scorers: dict[str, Any], lenient: bool, *arguments: Any, **options: Any) -> Any:
+    """Return each scorer's score or, if it fails and that is allowed, its error as text."""
+    scores = {}
+    for name, scorer in scorers.items():
+        try:
+            scores[name] = _weighted(scorer, *arguments, **options)
+        except Exception as error:
+            if not lenient:
+                raise
+            scores[name] = repr(error)
+    return scores
+
+
+def _weighted(scorer: Any, *arguments: Any, **options: Any) -> Any:
+    try:
+        return scorer(*arguments, **options)
+    except TypeError as error:
+        if is_routing() or not options or "sample_weight" not in str(error):
+            raise
+        warnings.warn("scoring takes no sample_weight, so scores are not weighted.", stacklevel=2)
+        return scorer(*arguments)
 
 
 def _length(value: Any) -> int | None:

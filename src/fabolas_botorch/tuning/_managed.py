@@ -19,7 +19,7 @@ class ManagedTuner(Tuner):
     """A `Tuner` whose trials the library runs.
 
     It holds the paused generators of a run with epochs, up to `max_paused` of the most promising,
-    and proposes to continue no others.
+    and proposes to continue no others. It tells the search so through `Run.resumable`.
     """
 
     def __init__(self, space: SpaceLike, max_paused: int = 0, **options: Any) -> None:
@@ -34,7 +34,7 @@ class ManagedTuner(Tuner):
 
     @property
     def has_room(self) -> bool:
-        """Whether another trial may start, which it may not beside one suspected of crashes."""
+        """Whether another trial may start. One that may have caused crashes must run alone."""
         return not any(map(self._ledger.must_run_alone, self._asked_at))
 
     def on_the_wall(self, now: Callable[[], float] = time.perf_counter) -> Clock:
@@ -61,7 +61,10 @@ class ManagedTuner(Tuner):
             self._trainings.pop(id).close()
 
     def end(self) -> None:
-        """Close the generators and the store. A trial that is still running may be hanging."""
+        """Close the generators and the store.
+
+        A trial that is still running may be why the user interrupted, so it counts as at a crash.
+        """
         self._ledger.close(orderly=False)
         while self._trainings:
             self._trainings.popitem()[1].close()

@@ -1,6 +1,6 @@
 """A run at one moment: its trials, and what the search made of them.
 
-`Tuner`, `load` and the Optuna sampler each hold a `Run`, and reach the search through it alone.
+`Tuner`, `load` and the Optuna sampler each hold a `Run`, which calls the search for them.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ from fabolas_botorch.records import History, Record
 from fabolas_botorch.search import Budget, Strategy
 from fabolas_botorch.tuning._table import table_of
 
-EPOCH_HALVINGS = 5  # of max_epochs, down to the shortest trial; documented
+EPOCH_HALVINGS = 5  # of max_epochs, down to the shortest trial; docs/epochs.md states it
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Run:
     @torch.no_grad()
     @one_thread()
     def fitted(self, strategy: Strategy) -> Self:
-        """Return the run with models and a ranking of all its results."""
+        """Return the run with new models, and with the ranking that they give."""
         if all(math.isnan(record.loss) for record in self.history.records):
             return replace(self, models=None, ranking=None)
         setup, table = self.setup, self.table
@@ -76,7 +76,7 @@ class Run:
         """
         records, space, seed = self.history.records, self.history.space, self.seed_for("propose")
         budget = budget._replace(
-            designed=sum(r.purpose != "enqueued" for r in records),
+            designed=sum(r.purpose != "enqueued" for r in records),  # Added trials serve too.
             costs_are_known=any(not r.cold and r.status != "failed" for r in records),
         )
 
@@ -116,15 +116,17 @@ class Run:
     def predictor(self) -> search.Predictor:
         """Read the models as they are now, with any edits of the user's."""
         if self.models is None:
-            raise RuntimeError("There is no model to predict from until a trial has a result.")
+            raise RuntimeError(
+                "There is no model to predict from until a trial has a result and a fit works."
+            )
         return search.Predictor(self.models)
 
-    def candidates(self, purpose: str = "propose") -> search.Candidates:
+    def candidates(self, use: str = "propose") -> search.Candidates:
         """Return the search's view of a run that has models."""
         assert self.models is not None
         assert self.ranking is not None
         return search.Candidates(
-            self.setup, self.table, self.models, self.ranking, self.seed_for(purpose)
+            self.setup, self.table, self.models, self.ranking, self.seed_for(use)
         )
 
     @property
@@ -136,10 +138,10 @@ class Run:
     def min_fraction(self) -> float:
         return min(size[0] for size in self.setup.size_list)
 
-    def seed_for(self, purpose: str) -> int:
+    def seed_for(self, use: str) -> int:
         """Return a seed that depends on the trials alone, so that reading a run changes nothing."""
         pending = sum(record.status == "pending" for record in self.history.records)
-        state = [self.seed, len(self.history), pending, *purpose.encode()]
+        state = [self.seed, len(self.history), pending, *use.encode()]
         return int(np.random.SeedSequence(state).generate_state(1)[0])
 
     def _record_of(self, proposal: search.Proposal | None, numbers: Any) -> Record | None:

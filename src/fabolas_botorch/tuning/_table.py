@@ -1,4 +1,4 @@
-"""From the records of a run to the search's table. Only this module knows what an epoch is to it.
+"""From the records of a run to the search's table. Epochs become a second fidelity here.
 
 Of a learning curve, the table gets a few points. Their loss is the lowest up to their epoch. That
 never rises, so the search's target, the last epoch on the full data, is the best number of epochs.
@@ -51,9 +51,11 @@ def table_of(history: History, resumable: Collection[int] | None = None) -> Tabl
     for r in history.records:
         # A training that has ended counts as full, since more epochs would give and cost the same.
         length, worked = 1.0 if r.ended else (r.epochs or 1) / most, not math.isnan(r.loss)
+        # With epochs, the loss comes from the curve. A trial that a longer one has overtaken has no
+        # curve, so its entry keeps its cost and its success, but has no loss.
         loss, overshoot = math.nan if r.epochs else history.sign * r.loss, math.nan
         for epoch, lowest, above in _points(curves[r.id]) if r.id in curves else ():
-            loss = lowest if math.isnan(loss) else loss
+            loss = lowest if math.isnan(loss) else loss  # The first point has the lowest of all.
             if epoch / most == length:
                 overshoot = above
             else:
@@ -112,7 +114,7 @@ def _points(curve: Curve) -> list[tuple[int, float, float]]:
 def _remove_start_up(columns: Any, cold: np.ndarray) -> None:
     """Give a process's first trials the usual cost of their size, in place, if theirs stands out.
 
-    They also pay for loading data, compiling and filling caches.
+    `columns` is an `Entry` of arrays. Those trials also pay for loading data and filling caches.
     """
     share, warm = columns.fraction * columns.length, ~cold & (columns.success > 0)
     for i in np.flatnonzero(cold & (columns.success > 0)):
@@ -123,6 +125,7 @@ def _remove_start_up(columns: Any, cold: np.ndarray) -> None:
 
 
 def _as_table(columns: Any, history: History) -> Table:
+    """Make the table from an `Entry` of tensors."""
     trial, fidelities = columns.trial.long(), len(history.space.size(1.0))
     # On the full data, the epochs still to come cannot undo the best loss so far.
     is_bound = (columns.fraction == 1) & (columns.length < 1) & ~columns.loss.isnan()
