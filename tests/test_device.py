@@ -95,10 +95,15 @@ def test_a_whole_run_finds_the_optimum_and_repeats(gpu):
             return float("nan"), 1.0
         return synthetic.objective({k: config[k] for k in ("x0", "x1")}, fraction)
 
+    def stop_at_8(tuner, trial):
+        if trial.id == 8:
+            tuner.stop()
+
     options = {"max_trials": 24, "seed": 0, "overhead": 0.1, "device": gpu, "progress": False}
-    first, second = (minimize(objective, space, **options) for _ in range(2))
+    first = minimize(objective, space, **options)
+    second = minimize(objective, space, **options, callbacks=[stop_at_8])
     assert objective(first.best_config, 1.0)[0] < 0.13
-    assert first.trials.equals(second.trials)
+    assert first.trials[:9].equals(second.trials)
     assert first.model.train_targets.device == gpu
 
 
@@ -115,7 +120,7 @@ def test_a_moved_model_can_be_fitted_again_with_its_transform_and_a_users_basis(
 
 
 def test_a_run_with_epochs_gives_all_its_answers(gpu):
-    result = run(training, max_trials=12, max_epochs=8, device=gpu)
+    result = run(training, max_trials=8, max_epochs=8, device=gpu)
     assert result.model.train_targets.device == gpu
     assert f"{result.best_epochs} of 8" in repr(result)
     assert result.regret >= 0

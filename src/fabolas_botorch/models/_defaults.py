@@ -68,7 +68,7 @@ class Defaults:
     def bowl_mean(self, X: Tensor) -> Any:
         """It may have any level, has little trend in s, and is likely to rise towards the edges."""
         trends = self.fidelities
-        prior = self._prior([0.0, *[0.0] * trends, 0.2], [3.0, *[1.0] * trends, 0.2])
+        prior = self._prior([0.0, *[0.0] * trends, 0.3], [3.0, *[1.0] * trends, 0.2])
         return _started(_modules.BowlMean(self.basis, self.columns, X, prior), weights=prior)
 
     def likelihood(self) -> Any:
@@ -78,15 +78,15 @@ class Defaults:
         return _modules.SubsetLikelihood(_started(noise, weights=prior))
 
     def use_learnt_priors(self, model: Any) -> None:
-        """Move three priors of a model of learning curves to where real curves have their mass.
+        """Move two priors of a model of learning curves towards what real curves do.
 
-        `python -m benchmarks.priors` gives the mean posterior over the development tables. Curves
-        cross far more than the plain prior expects, and differences shrink as the size grows.
+        On the development tables, curves cross more than the plain prior expects, and differences
+        shrink as the size grows. `python -m benchmarks.priors` shows that. Moving the first prior
+        only halfway did best in the race.
         """
         for subset, residual in (factor.kernels for factor in model.covar_module.kernels[1:]):
-            _recentre(subset, "off_diagonal", -0.5)
-            _recentre(residual, "log_variance", -0.5)
-        _recentre(model.likelihood.noise_covar, "weights", -4.5)
+            _recentre(residual, "log_variance", -1.3)
+            _recentre(subset, "off_diagonal", -0.4)
 
     def _residual(self, column: int, mean: float, sd: float) -> Kernel:
         prior = self._prior([mean], [sd])
@@ -107,9 +107,9 @@ class Defaults:
 
 @torch.no_grad()
 def _recentre(module: Any, name: str, mean: float) -> None:
-    """Set the first element of a parameter, and of the mean of its prior."""
+    """Set a parameter, and the mean of its prior."""
     for values in getattr(module, name), getattr(module, f"{name}_prior").loc:
-        values[:1].fill_(mean)
+        values.fill_(mean)
 
 
 def _started(module: Any, **priors: Prior) -> Any:

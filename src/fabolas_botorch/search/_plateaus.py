@@ -13,7 +13,7 @@ from fabolas_botorch.search._setup import Configurations
 
 # A plateau reaches this many times the distance at which a tie has even odds. It was chosen on the
 # development tables.
-PLATEAU_REACH = 1.6
+PLATEAU_REACH = 1.8
 
 
 def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | None:
