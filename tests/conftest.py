@@ -1,4 +1,5 @@
 import contextlib
+import gc
 
 import pytest
 import torch
@@ -20,6 +21,11 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--device", help="the GPU for test_device.py; with cpu, it is a pretend one")
+
+
+def pytest_collection_finish():
+    """The libraries hold millions of objects, which every full garbage collection would visit."""
+    gc.freeze()
 
 
 @pytest.fixture

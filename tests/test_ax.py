@@ -36,7 +36,7 @@ def advance(client, steps, sign=1, cost=None):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_it_searches_on_subsets_and_names_a_best_on_the_full_data(sign):
     client = client_for(sign)
-    asked = advance(client, 14, sign)  # with fewer, Ax's own check of the model often fails
+    asked = advance(client, 16, sign)  # with fewer, Ax's own check of the model often fails
     generator = client._generation_strategy.adapter.generator
     assert generator.botorch_acqf_class is EntropySearchPerCost
     model = generator.surrogate.model

@@ -1,6 +1,7 @@
 """Each page's Python blocks, in order, make one script."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -20,11 +21,14 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, monkeypatch):
     script = tmp_path / "example.py"
     script.write_text(EXAMPLES[page], encoding="utf-8")
-    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    monkeypatch.chdir(tmp_path)
+    if "__main__" in EXAMPLES[page]:  # Its workers import the script, so it needs a process.
+        subprocess.run([sys.executable, script], check=True)
+    else:
+        runpy.run_path(script)
 
 
 def test_links_lead_to_files():

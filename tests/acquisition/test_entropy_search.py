@@ -101,7 +101,7 @@ def test_the_fast_path_and_any_chunking_equal_the_path_through_posterior(
     monkeypatch.setattr(_chunks, "CPU_CHUNK_ELEMENTS", 1)
     assert_close(values(), fast, rtol=1e-3, atol=1e-7)
     monkeypatch.setattr(
-        _entropy_search, "belief_of", lambda model: GenericPosterior(model.posterior)
+        _entropy_search, "latent_posterior", lambda model: GenericPosterior(model.posterior)
     )
     assert_close(values(), fast, rtol=1e-3, atol=1e-7)
 

@@ -24,6 +24,7 @@ def random_table(runs=3, n=9):
         spent=loss,
         ceiling=loss,
         is_check=no,
+        is_retry=no,
         is_pending=no,
         is_paused=no,
     )

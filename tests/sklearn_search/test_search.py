@@ -139,9 +139,11 @@ def test_more_neighbours_than_a_subset_has_rows_can_still_win():
     random = np.random.default_rng(0)
     X = random.normal(size=(1500, 2))
     y = X[:, 0] + random.normal(size=1500) > 0
-    found = search(KNeighborsClassifier(), {"n_neighbors": [1, 2, 3, 4, 101]}, n_iter=16)
+    neighbours = {"n_neighbors": [1, 2, 3, 4, 101]}
+    found = search(KNeighborsClassifier(), neighbours, n_iter=16, random_state=1)
     with pytest.warns(FitFailedWarning, match="n_neighbors"):
         found.fit(X, y)
+    assert "retry" in set(found.result_.trials.purpose)
     assert found.best_params_ == {"n_neighbors": 101}
 
 

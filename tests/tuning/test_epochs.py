@@ -120,8 +120,7 @@ def test_other_strategies_and_parts_see_the_epochs_too(options):
     result = run(training, max_trials=13, **EPOCHS, **options)
     assert list(result.trials.status) == ["done"] * 13
     assert result.model.train_inputs[0][..., 3].min() == 1 / 16
-    assert result.model.train_inputs[0].shape[-1] == 4
-    assert result.trials.epochs.nunique() > 1
+    assert result.model.train_inputs[0][..., 3].max() == result.trials.epochs.max() / 16
     predicted = [result.predict(result.best_config, epochs=n).loss for n in (1, result.best_epochs)]
     assert predicted[0] >= predicted[1]
     assert (

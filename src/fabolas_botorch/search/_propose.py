@@ -17,6 +17,7 @@ CHECK_SHARE = 1 / 3  # of the seconds spent so far, which checks of the incumben
 CHECK_GROWTH = 3  # a check is at least this many times the incumbent's largest trial
 MAX_FULL_RUNS = 3  # for which the end of a budget is kept, since the first may diverge
 COST_MARGIN = 1.25  # times the predicted cost of each of those runs
+FREE_RETRIES = 3  # of failed configurations; each further one needs one that worked; set by hand
 
 Number = Tensor | float
 
@@ -84,7 +85,8 @@ def _choose(candidates: Candidates, strategy: Strategy, budget: Budget) -> Propo
     overhead = overhead_for(candidates.setup, candidates.table, budget)
     least_share, spare = _before_the_end(candidates, strategy, budget)
     return (
-        _check(candidates, budget, least_share, spare)
+        _retry(candidates, budget, spare)
+        or _check(candidates, budget, least_share, spare)
         or _explore(candidates, overhead, least_share, spare)
         # The run is ending. Measure the incumbent on the full data, and then let α pick full runs.
         or _promote(candidates, 1, left)
@@ -121,6 +123,27 @@ def _check(
     credit = credit.clamp_max(spare).where(~(table.is_check & table.is_pending).any(), 0)
     larger = CHECK_GROWTH * table.highest(candidates.leaders[:1], table.share)
     return _promote(candidates, larger.clamp(least_share, 1), credit)
+
+
+def _retry(candidates: Candidates, budget: Budget, spare: Number) -> Proposal | None:
+    """Run a configuration that has only ever failed on eight times the rows, which it may need.
+
+    The model of success cannot learn that, since it would never choose such a trial.
+    """
+    if candidates.models.success is None:
+        return None
+    table, setup, retries = candidates.table, candidates.setup, candidates.table.is_retry
+    worked = (retries & (table.outcomes["success"] > 0)).sum()
+    helps = retries.sum() < FREE_RETRIES + (2 * worked).clamp_max(len(retries) // 10)
+    configs = table.configs[table.failed.nonzero()[-16:, 0]]
+    facts = torch.stack([table.sizes[:, 0], (~table.failed).double()], dim=-1)
+    tried, has_not_failed = table.highest(configs, facts).split(1, dim=-1)
+    seconds = candidates.predict.seconds(setup.grid(configs)).view(len(configs), -1)
+    fits = seconds <= _work_done(table, budget).clamp_max(spare)
+    larger = (setup.sizes[:, 0] >= (8 * tried).clamp_max(1)) & (tried < 1) & (has_not_failed == 0)
+    # The configuration that has got furthest goes first, at the first size that is allowed.
+    scores = tried - setup.sizes.prod(-1) / 1000
+    return candidates.best(configs, scores.where(helps & fits & larger, -math.inf), "retry")
 
 
 def _promote(candidates: Candidates, least_share: Number, most_seconds: Number) -> Proposal | None:

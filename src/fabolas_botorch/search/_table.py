@@ -28,6 +28,7 @@ class Table:
         spent: The seconds that the trial itself trained for, or 0 if it gave no loss.
         ceiling: A loss that a full run of the configuration is known not to exceed, or infinity.
         is_check: Whether the trial was a test of the incumbent at a larger size.
+        is_retry: Whether it repeated a failed configuration on more rows.
         is_pending: Whether the trial is still running.
         is_paused: Whether the trial's training can be continued.
     """
@@ -40,6 +41,7 @@ class Table:
     spent: Tensor
     ceiling: Tensor
     is_check: Tensor
+    is_retry: Tensor
     is_pending: Tensor
     is_paused: Tensor
 

@@ -144,7 +144,7 @@ class Result:
         """
         X = self.encode(config, fraction, epochs)
         loss, lower, upper = self._bands.at_last_epoch(X)[:, 0].tolist()
-        return Prediction(loss, lower, upper, float(self._run.predictor().seconds(X)))
+        return Prediction(loss, lower, upper, float(self._bands.seconds(X)))
 
     @property
     def regret(self) -> float:

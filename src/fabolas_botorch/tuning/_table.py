@@ -37,6 +37,7 @@ class Entry(NamedTuple):
     cost: float = math.nan
     spent: float = 0.0
     is_check: bool = False
+    is_retry: bool = False
     is_pending: bool = False
     is_paused: bool = False
 
@@ -67,7 +68,7 @@ def table_of(history: History, resumable: Collection[int] | None = None) -> Tabl
         success = math.nan if pending else 1.0 if worked else -1.0
         # The cost of a failure is often a measured time, which would stop a seed from repeating.
         costs = (r.total_cost if r.epochs else r.cost, r.cost) if worked else (math.nan, 0.0)
-        flags = r.purpose == "confirm", pending, paused and available
+        flags = r.purpose == "confirm", r.purpose == "retry", pending, paused and available
         trials.append(Entry(r.id, r.fraction, length, loss, overshoot, success, *costs, *flags))
     entries = np.array(trials + points, dtype=float).reshape(-1, len(Entry._fields))
     _remove_start_up(
@@ -140,6 +141,7 @@ def _as_table(columns: Any, history: History) -> Table:
         spent=columns.spent,
         ceiling=columns.loss.where(is_bound, math.inf),
         is_check=columns.is_check > 0,
+        is_retry=columns.is_retry > 0,
         is_pending=columns.is_pending > 0,
         is_paused=columns.is_paused > 0,
     )

@@ -22,16 +22,29 @@ LEVELS = 0.5, 0.05, 0.95  # the probabilities of the median, and of the ends of 
 
 
 class Bands:
-    """Each method takes C points, and returns `3 x C` values: the median, the lower and upper end.
+    """A band of C points is `3 x C` values: the median, and the lower and upper end of an interval.
 
-    They are of what a trial would give, with its noise, and in the user's direction.
+    It is of what a trial would give, with its noise, and in the user's direction.
     """
 
     def __init__(self, run: Run) -> None:
         self.run = run
 
     def cost(self, X: Tensor) -> Tensor:
-        return _gaussian_band(self.run.predictor().log_cost, X).exp()
+        band = _gaussian_band(self.run.predictor().log_cost, X).exp()
+        return band * self.seconds(X) / self.run.predictor().seconds(X)
+
+    def seconds(self, X: Tensor) -> Tensor:
+        """Return the `C` expected costs. Past the data, they go on as over its last two doublings.
+
+        The cost model alone would go on with its slope over all sizes, which a fixed cost distorts.
+        """
+        column, predict = self.run.setup.columns.fidelities[0], self.run.predictor()
+        within, quarter = X.clamp_max(1), X.clamp_max(1)
+        quarter[:, column] /= 4
+        seconds = predict.seconds(within)
+        power = (seconds / predict.seconds(quarter)).log2().clamp_min(0) / 2
+        return seconds * X[:, column].clamp_min(1) ** power
 
     def at_best_epoch(self, X: Tensor) -> Tensor:
         """Return the band of the lowest loss up to each point's epoch."""
