@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor
 
 from fabolas_botorch.acquisition._cost import growing_overhead, per_second
