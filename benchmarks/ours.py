@@ -102,7 +102,7 @@ def without_centre(space, seed, design=Space.design):
     return design(space, seed)[1:]
 
 
-NO_BUMPS = _loss, "add_breakdowns", lambda *_: None
+NO_BUMPS = _loss, "find_breakdowns", lambda *_: (None, torch.tensor(False))
 ABLATIONS = {
     "no-entropy-search": [(EntropySearchPerCost, "information_gain", at_random)],
     "no-frontier": [(_loss, "FrontierWarp", WithoutFrontier)],

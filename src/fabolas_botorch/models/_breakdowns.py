@@ -51,20 +51,18 @@ class BreakdownKernel(Kernel):
         return self.columns.share_of(X).clamp_min(SMALLEST_FRACTION)
 
 
-def add_breakdowns(
-    model: Any, X: Tensor, columns: Columns, badness: Tensor, proven: bool = False
-) -> None:
-    """Add a bump for each trial that is much worse than the nearest configuration on less data.
+def find_breakdowns(
+    X: Tensor, columns: Columns, badness: Tensor, among: Any = True
+) -> tuple[Tensor, Tensor]:
+    """Find the trials that are much worse than the nearest configuration on less data.
 
-    `badness` is on a scale where poor is about 1 above good, and much worse is 0.5 more.
-    Such a rise may only be a cliff between two configurations. So unless breakdowns count as
-    `proven`, nothing is added until one and the same configuration has been seen to break down.
+    `badness` is on a scale where poor is about 1 above good, and much worse is 0.5 more. Trials are
+    compared with those in the mask `among`. It returns a mask of the breakdowns, and one of those
+    among them for which that nearest configuration is their own.
     """
     x, size, each = columns.config_of(X), columns.share_of(X), columns.fidelities_of(X)
-    smaller = (size < size[:, None]) & (each <= each[:, None]).all(-1)
+    smaller = (size < size[:, None]) & (each <= each[:, None]).all(-1) & among
     distances = torch.cdist(x, x, p=1).where(smaller, torch.inf)
     nearest = distances.amin(1, keepdim=True)
-    before = badness.where((distances == nearest) & smaller, torch.inf).amin(1)
-    broken = badness - before > 0.5
-    if (broken & ((nearest[:, 0] == 0) | proven)).any():
-        model.covar_module += BreakdownKernel(X, broken, columns)
+    broken = badness - badness.where((distances == nearest) & smaller, torch.inf).amin(1) > 0.5
+    return broken, broken & (nearest[:, 0] == 0)

@@ -20,7 +20,7 @@ from fabolas_botorch.kernels._bases import (
     epsilon_for,
 )
 from fabolas_botorch.models._base import SubsetGP, check_training_data
-from fabolas_botorch.models._breakdowns import add_breakdowns
+from fabolas_botorch.models._breakdowns import BreakdownKernel, find_breakdowns
 from fabolas_botorch.models._defaults import Defaults
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._keep_fraction import keeping_fraction
@@ -134,7 +134,9 @@ class FabolasModel(SubsetGP):
         )
         default.use_learnt_priors(model)
         model.covar_module += default.short_range_kernel()
-        add_breakdowns(model, X, seen, warp.in_wide_gaps(train_loss[:, 0]))
+        broken, certain = find_breakdowns(X, seen, warp.in_wide_gaps(train_loss[:, 0]))
+        if certain.any():  # Until then, a rise may only be a cliff between two configurations.
+            model.covar_module += BreakdownKernel(X, broken, seen)
         return model
 
 

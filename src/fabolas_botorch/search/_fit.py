@@ -14,7 +14,7 @@ from fabolas_botorch._fidelities import Columns
 from fabolas_botorch._groups import is_repeat
 from fabolas_botorch.kernels._bases import CostBasis, LossBasis, epsilon_for
 from fabolas_botorch.mcmc._fit import can_carry_on, fit_mcmc
-from fabolas_botorch.models._breakdowns import add_breakdowns
+from fabolas_botorch.models._breakdowns import BreakdownKernel, find_breakdowns
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._loss import FabolasModel, standardised
 from fabolas_botorch.models._members import has_one_data_set, training_outcomes
@@ -137,15 +137,19 @@ def _cost_model(setup: Setup, X: Tensor, seconds: Tensor) -> Model:
 def _success_model(setup: Setup, X: Tensor, signs: Tensor) -> Model:
     """Build a model of success. A failed trial gave no loss at any epoch, so it ignores epochs.
 
-    `min_stdv` leaves the targets of ±1 unscaled. Standardised, one rare failure would be many
-    standard deviations out, and only a trend over all configurations could explain it.
+    Nearly all trials are small and succeed, so a flexible model would blame the size alone for a
+    failure on many rows. This one is linear in the log size, and leaves such failures to its bumps.
     """
-    X = X[:, : setup.domain.dims + 1]
-    basis = CostBasis(epsilon=epsilon_for(X[:, -1]))
-    model = FabolasModel(
-        X, signs, outcome_transform=Standardize(1, min_stdv=2.0), basis=basis, residual=True
-    )
-    add_breakdowns(model, X, Columns.of(-1, X.shape[-1]), badness=-signs[:, 0], proven=True)
+    X, worked = X[:, : setup.domain.dims + 1], signs[:, 0] > 0
+    columns, basis = Columns.of(-1, X.shape[-1]), CostBasis(epsilon=epsilon_for(X[:, -1]))
+    centred = Standardize(1, min_stdv=2.0)  # It leaves the scale of ±1, which the bumps assume.
+    # Labels jump at a boundary. Fitted exactly, they would make the mean swing between failures.
+    model = FabolasModel(X, signs, torch.full_like(signs, 0.2), centred, basis=basis)
+    # A failure on more rows is compared with what works, or with what fails even on the fewest.
+    on_fewest = X[:, -1] <= X[:, -1].where(worked, 1).min()
+    broken, _ = find_breakdowns(X, columns, -signs[:, 0], among=worked | on_fewest)
+    if broken.any():
+        model.covar_module += BreakdownKernel(X, broken, columns)
     return model
 
 
