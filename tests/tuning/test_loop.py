@@ -1,3 +1,4 @@
+import copy
 import math
 import pickle
 import random
@@ -196,3 +197,13 @@ def test_open_trials_count_against_the_budget_at_their_predicted_cost():
     while not tuner.finished:
         tuner.ask()
     assert 2 < len(tuner.trials) < 7
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_goes_on_as_the_original_does(duplicate):
+    tuner = Tuner(SQUARE, **REPEATABLE)
+    advance(tuner, 5)
+    other = duplicate(tuner)
+    for each in (tuner, other):
+        advance(each, 3)
+    assert other.trials.equals(tuner.trials)

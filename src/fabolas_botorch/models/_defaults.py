@@ -77,17 +77,6 @@ class Defaults:
         noise = _modules.SubsetNoise(self.basis, self.columns.fidelities, prior, self.batch)
         return _modules.SubsetLikelihood(_started(noise, weights=prior))
 
-    def use_learnt_priors(self, model: Any) -> None:
-        """Move two priors of a model of learning curves towards what real curves do.
-
-        On the development tables, curves cross more than the plain prior expects, and differences
-        shrink as the size grows. `python -m benchmarks.priors` shows that. Moving the first prior
-        only halfway did best in the race.
-        """
-        for subset, residual in (factor.kernels for factor in model.covar_module.kernels[1:]):
-            _recentre(residual, "log_variance", -1.3)
-            _recentre(subset, "off_diagonal", -0.4)
-
     def _residual(self, column: int, mean: float, sd: float) -> Kernel:
         prior = self._prior([mean], [sd])
         kernel = ResidualKernel(self.basis, prior, **self._reading([column]))
@@ -103,13 +92,6 @@ class Defaults:
             return torch.cat([self.like.new_empty(0), *runs])
 
         return kind(tensor(means), tensor(sds), validate_args=False)
-
-
-@torch.no_grad()
-def _recentre(module: Any, name: str, mean: float) -> None:
-    """Set a parameter, and the mean of its prior."""
-    for values in getattr(module, name), getattr(module, f"{name}_prior").loc:
-        values.fill_(mean)
 
 
 def _started(module: Any, **priors: Prior) -> Any:

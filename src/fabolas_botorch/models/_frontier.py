@@ -24,7 +24,7 @@ USUAL_EXPONENT = 0.4  # of a learning curve's power law, until the run has measu
 LOOK_BACK = 2.0  # the distance over which the run's own exponent is measured
 PRIOR_DISTANCE = 0.5  # the usual exponent counts as much as a measurement over this distance
 LEVELLING_DISTANCE = 12.0  # past the data, the exponent shrinks by a factor of e over this
-FALL_SD = 0.6  # of the frontier's fall over a distance of 1, as a share of the exponent
+FALL_SD = 0.7  # of the frontier's fall over a distance of 1, as a share of the exponent
 
 
 class FrontierWarp(_warp.Warp):

@@ -132,7 +132,6 @@ class FabolasModel(SubsetGP):
             covar_module=covar_module,
             mean_module=default.bowl_mean(X),
         )
-        default.use_learnt_priors(model)
         model.covar_module += default.short_range_kernel()
         broken, certain = find_breakdowns(X, seen, warp.in_wide_gaps(train_loss[:, 0]))
         if certain.any():  # Until then, a rise may only be a cliff between two configurations.

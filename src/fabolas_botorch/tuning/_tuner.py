@@ -301,7 +301,8 @@ class Tuner:
             warnings.warn("A copy of a Tuner does not write to its storage.", stacklevel=2)
             ledger.store = None
         waited = {id: time.perf_counter() - then for id, then in self._asked_at.items()}
-        return vars(self) | {"_ledger": ledger, "_lock": None, "_asked_at": waited}
+        own = {"_ledger": ledger, "_clock": copy.copy(self._clock), "_asked_at": waited}
+        return vars(self) | own | {"_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         asked_at = {id: time.perf_counter() - ago for id, ago in state["_asked_at"].items()}
