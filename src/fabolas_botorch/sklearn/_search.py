@@ -258,17 +258,23 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
 
 
 def _measure_the_best(result: Result, trials: Trials, smallest: float) -> None:
-    """Run the incumbent on the full data. If that fails, try what a new search runs there."""
+    """Run configurations on the full data until one works.
+
+    The first half of the attempts go down the ranking, in which a failure drops to the end. The
+    others are what a new search would run there.
+    """
     options = {"min_fraction": smallest, "max_epochs": trials.search.max_epochs, "overhead": 0.0}
-    earlier = result.trials
+    earlier, failed = result.trials, list[Any]()
     for attempt in range(MAX_FALLBACKS):
         # A run's last trial is on the full data, so each of these runs has a single one.
         tuner = Tuner(trials.distributions.space, max_trials=1, seed=trials.folds.seed, **options)
         tuner.add(earlier)
-        if attempt == 0 and (best := result.best_config) is not None:
+        best = tuner.best_config if attempt else result.best_config
+        if best is not None and best not in failed and attempt < MAX_FALLBACKS // 2:
             tuner.enqueue(best, 1.0)
         if trials.measured() or tuner.finished:
             return
         outcome = run_trial(trials.objective, trial := tuner.ask(), "loss")
         tuner.tell(trial, outcome.loss, outcome.cost)
         earlier = tuner.trials
+        failed.append(trial.config)
