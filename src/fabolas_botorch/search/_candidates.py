@@ -108,7 +108,7 @@ class Candidates:
     def promising(self) -> Pool:
         """Configurations with their log expected improvement on the full data."""
         columns, to_beat = self.setup.columns, self.setup.points(self.leaders[:1])
-        if self.pending is not None:  # A running trial that looks better has claimed its gain.
+        if self.pending is not None:  # A running trial that looks better is the one to beat.
             X = torch.cat([to_beat, columns.at_target(columns.config_of(self.pending))])
             to_beat = X[self.predict.mean(X).argmin(0, keepdim=True)]
         improvement = improvement_over(

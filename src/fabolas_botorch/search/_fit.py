@@ -30,7 +30,7 @@ class Effort(NamedTuple):
 
     members: int
     entries: int  # The most that it is given. Its hyperparameters are sampled on half as many.
-    pace: int  # With n results, one more earns about pace / n transitions of its chains.
+    pace: int  # With n results, one more moves the chains by about pace / n transitions.
 
 
 # These trade the search's quality against its own time, and were set on the development tables.
@@ -70,10 +70,9 @@ def fit(
         earned = _transitions(results, effort) - _transitions(last.results if last else 0, effort)
         return fit_outcome(model, seed, effort, getattr(last, outcome, None), earned), entries
 
+    # Blind sizes are left out, unless the model of the loss would then have no data at all.
     informative = table.share > blind_share
-    informative |= ~(
-        informative & table.has("loss")
-    ).any()  # The model needs some data, however blind.
+    informative |= ~(informative & table.has("loss")).any()
     loss, entries = fitted("loss", partial(_loss_model, strategy), FOR_LOSS, informative)
     cost, _ = fitted("cost", _cost_model, FOR_COST)
     success = fitted("success", _success_model, FOR_OTHERS)[0] if failures else None
@@ -105,9 +104,10 @@ def fit_outcome(
 
 
 def _transitions(results: int, effort: Effort) -> int:
-    """Return the transitions that a run has earned. Later results move the posterior less.
+    """Return how many transitions the chains should have made in all, after this many results.
 
-    The rate stops falling once the loss model is full, since each result then replaces another.
+    Each result adds fewer than the last, because it moves the posterior less. That rate stops
+    falling once the loss model is full, since each result then replaces another.
     """
     held = min(results, FOR_LOSS.entries)
     return int(
@@ -135,7 +135,7 @@ def _cost_model(setup: Setup, X: Tensor, seconds: Tensor) -> Model:
 
 
 def _success_model(setup: Setup, X: Tensor, signs: Tensor) -> Model:
-    """Build a model of success. A failed trial gave no loss at any epoch, so it ignores epochs.
+    """Build a model of success. A failed trial gave no loss at any epoch, so epochs are left out.
 
     Nearly all trials are small and succeed, so a flexible model would blame the size alone for a
     failure on many rows. This one is linear in the log size, and leaves such failures to its bumps.

@@ -11,8 +11,8 @@ from torch import Tensor
 from fabolas_botorch._random import Random
 from fabolas_botorch.search._setup import Configurations
 
-# A plateau reaches this many times the distance at which a tie has even odds. It was chosen on the
-# development tables.
+# A plateau reaches this many times the distance at which a tie has even odds. It was chosen
+# so that under a fifth of the seconds on the development table `flights` go to repeats.
 PLATEAU_REACH = 1.8
 
 
@@ -32,7 +32,7 @@ def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | No
     equal = loss == loss[:, None]
     if not (pairs & equal).any():
         return None
-    # A limit may only start to bind on more rows, so two that differ at any size have not tied.
+    # A limit may only start to bind on more rows, so a pair that differs at any size is no tie.
     same_config = (distances == 0).double()
     tied = pairs & equal & (same_config @ (same_size & ~equal).double() @ same_config == 0)
     if not tied.any():

@@ -61,10 +61,8 @@ def propose_size(
     """Return a trial of a given configuration, at the size at which it tells most per second."""
     if models is not None and ranking is not None:
         candidates = Candidates(setup, table, models, ranking, seed)
-        overhead, among = (
-            overhead_for(setup, table, budget),
-            (config[None], candidates.seconds(config[None])),
-        )
+        overhead = overhead_for(setup, table, budget)
+        among = config[None], candidates.seconds(config[None])
         if proposal := _explore(candidates, overhead, 0, budget.seconds_left, among):
             return proposal._replace(purpose="enqueued")
     return Proposal(config, _design.smallest_new_size(setup, table, config), "enqueued")
@@ -117,7 +115,7 @@ def _check(
 ) -> Proposal | None:
     """Train the incumbent on more data now and then, one such trial at a time.
 
-    The acquisition never picks it once the model is confident, even if the model is wrong.
+    The acquisition never picks the incumbent once the model is confident, even if it is wrong.
     """
     table = candidates.table
     credit = CHECK_SHARE * _work_done(table, budget) - (table.spent * table.is_check).sum()
@@ -127,9 +125,10 @@ def _check(
 
 
 def _retry(candidates: Candidates, budget: Budget, spare: Number) -> Proposal | None:
-    """Run a configuration that has only ever failed on eight times the rows, which it may need.
+    """Take a configuration whose trials have all failed, and run it on eight times the rows.
 
-    The model of success cannot learn that, since it would never choose such a trial.
+    Some configurations fail only for want of rows. The model of success cannot learn this, because
+    the search avoids the trials that would show it.
     """
     if candidates.models.success is None:
         return None
@@ -174,18 +173,24 @@ def _before_the_end(
 def _within(
     candidates: Candidates, seconds: Tensor, least_share: Number, most_seconds: Number
 ) -> Tensor:
+    """Return a mask of the `m x K` trials that are allowed, large enough and cheap enough."""
     large = candidates.setup.sizes.prod(-1) >= least_share
     return large & seconds.isfinite() & (seconds <= most_seconds)
 
 
 def _work_done(table: Table, budget: Budget) -> Tensor:
+    """Return the seconds of the trials that gave a loss, plus the search's own for each result."""
     return table.spent.sum() + budget.overhead * table.has("success").sum()
 
 
 def _if_it_fits(
     proposal: Proposal | None, candidates: Candidates, budget: Budget
 ) -> Proposal | None:
-    """While the costs may be mostly start-up, any trial is taken to fit."""
+    """Return the proposal, unless it is predicted to take more than the seconds that are left.
+
+    While the only costs are of a process's first trials, they may be mostly start-up, and so no
+    proposal is refused.
+    """
     if proposal is None or not budget.costs_are_known:
         return proposal
     X = candidates.setup.points(proposal.config[None], proposal.config.new_tensor(proposal.size))

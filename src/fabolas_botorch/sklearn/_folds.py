@@ -39,7 +39,10 @@ class Folds:
             self.labels = np.asarray(y).ravel()
 
     def smallest_fraction(self, rows: int | None) -> float:
-        """Return `rows` as a fraction. The default is the most of 64, 8 a class and 1/512."""
+        """Return `rows` as a fraction of a training fold.
+
+        By default, `rows` is the largest of 64, 8 for each class, and 1/512 of the fold.
+        """
         if rows is None:
             classes = 0 if self.labels is None else len(set(self.labels))
             rows = max(64, 8 * classes, round(self.rows / 512))

@@ -24,9 +24,8 @@ from fabolas_botorch.tuning._result import Result
 from fabolas_botorch.tuning._training import run_trial
 from fabolas_botorch.tuning._tuner import Tuner
 
-RESERVE_SHARE = (
-    0.7  # of the budget at most, for the full runs that `best_score_` needs; set by hand
-)
+# The most of the budget that is kept for the full runs that `best_score_` needs. Set by hand.
+RESERVE_SHARE = 0.7
 MAX_FALLBACKS = 20  # configurations that are tried on the full data after the search; documented
 
 

@@ -63,7 +63,8 @@ class ManagedTuner(Tuner):
     def end(self) -> None:
         """Close the generators and the store.
 
-        A trial that is still running may be why the user interrupted, so it counts as at a crash.
+        A trial that is still running may be why the user interrupted, so it counts as if the
+        process had crashed while it ran.
         """
         self._ledger.close(orderly=False)
         while self._trainings:

@@ -28,7 +28,10 @@ EPOCH_HALVINGS = 5  # of max_epochs, down to the shortest trial; docs/epochs.md 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """It is immutable, and has no clock, file or function of the user's, so it can be pickled."""
+    """The trials of a run, with the models and the ranking of the last fit.
+
+    A `Run` is immutable. It has no clock, file or function of the user's, so it can be pickled.
+    """
 
     history: History
     setup: search.Setup

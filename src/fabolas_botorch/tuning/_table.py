@@ -18,9 +18,8 @@ from fabolas_botorch.records import History, Record
 from fabolas_botorch.search import Table
 
 CURVE_POINTS = 1, 1 / 2, 1 / 8  # as shares of a curve's epochs; chosen on the tables with epochs
-START_UP_FACTOR = (
-    5  # a first trial that takes this many times the usual is mostly start-up; by hand
-)
+# A first trial that takes this many times the usual cost counts as mostly start-up. Set by hand.
+START_UP_FACTOR = 5
 
 Curve = tuple[float, ...]
 

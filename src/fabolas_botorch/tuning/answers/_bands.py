@@ -31,8 +31,8 @@ class Bands:
         self.run = run
 
     def cost(self, X: Tensor) -> Tensor:
-        band = _gaussian_band(self.run.predictor().log_cost, X).exp()
-        return band * self.seconds(X) / self.run.predictor().seconds(X)
+        predict = self.run.predictor()
+        return _gaussian_band(predict.log_cost, X).exp() * self.seconds(X) / predict.seconds(X)
 
     def seconds(self, X: Tensor) -> Tensor:
         """Return the `C` expected costs. Past the data, they go on as over its last two doublings.
