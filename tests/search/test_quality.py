@@ -4,7 +4,6 @@ import math
 from statistics import geometric_mean, median
 
 import numpy as np
-import pytest
 import torch
 
 from fabolas_botorch import Tuner
@@ -56,7 +55,15 @@ def test_the_width_of_plateaus_follows_the_step_to_which_a_parameter_is_rounded(
         assert ((plateau_widths(x, full, loss) * steps).log2().abs() < 1.2).all()
 
 
-@pytest.mark.xfail(reason="A plateau that is learnt on small subsets is assumed on large ones too.")
+def test_one_tie_that_breaks_on_more_rows_discredits_the_others_of_its_size():
+    x = torch.rand(60, 2).double()
+    loss, small = (4 * x).floor() @ x.new_tensor([1, math.pi]), torch.full((60, 1), 0.1).double()
+    pair = (loss == loss.sort().values[5]).nonzero()[:2, 0]
+    X, sizes = torch.cat([x, x[pair]]), torch.cat([small, 10 * small[:2]])
+    assert plateau_widths(X, sizes, torch.cat([loss, x.new_tensor([0.5, 0.5])])) is not None
+    assert plateau_widths(X, sizes, torch.cat([loss, x.new_tensor([0.5, 0.6])])) is None
+
+
 def test_ties_on_few_rows_do_not_hide_a_limit_that_binds_on_many():
     def objective(config, fraction):
         depth = min(config["depth"], 3 * math.log2(64 * fraction) + 3)

@@ -32,9 +32,12 @@ def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | No
     equal = loss == loss[:, None]
     if not (pairs & equal).any():
         return None
-    # A limit may only start to bind on more rows, so a pair that differs at any size is no tie.
-    same_config = (distances == 0).double()
-    tied = pairs & equal & (same_config @ (same_size & ~equal).double() @ same_config == 0)
+    # A limit may only start to bind on more rows. Once a tied pair has differed at another size,
+    # no tie at its size or below is trusted.
+    same_config, share = (distances == 0).double(), sizes.prod(-1)
+    refuted = pairs & equal & (same_config @ (same_size & ~equal).double() @ same_config > 0)
+    pairs &= share > (share * refuted).max()
+    tied = pairs & equal
     if not tied.any():
         return None
     steps = (features[distances.where(tied, torch.inf).argmin(1)] - features) * tied.any(1)[:, None]

@@ -104,7 +104,10 @@ def _explore(
     """Maximise α within those limits, `among` some configurations with their costs."""
     configs, seconds = among or candidates.shortlist
     allowed = _within(candidates, seconds, least_share, most_seconds)
-    gain = candidates.values(candidates.entropy_search.information_gain, configs, allowed)
+    # The acquisition is only built if some trial is allowed.
+    gain = candidates.values(
+        lambda X: candidates.entropy_search.information_gain(X), configs, allowed
+    )
     return candidates.best(
         configs, per_second(gain, seconds, overhead).where(allowed, -math.inf), "explore"
     )
