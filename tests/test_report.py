@@ -1,4 +1,5 @@
 import html
+import sys
 from html.parser import HTMLParser
 
 import pytest
@@ -43,3 +44,20 @@ def test_a_run_without_results_has_a_page_and_mistakes_a_message(tmp_path, capsy
     assert "would be overwritten" in capsys.readouterr().err
     main(["report", store, "-o", str(page)])
     assert "none yet" in page.read_text()
+
+
+@pytest.mark.parametrize(("sign", "share"), [(1, 0.1), (-1, 0.7)])
+def test_the_largest_loss_and_text_that_is_not_utf8_give_a_report(sign, share, tmp_path):
+    def objective(config, fraction):
+        return sign * (
+            sys.float_info.max if config["x\udcff"] > 1 - share else config["x\udcff"]
+        ), 1
+
+    space, store = {"file": ["a\udcff", "b"], "x\udcff": (0.0, 1.0)}, tmp_path / "run.db"
+    direction = "minimize" if sign > 0 else "maximize"
+    with Tuner(space, storage=store, direction=direction, max_trials=9, **REPEATABLE) as tuner:
+        tuner.enqueue({"file": "b", "x\udcff": 1.0}, 1.0)
+        advance(tuner, 9, objective)
+    main(["report", str(store), "-o", str(page := tmp_path / "report.html")])
+    assert page.read_text(encoding="utf-8").count("<img") == 6
+    assert repr(tuner.result).encode()

@@ -45,7 +45,8 @@ class StandardizeLog(Standardize):
 
 def mark_ensemble(model: Any, members: int) -> None:
     """Tell BoTorch that a model with one data set has this many members, or with 0, none."""
-    model._is_ensemble = model._is_fully_bayesian = members > 0
+    shows_members = members > 0 and not getattr(model, "averages_members", False)
+    model._is_ensemble = model._is_fully_bayesian = shows_members
     model._input_batch_shape = torch.Size([members] if members else [])
     model._aug_batch_shape = torch.Size()
 

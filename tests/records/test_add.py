@@ -104,3 +104,69 @@ def test_of_an_optuna_study_or_its_frame_only_completed_trials_count():
         Tuner({"x": (0.0, 1.0)}, direction="maximize").add(study)
     with pytest.raises(ValueError, match=r"lacks: \['x'\]"):
         Tuner({"y": (0.0, 1.0)}).add(study)
+
+
+def one_row(**columns):
+    return pd.DataFrame([{"param_x": 0.5, "fraction": 1, "loss": 0.2, "cost": 1} | columns])
+
+
+def test_columns_that_would_be_ignored_are_named():
+    tuner = Tuner({"x": (0.0, 1.0)}, max_epochs=3)
+    with pytest.raises(ValueError, match="neither the last nor the best of losses"):
+        tuner.add(one_row(epochs=3, losses=[0.9, 0.8, 0.7]))
+    with pytest.raises(ValueError, match=r"lacks: \['z'\]"):
+        tuner.add(pd.concat([one_row(epochs=3, param_z=z) for z in (1, 2)]))
+    with pytest.warns(UserWarning, match=r"lacks: \['z'\]. They never vary"):
+        tuner.add(one_row(epochs=3, losses=[0.9, 0.2, 0.7], param_z=1))
+    assert len(tuner.trials) == 1
+
+
+def test_any_header_and_any_choice_may_be_padded(earlier):
+    tuner = Tuner(awkward_space())
+    frame = earlier.assign(param_model=" " + earlier.param_model + " ", attr_NOTE="kept")
+    tuner.add(through_csv(frame).rename(columns=lambda name: f" {name.upper()}\t"))
+    assert tuner.trials.param_model.equals(earlier.param_model[:-1])
+    assert set(tuner.trials.attr_NOTE) == {"kept"}
+    study = optuna.create_study()
+    study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=2)
+    (other := Tuner({"x": (0.0, 1.0)})).add(study.trials_dataframe().rename(columns=str.title))
+    assert other.best_config == study.best_params
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [{"param_x": "m", "fraction": "share", "cost": "s"}, {"param_x": "Total", "fraction": 7}],
+)
+def test_a_row_of_units_or_totals_is_named(extra):
+    frame = through_csv(pd.concat([one_row(), one_row(**extra)], ignore_index=True))
+    with pytest.raises(ValueError, match=r"Row 1 .* units or totals"):
+        Tuner({"x": (0.0, 1.0)}).add(frame)
+
+
+def test_too_many_rows_are_refused_before_any_is_read():
+    with pytest.raises(ValueError, match="500,000 rows"):
+        Tuner({"x": (0.0, 1.0)}).add(pd.DataFrame(index=range(500_000)))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_reports_of_a_study_count_as_if_its_trials_had_run_here(sign):
+    curves = {0.1: [0.9, 0.4, 0.5, 0.6], 0.5: [0.8, 0.3], 0.7: [0.7, 0.45, 0.44], 0.9: [1.0]}
+    study = optuna.create_study(direction=(direction := "minimize" if sign > 0 else "maximize"))
+    for (x, losses), state in zip(curves.items(), ["COMPLETE", "PRUNED"] * 2, strict=True):
+        trial = optuna.create_trial(
+            state=optuna.trial.TrialState[state],
+            value=sign * losses[-1],
+            params={"x": x},
+            distributions={"x": optuna.distributions.FloatDistribution(0, 1)},
+            intermediate_values={10 * i: sign * loss for i, loss in enumerate(losses)},
+            user_attrs={"cost": len(losses)},
+        )
+        study.add_trial(trial)
+    attrs = "value", "params", "user_attrs", "state", "intermediate_values"
+    for given in study, through_csv(study.trials_dataframe(attrs)):
+        (tuner := Tuner({"x": (0.0, 1.0)}, max_epochs=4, direction=direction)).add(given)
+        assert tuner.trials.losses.tolist() == [[sign * v for v in c] for c in curves.values()]
+        assert tuner.trials.ended.tolist() == [False, False, True, False]
+        assert tuner.best_config == {"x": 0.5}
+    with pytest.warns(UserWarning, match="lacks the reports of its pruned trials"):
+        Tuner({"x": (0.0, 1.0)}, max_epochs=4, direction=direction).add(study.trials_dataframe())

@@ -1,5 +1,8 @@
+import warnings
+
 import ConfigSpace as CS
 import pytest
+import scipy.stats
 import torch
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from scipy import stats
@@ -131,3 +134,28 @@ def test_a_large_integer_is_exact_when_it_is_run_again():
     tuner.enqueue(config)
     advance(tuner, 3, lambda c, s: (1.0 if c != config else 0.1, s))
     assert tuner.trials.param_n[0] == tuner.trials.param_n[2] == config["n"]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        (1e-16, 1e-15),
+        scipy.stats.loguniform(1e-16, 1e-15),
+        FloatDistribution(1e-16, 1e-15, log=True),
+    ],
+)
+def test_bounds_below_configspaces_rounding_are_kept(entry, tmp_path):
+    result = run(
+        lambda c, s: (c["eps"] * 1e15, s), {"eps": entry}, max_trials=4, storage=tmp_path / "a"
+    )
+    assert result.trials.param_eps.between(1e-16, 1e-15).all()
+    assert result.trials.param_eps.nunique() > 2
+    assert load(tmp_path / "a").best_config == result.best_config
+
+
+@pytest.mark.parametrize("inside", [(0.01, 1.0), {"rate": scipy.stats.uniform()}])
+def test_a_range_inside_a_choice_gets_a_warning_that_it_is_a_constant(inside):
+    with pytest.warns(UserWarning, match=r"space\['model'\].* is a constant"):
+        Tuner({"model": [{"name": "a", "lr": inside}, {"name": "b"}]})
+    with warnings.catch_warnings(action="error"):
+        Tuner({"layers": [(32, 64), (64,)], "weights": [{0: 1, 1: 5}, {"sizes": (64, 32)}]})

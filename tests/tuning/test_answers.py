@@ -88,3 +88,38 @@ def test_a_score_between_0_and_1_is_predicted_between_them():
     tuner = Tuner(SQUARE, direction="maximize", **REPEATABLE)
     advance(tuner, 6, lambda config, s: (0.9 * config["x"] ** 4, s))
     assert tuner.predict({"x": 0.0, "y": 0.0}, 1 / 64).lower >= 0
+
+
+def test_a_parameter_that_matters_on_subsets_alone_is_unimportant_in_a_real_run():
+    def objective(config, fraction):
+        excess = 0.02 / fraction**0.5 - 0.05 * config["y"] * math.log2(fraction)
+        return 0.1 + (config["x"] - 0.3) ** 2 + excess, fraction
+
+    assert run(objective, max_trials=30).importances()["y"] < 0.03
+
+
+@pytest.mark.parametrize("loss", [lambda x, y, s: 0 * x + 0.5, lambda x, y, s: 0.5 / s])
+def test_where_no_parameter_matters_all_have_equal_shares(loss):
+    assert told(loss, count=20).importances().tolist() == [0.5, 0.5]
+
+
+def test_the_size_of_a_penalty_does_not_change_the_importances():
+    def shares(penalty):
+        def loss(x, y, s):
+            return np.where(np.arange(len(x)) == 7, penalty, x + y / 3 + 0.02 / s**0.5)
+
+        return told(loss, count=40).importances()
+
+    assert shares(1e300).tolist() == pytest.approx(shares(100).tolist())
+    assert shares(1e300).sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("power", [0.5, 1, 2])
+def test_a_forecast_of_the_cost_is_close_or_says_how_little_is_known(power):
+    truth, config = 10 * 4**power, {"x": 0.5, "y": 0.5}
+    known = told(round_bowl, cost=lambda s: 10 * s**power, count=20).predict(config, 4)
+    assert truth / 2 < known.seconds < 2 * truth
+    small = run(lambda c, s: (bowl(c, s)[0], 10 * s**power), max_trials=3, budget=0.3)
+    least, most = small.predict(config, 4).seconds_interval
+    assert least < truth < most
+    assert most / least > 10 * known.seconds_interval[1] / known.seconds_interval[0]

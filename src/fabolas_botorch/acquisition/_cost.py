@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import torch
+from botorch.acquisition.cost_aware import CostAwareUtility
 from botorch.models.model import Model
 from torch import Tensor
 
@@ -29,6 +30,11 @@ def seconds_of(cost_model: Any) -> Seconds:
     if isinstance(cost_model, Model):
         return partial(
             map_chunks, partial(_posterior_mean, cost_model), point_size=GenericPosterior.point_size
+        )
+    if isinstance(cost_model, CostAwareUtility):
+        raise TypeError(
+            f"cost_model must give seconds, but is a {type(cost_model).__name__}, which divides by "
+            "them. Pass the model inside it, its attribute cost_model."
         )
     if not callable(cost_model):
         raise TypeError(f"cost_model must be a model, a function or None, not {type(cost_model)}.")

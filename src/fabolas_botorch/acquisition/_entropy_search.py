@@ -32,6 +32,7 @@ from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._latent import GenericPosterior, latent_posterior
 from fabolas_botorch.models._members import training_inputs
 from fabolas_botorch.models._translate import behaves_as
+from fabolas_botorch.models._warp import is_of_losses
 
 
 class EntropySearchPerCost(AcquisitionFunction):
@@ -50,7 +51,8 @@ class EntropySearchPerCost(AcquisitionFunction):
         bounds: `2 x (d + 1)`, including the range of s.
         overhead: c_overhead, the optimiser's own seconds per step. "auto" grows with the seconds
             that have been spent, so that the trials grow too.
-        maximize: Whether larger values of the model are better.
+        maximize: Whether larger values of the model are better. By default they are, except for a
+            model from `FabolasModel.for_losses` that has no `posterior_transform`.
         representers: `R x d` configurations, without s. By default `num_representers` are drawn,
             in proportion to their expected improvement at s = 1, and rounded as the model's input
             transform rounds.
@@ -83,7 +85,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         cost_model: _cost.CostModel,
         bounds: Tensor,
         overhead: float | Literal["auto"] = 0.0,
-        maximize: bool = True,
+        maximize: bool | None = None,
         *,
         representers: Tensor | None = None,
         candidate_set: Tensor | None = None,
@@ -116,11 +118,10 @@ class EntropySearchPerCost(AcquisitionFunction):
         if num_fantasies is None:  # More draws resolve sharper observations, which need more nodes.
             num_fantasies = max(12, round(12 * (num_samples / 1024) ** 0.5))
         check_count("num_fantasies", num_fantasies, least=2)
-        self.cost_model, self.maximize, self._seconds = (
-            cost_model,
-            maximize,
-            _cost.seconds_of(cost_model),
-        )
+        if maximize is None:
+            maximize = posterior_transform is not None or not is_of_losses(model)
+        self.cost_model, self.maximize = cost_model, maximize
+        self._seconds = _cost.seconds_of(cost_model)
         self._posterior, self._upwards = _objective(model, posterior_transform, maximize)
         self._random = Random(seed, bounds.device)
         self._num_samples, self._num_fantasies = num_samples, num_fantasies
@@ -233,9 +234,8 @@ def _objective(
     if transform is None:
         return latent_posterior(model), maximize
     if behaves_as(transform) is ScalarizedPosteriorTransform and transform.weights.numel() == 1:
-        return latent_posterior(model), maximize == bool(
-            transform.weights > 0
-        )  # Only its sign matters.
+        is_rising = bool(transform.weights > 0)  # Only the weight's sign matters.
+        return latent_posterior(model), maximize == is_rising
     return GenericPosterior(partial(model.posterior, posterior_transform=transform)), maximize
 
 

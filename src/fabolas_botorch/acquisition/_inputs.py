@@ -42,6 +42,7 @@ def construct_inputs(
         "cost_model": cost_model or AffineFidelityCostModel(target_fidelities).to(like),
         "bounds": torch.as_tensor(bounds, dtype=like.dtype, device=like.device).T,
         "overhead": overhead,
+        "maximize": True,  # To minimise, Ax passes a posterior transform.
         "posterior_transform": posterior_transform,
         "X_pending": X_pending,
         "fraction_dim": list(target_fidelities),

@@ -1,13 +1,14 @@
 """The incumbent: the evaluated configuration that is best on the full data."""
 
 import torch
-from botorch.models.model import Model
+from botorch.models.model import Model, ModelList
 from torch import Tensor
 
 from fabolas_botorch._engine.latent import LatentPosterior
 from fabolas_botorch._fidelities import Columns, FractionDim
 from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.models._members import has_one_data_set, training_inputs, training_outcomes
+from fabolas_botorch.models._warp import is_of_losses
 
 # A prediction must beat a measurement by this share of the spread between configurations, since a
 # smaller gain is not worth giving up a measured result. It was set by hand.
@@ -16,7 +17,7 @@ LEAST_GAIN = 0.05
 
 @torch.no_grad()
 def recommend(
-    model: Model, maximize: bool = True, *, fraction_dim: FractionDim | None = None
+    model: Model, maximize: bool | None = None, *, fraction_dim: FractionDim | None = None
 ) -> tuple[Tensor, Tensor]:
     """Return the best of the model's training configurations, for the full data.
 
@@ -25,7 +26,8 @@ def recommend(
 
     Args:
         model: A fitted GP over (x, s), with one output.
-        maximize: Whether larger values of the model are better.
+        maximize: Whether larger values of the model are better. By default they are, except for a
+            model from `FabolasModel.for_losses`.
         fraction_dim: The column of s. By default it is a `FabolasModel`'s own, or else the last.
 
     Returns:
@@ -39,6 +41,9 @@ def recommend(
         >>> recommend(model, maximize=False)[0].tolist()
         [0.5, 1.0]
     """
+    if isinstance(model, ModelList):
+        raise TypeError("model is a list of models: pass the objective's, such as model.models[0].")
+    maximize = not is_of_losses(model) if maximize is None else maximize
     if not hasattr(model, "train_targets") or not has_one_data_set(model):
         raise ValueError("model must be an exact GP with one output, and no batch or fantasies.")
     X, y = training_inputs(model), training_outcomes(model)

@@ -10,7 +10,6 @@ from botorch.models.transforms import Log
 from botorch.models.transforms.input import InputTransform
 from botorch.posteriors import GPyTorchPosterior, Posterior
 from botorch.posteriors.fully_bayesian import GaussianMixturePosterior
-from botorch.utils.transforms import is_ensemble
 from gpytorch.distributions import MultivariateNormal
 from linear_operator import to_linear_operator
 from torch import Tensor
@@ -22,10 +21,11 @@ from fabolas_botorch._private_api import StandardizeLog
 from fabolas_botorch.kernels._bases import BasisFunction, CostBasis, as_basis
 from fabolas_botorch.models._base import SubsetGP, check_training_data
 from fabolas_botorch.models._latent import latent_posterior
-from fabolas_botorch.models._members import training_inputs
+from fabolas_botorch.models._members import count_members, training_inputs
 from fabolas_botorch.models._translate import behaves_as
 
 LEAST_SECONDS = 1e-9  # a timer's resolution; it keeps logs and rates finite where trials are free
+POWER_SD = 0.5  # of the power of s in the cost, before any data; from roots to squares
 
 
 class FabolasCostModel(SubsetGP):
@@ -51,6 +51,8 @@ class FabolasCostModel(SubsetGP):
         [3.0, 6.0, 12.0]
     """
 
+    averages_members = True  # Its posterior has no members, so to BoTorch it is no ensemble.
+
     def __init__(
         self,
         train_X: Tensor,
@@ -72,6 +74,11 @@ class FabolasCostModel(SubsetGP):
         if behaves_as(basis) is CostBasis and basis.log_scale:
             self._expect_proportion(basis, columns.fidelities_of(train_X))
 
+    @property
+    def batch_shape(self) -> torch.Size:
+        """The batch shape of the posterior, which leaves out the members."""
+        return super().batch_shape[: -1 if count_members(self) else None]
+
     def expected_cost(self, X: Tensor) -> Tensor:
         """Return the expected seconds of `... x (d + 1)` points, as a tensor of shape `...`."""
         check_columns("X", X, training_inputs(self).shape[-1])
@@ -86,7 +93,7 @@ class FabolasCostModel(SubsetGP):
         posterior_transform: PosteriorTransform | None = None,
     ) -> Posterior:
         """Return a log-normal in seconds with the mean `expected_cost`, and no members."""
-        points = X if is_ensemble(self) else X.unsqueeze(-3)
+        points = X if count_members(self) else X.unsqueeze(-3)
         members = super().posterior(points, output_indices, observation_noise)
         covariance = GaussianMixturePosterior(members.distribution).mixture_covariance_matrix
         covariance = to_linear_operator(covariance.to_dense())
@@ -98,17 +105,18 @@ class FabolasCostModel(SubsetGP):
 
     def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: Any) -> Self:
         """Return a model that has also seen the seconds Y at X."""
+        X = X.expand(*Y.shape[:-1], -1) if count_members(self) else X  # Y has no members.
         return super().condition_on_observations(X, _log_seconds(Y), **kwargs)
 
     @torch.no_grad()
     def _expect_proportion(self, basis: Any, fidelities: Tensor) -> None:
-        """Centre the mean's prior on log(s + ε), and give that power of 1 a deviation of 0.5."""
+        """Centre the mean's prior on log(s + ε), which makes the cost a power 1 of the size."""
         # As u goes from 0 to 1, log(s + ε) rises by log(1 + 1/ε).
         slope = math.log1p(1 / basis.epsilon) / self.outcome_transform.stdvs.squeeze()
         intercepts = -slope * basis.scale(fidelities).mean(0)  # The targets have mean 0.
         weights = torch.stack([intercepts, slope.expand_as(intercepts)], dim=-1).flatten()
         self.mean_module.weights_prior.loc = weights
-        self.mean_module.weights_prior.scale[1::2] = 0.5 * slope
+        self.mean_module.weights_prior.scale[1::2] = POWER_SD * slope
         self.mean_module.weights.copy_(weights)
 
 

@@ -63,6 +63,11 @@ class Warp(OutcomeTransform):
         return self
 
 
+def is_of_losses(model: Any) -> bool:
+    """Return whether the model has one of these warps, which assume that lower is better."""
+    return any(isinstance(module, Warp) for module in model.modules())
+
+
 class LossWarp(Warp):
     """log(1 + (loss − lowest) / δ), which spends the model's resolution on the good configurations.
 

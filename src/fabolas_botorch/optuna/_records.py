@@ -5,21 +5,15 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 from optuna.trial import FrozenTrial, TrialState
 
 from fabolas_botorch._checks import as_number, check_seconds
+from fabolas_botorch.optuna._ranges import plan_of
 from fabolas_botorch.optuna._study_space import StudySpace
 from fabolas_botorch.records import Record, extended
 from fabolas_botorch.space import Space
-
-PLAN = "fabolas:plan"  # the system attribute in which a trial keeps what was proposed for it
-
-
-def plan_of(trial: FrozenTrial) -> dict[str, Any]:
-    return trial.system_attrs.get(PLAN, {})
 
 
 def records_of(
@@ -44,11 +38,11 @@ def records_of(
     )
     centre = space.numbers(space.tensor([0.5] * len(names))).numpy()
     numbers, _ = space.constrain(np.where(np.isnan(numbers), centre, numbers))
+    overruled = max((t.number for t in trials if plan_of(t).get("overrules")), default=0)
     for id, (trial, params) in enumerate(usable):
         plan, fraction = plan_of(trial), float(params.get(study_space.fraction, 1.0))
-        purpose = (
-            "enqueued" if "fixed_params" in trial.system_attrs else plan.get("purpose", "design")
-        )
+        purpose = plan.get("purpose", "design") if plan or trial is paused else "added"
+        purpose = "enqueued" if "fixed_params" in trial.system_attrs else purpose
         record = Record(
             id, tuple(numbers[id].tolist()), fraction, purpose, cold=plan.get("cold", False)
         )
@@ -62,6 +56,8 @@ def records_of(
             record = record.told(
                 trial.values[0] if trial.state == TrialState.COMPLETE else math.nan, cost_of(trial)
             )
+        if purpose == "added" and trial.number < overruled and record.status != "pending":
+            record = replace(record, status="outdated")
         records.append(record)
     return records, [trial for trial, _ in usable]
 

@@ -4,6 +4,7 @@ import contextlib
 import math
 import threading
 import time
+import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,13 +19,14 @@ from optuna.trial import FrozenTrial, TrialState
 from fabolas_botorch._private_api import all_trials, set_system_attr
 from fabolas_botorch.optuna import _records
 from fabolas_botorch.optuna._pruner import FabolasPruner
-from fabolas_botorch.optuna._records import PLAN, plan_of
-from fabolas_botorch.optuna._study_space import Axis, StudySpace, smallest_fraction
+from fabolas_botorch.optuna._ranges import PLAN, Axis, plan_of
+from fabolas_botorch.optuna._study_space import StudySpace, smallest_fraction
 from fabolas_botorch.records import MAX_TRIALS, History
 from fabolas_botorch.search import Budget, Strategy
 from fabolas_botorch.space import Space
-from fabolas_botorch.tuning import _arguments, answers
+from fabolas_botorch.tuning import _arguments, _drift, answers
 from fabolas_botorch.tuning._run import Run
+from fabolas_botorch.tuning._training import START_PATIENCE
 
 
 class Reading(NamedTuple):
@@ -32,8 +34,9 @@ class Reading(NamedTuple):
 
     study_space: StudySpace
     run: Run
-    trials: list[FrozenTrial]  # The trial sources each of the run's records.
+    trials: list[FrozenTrial]  # The trial behind each of the run's records.
     results: Any  # What the run's models were fitted to, in a form that can be compared.
+    added: Run | None = None  # The trials that no `FabolasSampler` planned, on their own.
 
 
 class FabolasSampler(BaseSampler):
@@ -65,6 +68,8 @@ class FabolasSampler(BaseSampler):
         >>> round(study.sampler.best_params(study)["rate"], 1)
         0.3
     """
+
+    _has_started: bool
 
     def __init__(
         self,
@@ -126,7 +131,8 @@ class FabolasSampler(BaseSampler):
         with self._lock:
             if not (plan := plan_of(trial)):
                 set_system_attr(study, trial, PLAN, plan := self._plan(study, trial))
-        if param_name in plan["params"]:
+        # The parameter may have become a category, or have ceased to be one, since it was planned.
+        with contextlib.suppress(KeyError, TypeError, ValueError):
             return axis.value(axis.number(plan["params"][param_name]))
         if smallest or trial.number == 0:
             return smallest or axis.centre()
@@ -138,23 +144,49 @@ class FabolasSampler(BaseSampler):
         self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
     ) -> None:
         """Stop `study.optimize` if the study has met a limit, or there was nothing left to try."""
-        started = [t for t in all_trials(study) if t.state != TrialState.WAITING]
-        ended = [t for t in started if t.state.is_finished() or t.number == trial.number]
-        spent = (
-            self._budget < math.inf
-            and _records.seconds_spent(ended, self._overhead) >= self._budget
-        )
-        if spent or len(started) >= self._max_trials or plan_of(trial).get("last"):
+        if self._limit_is_met(study, trial) or plan_of(trial).get("last"):
             with contextlib.suppress(RuntimeError):  # Under ask and tell, there is no loop to stop.
                 study.stop()
+
+    def before_trial(self, study: Study, trial: FrozenTrial) -> None:
+        """Warn if the study had met a limit before this sampler saw it. Optuna runs one trial."""
+        if self._has_started:
+            return
+        self._has_started, earlier = True, [t for t in all_trials(study) if t.state.is_finished()]
+        if (
+            len(earlier) >= self._max_trials
+            or _records.seconds_spent(earlier, self._overhead) >= self._budget
+        ):
+            warnings.warn(
+                "study was already finished, so it stops again after this trial. To go on, raise "
+                "the sampler's limits. If the data or the objective have changed, start a new one.",
+                stacklevel=2,
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_lock": None, "_last": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._lock = threading.RLock()
+        self._lock, self._has_started = threading.RLock(), False
         self._last: Reading | None = None  # It only saves time: its chains are continued.
+
+    @property
+    def _has_limit(self) -> bool:
+        return min(self._budget, self._max_trials) < math.inf
+
+    def _limit_is_met(self, study: Study, ending: FrozenTrial | None = None) -> bool:
+        """Return whether the study's trials, with one that is just `ending`, have met a limit."""
+        started = [t for t in all_trials(study) if t.state != TrialState.WAITING]
+        if len(started) >= self._max_trials:
+            return True
+        ended = [
+            t for t in started if t.state.is_finished() or (ending and t.number == ending.number)
+        ]
+        return (
+            self._budget < math.inf
+            and _records.seconds_spent(ended, self._overhead) >= self._budget
+        )
 
     def _plan(self, study: Study, trial: FrozenTrial) -> dict[str, Any]:
         """Return what the search proposes for the trial, in a form that a study can store."""
@@ -163,7 +195,9 @@ class FabolasSampler(BaseSampler):
         if reading := self._read(study, others):
             record = reading.run.propose(Strategy(), self._budget_at(trial, others))
             # A trial that is marked as the last makes `after_trial` stop the study.
-            plan["last"] = record is None and min(self._budget, self._max_trials) < math.inf
+            # With neither a limit nor sizes to choose, Optuna expects `n_trials` to be run.
+            plan["last"] = record is None and (self._has_limit or len(reading.run.setup.sizes) > 1)
+            plan["overrules"] = any(r.status == "outdated" for r in reading.run.history.records)
             if record is not None:
                 params = reading.study_space.params(
                     reading.run.history.space.values(record.numbers)
@@ -175,7 +209,9 @@ class FabolasSampler(BaseSampler):
     def _should_stop(self, study: Study, trial: FrozenTrial) -> bool:
         """Answer `FabolasPruner`: after its planned epochs, a trial goes on only if proposed."""
         start, plan = time.perf_counter(), dict[str, Any](params={}) | plan_of(trial)
-        if (reports := len(trial.intermediate_values)) < (plan.get("epochs") or 1):
+        values, planned = trial.intermediate_values.values(), plan.get("epochs") or 1
+        patience = 0 if any(map(math.isfinite, values)) else START_PATIENCE
+        if (reports := len(values)) < planned + patience:
             return False
         with self._lock:
             others = [t for t in all_trials(study) if t.number != trial.number]
@@ -213,7 +249,10 @@ class FabolasSampler(BaseSampler):
                 reading := self._read(study, all_trials(study))
             ) is None or reading.run.best is None:
                 raise ValueError("study has no completed trial yet.")
-        return reading.run, reading.trials
+            # While more trials are to come, the chains that the search carries on will do.
+            goes_on = self._has_limit and not self._limit_is_met(study)
+            run = reading.run if goes_on else replace(reading.run, models=None).fitted(Strategy())
+        return run, reading.trials
 
     def _read(
         self, study: Study, trials: list[FrozenTrial], paused: FrozenTrial | None = None
@@ -248,10 +287,12 @@ class FabolasSampler(BaseSampler):
         )
         # In text, NaN equals itself. A paused trial's duration grows, so costs are left out.
         results = repr([replace(r, cost=0, total_cost=0) for r in records if r.status != "pending"])
-        self._last = Reading(
-            study_space,
-            run if results == last.results else run.fitted(Strategy()),
-            sources,
-            results,
-        )
+        added = last.added
+        if results != last.results:
+            run = run.fitted(Strategy())
+            if _drift.contradicts(run, added := _drift.added_alone(run, added, Strategy())):
+                history = run.history.updated(_drift.overrule(records))
+                run, added = replace(run, history=history, models=None).fitted(Strategy()), None
+                results = ""  # The marks are only in the study once a trial's plan holds them.
+        self._last = Reading(study_space, run, sources, results, added)
         return self._last

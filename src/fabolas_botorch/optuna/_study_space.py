@@ -1,6 +1,5 @@
 """What a study's trials reveal of the space, which an Optuna objective defines only by running."""
 
-import itertools
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -8,64 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import ConfigSpace as CS
-from ConfigSpace.hyperparameters import Hyperparameter
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.distributions import FloatDistribution
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from fabolas_botorch.optuna._ranges import Axis, range_of
 from fabolas_botorch.records import Direction
 from fabolas_botorch.tuning._arguments import MAX_EPOCHS
 
-Condition = tuple[
-    str, tuple[float, ...]
-]  # A parent, and its numbers at which a child is asked for.
-
-
-@dataclass(frozen=True)
-class Axis:
-    """A distribution as a range of numbers: its values, or the positions of choices or steps."""
-
-    distribution: Any
-
-    @property
-    def stepped(self) -> bool:
-        d = self.distribution
-        return not self.is_category and d.step is not None and not d.log
-
-    @property
-    def is_category(self) -> bool:
-        return isinstance(self.distribution, CategoricalDistribution)
-
-    def parameter(self, name: str) -> Hyperparameter:
-        d = self.distribution
-        if self.is_category:
-            return CS.Categorical(name, range(len(d.choices)))
-        if self.stepped:
-            return CS.Integer(name, (0, round((d.high - d.low) / d.step)))
-        return (CS.Float if d.step is None else CS.Integer)(name, (d.low, d.high), log=d.log)
-
-    def contains(self, value: Any) -> bool:
-        d = self.distribution
-        return (
-            value in d.choices or value != value if self.is_category else d.low <= value <= d.high
-        )
-
-    def number(self, value: Any) -> float:
-        d = self.distribution
-        if self.is_category:
-            return d.to_internal_repr(value)
-        value = min(max(value, d.low), d.high)  # The range may be new to this trial.
-        return round((value - d.low) / d.step) if self.stepped else value
-
-    def centre(self) -> Any:
-        d = self.distribution
-        if self.is_category:
-            return d.choices[round((len(d.choices) - 1) / 2)]  # The tuner rounds the same way.
-        return self.value(self.number((d.low * d.high) ** 0.5 if d.log else (d.low + d.high) / 2))
-
-    def value(self, number: float) -> Any:
-        d = self.distribution
-        return d.to_external_repr(min(d.low + number * d.step, d.high) if self.stepped else number)
+# A parent, and its numbers at which a child is asked for.
+Condition = tuple[str, tuple[float, ...]]
 
 
 @dataclass(frozen=True)
@@ -73,6 +24,7 @@ class StudySpace:
     """The parameters and the sizes of a study's trials.
 
     Attributes:
+        fixed: The parameters that have a single value now.
         fraction: The name of the parameter that is the share of the data.
         max_epochs: The most reports of a trial, or None if reports are no learning curves.
         whole_curves: Whether a trial counts with its best report, and not with its last.
@@ -80,6 +32,7 @@ class StudySpace:
     """
 
     axes: dict[str, Axis]
+    fixed: dict[str, Axis]
     conditions: dict[str, Condition]
     direction: Direction
     fraction: str
@@ -109,7 +62,7 @@ class StudySpace:
         if not shown:
             return None
         names = dict.fromkeys(name for trial in shown for name in trial.distributions)
-        ranges = {name: _range_of(name, shown) for name in names}
+        ranges = {name: range_of(name, shown) for name in names}
         smallest = getattr(ranges.pop(fraction, None), "low", None)
         if smallest is None and not wants_epochs and any(t.system_attrs for t in shown):
             warnings.warn(
@@ -117,19 +70,21 @@ class StudySpace:
                 "so every trial counts as a run on the full data.",
                 stacklevel=2,
             )
-        axes, conditions = {name: Axis(d) for name, d in ranges.items() if not d.single()}, {}
+        fixed = {name: Axis(d) for name, d in ranges.items() if d.single()}
+        axes, conditions = {name: Axis(d) for name, d in ranges.items() if name not in fixed}, {}
         for i, name in enumerate(axes):  # A parent is suggested before its children.
             if any(name not in trial.params for trial in shown):
                 found = (_condition(name, parent, axes[parent], shown) for parent in list(axes)[:i])
                 if condition := next(filter(None, found), None):
                     conditions[name] = condition
         sizes = smallest if smallest and 0 < smallest < 1 else 1.0, most, whole, stoppable
-        return cls(axes, conditions, "maximize" if more else "minimize", fraction, *sizes)
+        return cls(axes, fixed, conditions, "maximize" if more else "minimize", fraction, *sizes)
 
     def contains(self, params: Mapping[str, Any]) -> bool:
         """Return whether the values are in the current ranges. An enqueued one may be anything."""
         fraction = params.get(self.fraction, 1.0)
-        inside = (axis.contains(params[name]) for name, axis in self.axes.items() if name in params)
+        axes = self.axes | self.fixed
+        inside = (axis.contains(params[name]) for name, axis in axes.items() if name in params)
         return isinstance(fraction, float | int) and 0 < fraction <= 1 and all(inside)
 
     def configuration_space(self) -> CS.ConfigurationSpace:
@@ -190,34 +145,6 @@ def _epochs(
         message = f"A trial reported {longest:,} values, but only max_epochs, {limit:,}, count."
         warnings.warn(message, stacklevel=2)
     return given or min(longest, limit) or None, True
-
-
-def _range_of(name: str, trials: Sequence[FrozenTrial]) -> BaseDistribution:
-    """Return the range to search for a parameter: the latest, if the user has edited it.
-
-    A range may also depend on other parameters, and then the one that covers all is searched. That
-    is taken to be so if it keeps changing, or if an earlier parameter changed together with it.
-    """
-    groups = itertools.groupby(
-        (t for t in trials if name in t.params), lambda t: t.distributions[name]
-    )
-    changes, runs = zip(*((distribution, list(run)) for distribution, run in groups), strict=True)
-    last, earlier = changes[-1], itertools.takewhile(lambda n: n != name, runs[-1][-1].params)
-
-    def separates(parent: str) -> bool:
-        values = [{repr(trial.params.get(parent)) for trial in run} for run in runs]
-        is_discrete = not isinstance(runs[-1][-1].distributions[parent], FloatDistribution)
-        return is_discrete and sum(map(len, values)) == len(set().union(*values))
-
-    edited = len(changes) == len(set(changes)) <= 3 and not any(map(separates, earlier))
-    if edited or len(changes) == 1 or isinstance(last, CategoricalDistribution):
-        return last
-    low, high = min(d.low for d in changes), max(d.high for d in changes)
-    same_grid = last.step and all(
-        d.step == last.step and (d.low - low) % d.step == 0 for d in changes
-    )
-    step = last.step if same_grid else 1 if isinstance(low, int) else None
-    return type(last)(low, high, log=last.log and low > 0, step=step)
 
 
 def _condition(

@@ -3,6 +3,7 @@
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.legend import Legend
@@ -37,9 +38,39 @@ def show_legend(ax: Axes) -> Legend:
     )
 
 
+def show_measured(ax: Axes, x: Any, y: Any, is_added: Any, is_outdated: Any = False) -> None:
+    """Draw this run's measurements as dots, and added ones as open diamonds."""
+    x, y, is_added, is_outdated = np.broadcast_arrays(x, tamed(y), is_added, is_outdated)
+    hollow: dict[str, Any] = {"marker": "D", "facecolors": "none"}
+    for label, shown, style in (
+        ("measured", ~is_added, {"color": "black"}),
+        ("added from earlier", is_added & ~is_outdated, hollow | {"edgecolors": "black"}),
+        ("added, but outdated", is_outdated, hollow | {"edgecolors": "0.7"}),
+    ):
+        if shown.any():
+            ax.scatter(x[shown], y[shown], s=20, label=label, zorder=3, **style)
+
+
+def tamed(losses: Any) -> np.ndarray:
+    """Return the losses within ±1e100. Matplotlib overflows on those near the largest double."""
+    return np.asarray(losses, float).clip(-1e100, 1e100)
+
+
+def limit_losses(ax: Axes, losses: Any) -> None:
+    """Fit the axis to these losses, apart from any that are a hundred typical gaps further out."""
+    losses = tamed(losses)
+    distances = np.abs(losses - np.median(losses))
+    typical = np.median(distances) or np.abs(np.median(losses)) or 1.0
+    scale_losses(ax, losses := losses[distances <= 100 * typical + np.abs(np.median(losses))])
+    scale = ax.yaxis.get_transform()
+    low, high = scale.transform([losses.min(), losses.max()])
+    margin = 0.15 * (high - low) or 0.05 * abs(high) or 1.0
+    ax.set_ylim(*scale.inverted().transform([low - margin, high + margin]))
+
+
 def scale_losses(ax: Axes, losses: Any) -> None:
     """Use a log scale if the losses span more than a factor of four."""
-    if 0 < 4 * losses.min() < losses.max():
+    if 0 < losses.min() < losses.max() / 4:
         ax.set_yscale("log")
         show_plainly(ax.yaxis)
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from torch import Tensor
 
 from fabolas_botorch import Result, Tuner
 from fabolas_botorch._checks import MAX_FORECAST, check_fraction
@@ -77,7 +76,7 @@ def plot_cost_curve(
     return ax
 
 
-def _draw(result: Result, run: Any, config: Any, ax: Axes, outcome: str, up_to: float) -> Tensor:
+def _draw(result: Result, run: Any, config: Any, ax: Axes, outcome: str, up_to: float) -> Any:
     """Draw the band of "loss" or "cost" against the fraction, and return it."""
     check_fraction("up_to", up_to, most=MAX_FORECAST)
     table, space = run.table, run.history.space
@@ -86,7 +85,8 @@ def _draw(result: Result, run: Any, config: Any, ax: Axes, outcome: str, up_to: 
     X = run.setup.points(
         config.expand(len(fractions), -1), space.tensor([*map(space.size, fractions)])
     )
-    band = (Bands(run).at_best_epoch(X) if outcome == "loss" else Bands(run).cost(X)).cpu()
+    bands = Bands(run)
+    band = _common.tamed((bands.at_best_epoch(X) if outcome == "loss" else bands.cost(X)).cpu())
     (line,) = ax.plot(fractions, band[0], label="predicted")
     ax.fill_between(fractions, *band[1:], color=line.get_color(), alpha=0.2, label="90% interval")
     own = (
@@ -94,11 +94,9 @@ def _draw(result: Result, run: Any, config: Any, ax: Axes, outcome: str, up_to: 
         & (table.keys == config_keys(config))
         & (table.share == table.sizes[:, 0])
     )
-    if own.any():
-        values = table.outcomes[outcome][own].cpu() * (run.history.sign if outcome == "loss" else 1)
-        ax.scatter(
-            table.sizes[own, 0].cpu(), values, color="black", s=20, label="measured", zorder=3
-        )
+    values = table.outcomes[outcome][own].cpu() * (run.history.sign if outcome == "loss" else 1)
+    added = [run.history.records[id].purpose == "added" for id in table.trial[own].tolist()]
+    _common.show_measured(ax, table.sizes[own, 0].cpu(), values, np.array(added, bool))
     if up_to > 1:
         ax.axvspan(1, up_to, color="0.93", zorder=0, label="more rows than there are")
     _common.show_fractions(ax, "x")

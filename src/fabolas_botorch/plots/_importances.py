@@ -5,6 +5,7 @@ from matplotlib.ticker import PercentFormatter
 
 from fabolas_botorch import Result, Tuner
 from fabolas_botorch.plots._common import start
+from fabolas_botorch.records import printable
 
 
 def plot_importances(run: Result | Tuner, ax: Axes | None = None) -> Axes:
@@ -26,7 +27,7 @@ def plot_importances(run: Result | Tuner, ax: Axes | None = None) -> Axes:
     result, state, ax = start(run, ax)
     shares = result.importances()[:20][::-1]
     ax.bar_label(ax.barh(range(len(shares)), shares), fmt="{:.0%}", padding=3)
-    ax.set_yticks(range(len(shares)), shares.index, parse_math=False)
+    ax.set_yticks(range(len(shares)), map(printable, shares.index), parse_math=False)
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.margins(x=0.12)
     ax.set_xlabel(f"share of the variation in the full-data {state.history.quantity}")

@@ -1,17 +1,25 @@
 """A run against time."""
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from fabolas_botorch import Result, Tuner
-from fabolas_botorch.plots._common import scale_losses, show_fractions, show_legend, start
+from fabolas_botorch.plots._common import (
+    limit_losses,
+    show_fractions,
+    show_legend,
+    show_measured,
+    start,
+    tamed,
+)
 
+# Each purpose has its label and its colour, which is then the same in every picture.
 PURPOSES = {
-    "design": "first look",
-    "explore": "searching",
-    "confirm": "checking the best",
-    "retry": "retrying a failure",
-    "enqueued": "asked for",
-    "added": "from earlier",
+    "design": ("first look", "C0"),
+    "explore": ("searching", "C1"),
+    "confirm": ("checking the best", "C2"),
+    "retry": ("retrying a failure", "C3"),
+    "enqueued": ("asked for", "C4"),
 }
 
 
@@ -34,10 +42,13 @@ def plot_incumbent(run: Result | Tuner, ax: Axes | None = None) -> Axes:
     result, state, ax = start(run, ax)
     told = result.trials.dropna(subset="elapsed").sort_values("elapsed")
     predicted, full = told.incumbent_predicted_loss, told[told.fraction == 1].dropna(subset="loss")
-    ax.step(told.elapsed, predicted, where="post", label="predicted for the best so far")
-    if len(full):
-        ax.scatter(full.elapsed, full.loss, color="black", s=20, label="measured", zorder=3)
-    scale_losses(ax, predicted)
+    if state.history.space.max_epochs:  # A training counts at its best epoch, as the line does.
+        best = min if state.history.sign > 0 else max
+        full = full.assign(loss=[best(v for v in c if v is not None) for c in full.losses])
+    ax.step(told.elapsed, tamed(predicted), where="post", label="predicted for the best so far")
+    show_measured(ax, full.elapsed, full.loss, full.purpose == "added", full.status == "outdated")
+    # The first predictions are guesses from small subsets, so they must not set the axis.
+    limit_losses(ax, np.append(full.loss, predicted.dropna().iloc[len(predicted.dropna()) // 2 :]))
     ax.set(xlabel="seconds spent", ylabel=f"{state.history.quantity} on the full data")
     show_legend(ax)
     return ax
@@ -61,10 +72,12 @@ def plot_sizes(run: Result | Tuner, ax: Axes | None = None) -> Axes:
     """
     result, _, ax = start(run, ax)
     told = result.trials.dropna(subset="elapsed")
-    for purpose, trials in told[told.status == "done"].groupby("purpose", sort=False):
-        ax.scatter(
-            trials.elapsed, trials.fraction, s=20, alpha=0.8, label=PURPOSES.get(purpose, purpose)
-        )
+    done = told[told.status == "done"]
+    for purpose, trials in done[done.purpose != "added"].groupby("purpose", sort=False):
+        label, colour = PURPOSES.get(purpose, ("at random", "C5"))
+        ax.scatter(trials.elapsed, trials.fraction, 20, colour, alpha=0.8, label=label)
+    added = told[(told.purpose == "added") & (told.status != "failed")]
+    show_measured(ax, added.elapsed, added.fraction, True, added.status == "outdated")
     if len(failed := told[told.status == "failed"]):
         ax.scatter(failed.elapsed, failed.fraction, marker="x", color="black", label="failed")
     show_fractions(ax, "y")

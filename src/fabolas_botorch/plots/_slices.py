@@ -18,7 +18,9 @@ from fabolas_botorch.plots._common import (
     show_legend,
     show_plainly,
     start,
+    tamed,
 )
+from fabolas_botorch.records import printable
 from fabolas_botorch.search import Budget, overhead_for
 from fabolas_botorch.tuning.answers import Bands
 
@@ -50,7 +52,7 @@ class _Along:
     def label(self, ax: Axes, which: str) -> None:
         p, axis = self.parameter, getattr(ax, f"{which}axis")
         getattr(ax, f"set_{which}scale")("log" if self.log else "linear")
-        axis.set_label_text(p.label, parse_math=False)
+        axis.set_label_text(printable(p.label), parse_math=False)
         if self.listed:
             ticks = self.numbers[:: math.ceil(len(self.numbers) / 8) if p.ordered else 1]
             names = [_short(p.shown(number)) for number in ticks]
@@ -70,6 +72,7 @@ class _Along:
 
 def _short(value: Any) -> str:
     text = f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
+    text = printable(text)
     return text if len(text) <= 20 else text[:19] + "…"
 
 
@@ -79,6 +82,7 @@ def plot_landscape(
     """Draw the predicted full-data loss over one or two parameters, through the incumbent.
 
     The incumbent is a star. A circle's area is the chance that its configuration is the best.
+    A cross is a failed trial, whatever its other parameters were.
 
     Args:
         run: A `Result` or a `Tuner`.
@@ -99,13 +103,13 @@ def plot_landscape(
     axes = _choose(state, {"x": x} if x is not None and y is None else {"x": x, "y": y})
     candidates = state.candidates()
     configs, forbidden = _slice(state, axes)
-    band = Bands(state).at_best_epoch(state.setup.points(configs)).cpu().numpy()
+    band = tamed(Bands(state).at_best_epoch(state.setup.points(configs)).cpu())
     band[:, forbidden] = np.nan
     points = torch.cat([candidates.representers, state.history.configs[state.best.id, None]])
     quantity = f"predicted {state.history.quantity} on the full data"
     if len(axes) == 2:
         loss = band[0].reshape(len(axes[0].numbers), -1).T
-        norm = LogNorm() if 0 < 10 * np.nanmin(loss) < np.nanmax(loss) else None
+        norm = LogNorm() if 0 < np.nanmin(loss) < np.nanmax(loss) / 10 else None
         colours = "Blues_r" if state.history.sign > 0 else "Blues"
         mesh = ax.pcolormesh(axes[0].edges, axes[1].edges, loss, norm=norm, cmap=colours)
         bar = ax.figure.colorbar(mesh, ax=ax, label=quantity)
@@ -116,9 +120,10 @@ def plot_landscape(
     else:
         ax.plot(axes[0].places, band[0], label="predicted")
         ax.fill_between(axes[0].places, *band[1:], alpha=0.2, label="90% interval")
-        heights = Bands(state).at_best_epoch(state.setup.points(points))[0].cpu().numpy()
+        heights = tamed(Bands(state).at_best_epoch(state.setup.points(points))[0].cpu())
         scale_losses(ax, band[0, ~forbidden])
         ax.set_ylabel(quantity)
+    _show_failures(state, axes, ax)
     places, areas = axes[0].of(points), 1000 * candidates.entropy_search.p_min.cpu().numpy()
     ax.scatter(places[:-1], heights[:-1], areas, "none", edgecolors="C1", label="likely to be best")
     ax.scatter(places[-1], heights[-1], marker="*", color="C3", label="best so far", zorder=3)
@@ -126,6 +131,15 @@ def plot_landscape(
     for handle in show_legend(ax).legend_handles[-2:]:
         handle.set(sizes=[40])  # type: ignore[union-attr]
     return ax
+
+
+def _show_failures(state: Any, axes: list[_Along], ax: Axes) -> None:
+    """Mark the failed trials. Along a single parameter, they stand on the foot of the axes."""
+    if len(failed := state.table.configs[state.table.failed]) == 0:
+        return
+    x, *y = (along.of(failed) for along in axes)
+    place: dict[str, Any] = {} if y else {"transform": ax.get_xaxis_transform()}
+    ax.scatter(x, y[0] if y else [0.03] * len(x), 25, "black", marker="x", label="failed", **place)
 
 
 def plot_gain(run: Result | Tuner, x: str | None = None, ax: Axes | None = None) -> Axes:

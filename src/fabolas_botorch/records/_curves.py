@@ -42,7 +42,8 @@ def extended(
 ) -> Record:
     """Return the record with its new epochs. A curve that stops short has ended for good.
 
-    The first loss that is not finite fails the trial, but the epochs before it count.
+    A loss that is not finite fails the trial, but the epochs before it count. Before the first
+    finite loss it counts as not scored, since some metrics take a few epochs to be defined.
     """
     assert record.epochs is not None
     curve, failure = list(earlier.losses if earlier else ()), None
@@ -51,11 +52,15 @@ def extended(
             f"loss has {len(losses)} values, but trial {record.id} has "
             f"{record.epochs - len(curve)} new epochs."
         )
+    has_started = bool(curve)
     for loss in losses:
-        if loss is not None and not math.isfinite(loss):
-            failure = loss
+        is_finite = loss is not None and math.isfinite(loss)
+        if loss is not None:
+            failure = None if is_finite else loss
+        if failure is not None and has_started:
             break
-        curve.append(math.nan if loss is None else loss)
+        curve.append(loss if loss is not None and is_finite else math.nan)
+        has_started |= is_finite
     while curve and math.isnan(curve[-1]):
         curve.pop()
     last = curve[-1] if curve else math.nan

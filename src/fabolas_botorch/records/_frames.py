@@ -11,26 +11,22 @@ import pandas as pd
 
 from fabolas_botorch._checks import check_count, check_fraction, check_seconds
 from fabolas_botorch.records._curves import extended
+from fabolas_botorch.records._headers import (
+    ATTR,
+    COLUMNS,
+    EPOCH_COLUMNS,
+    MEASURED,
+    PARAM,
+    check_headers,
+    check_separator,
+)
 from fabolas_botorch.records._record import Record, as_attrs
 from fabolas_botorch.space._reading import BadRow, read_columns
 from fabolas_botorch.space._space import Space
 
-PARAM, ATTR = "param_", "attr_"
-COLUMNS = {
-    "fraction": float,
-    "loss": float,
-    "cost": float,
-    "status": str,
-    "reason": object,
-    "purpose": str,
-    "elapsed": float,
-    "incumbent": "Int64",
-    "incumbent_predicted_loss": float,
-}
-EPOCH_COLUMNS = {"epochs": "Int64", "resumes": "Int64", "total_cost": float, "ended": bool}
-MEASURED = "fraction", "loss", "cost"
 # Ours and Optuna's. A pruned trial's value is not its result.
 STATUSES = {"done": "done", "complete": "done", "failed": "failed", "fail": "failed"}
+STATUSES["outdated"] = "outdated"
 UNFINISHED = "pending", "running", "waiting", "pruned"
 
 
@@ -53,7 +49,8 @@ def to_frame(records: Sequence[Record], space: Space) -> pd.DataFrame:
 
 def from_frame(frame: pd.DataFrame, space: Space, first_id: int) -> list[Record]:
     """Return a record for each finished row."""
-    frame = _with_our_headers(frame, space).dropna(how="all")
+    check_separator(frame)
+    check_headers(frame := frame.dropna(how="all"), space)
     for column in {"status", "state"} & set(frame):
         frame = frame[~_lower(frame[column]).isin(UNFINISHED).to_numpy()]
     labels, frame = frame.index, frame.reset_index(drop=True)
@@ -69,32 +66,15 @@ def from_frame(frame: pd.DataFrame, space: Space, first_id: int) -> list[Record]
         ]
     except BadRow as error:
         label = labels.tolist()[error.position]
-        raise ValueError(f"Row {label!r} of frame: {error} Nothing was added.") from None
+        hint = _if_no_trial(frame, error.position)
+        raise ValueError(f"Row {label!r} of frame: {error}{hint} Nothing was added.") from None
 
 
-def _with_our_headers(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
-    """Restore the headers whose case or padding was changed, and check that none is missing."""
-    ours = [*(PARAM + p.name for p in space.parameters), *COLUMNS, "state"]
-    needed = [*MEASURED]
-    if space.max_epochs:
-        ours, needed = [*ours, *EPOCH_COLUMNS, "losses"], [*needed, "epochs"]
-    elif {*EPOCH_COLUMNS, "losses"} <= set(frame):
-        raise ValueError("frame is from a run with epochs, so the tuner needs max_epochs too.")
-    absent = {name.casefold(): name for name in ours if name not in frame}
-    loose = {c: str(c).strip("\ufeff ").casefold() for c in frame if c not in ours}
-    frame = frame.rename(columns={c: absent[key] for c, key in loose.items() if key in absent})
-    if twice := sorted(set(frame.columns[frame.columns.duplicated()]) & set(ours)):
-        raise ValueError(f"frame has the columns {twice} more than once.")
-    varying = (p for p in space.parameters if p.lower < p.upper)
-    always = [p.name for p in varying if not space.source.parent_conditions_of[p.name]]
-    if missing := [c for c in (*(PARAM + name for name in always), *needed) if c not in frame]:
-        joined = (sep for sep in ";\t|," if any(key.count(sep) > 2 for key in loose.values()))
-        if sep := next(joined, None):
-            raise ValueError(
-                f"frame was read with the wrong separator: use read_csv(..., sep={sep!r})."
-            )
-        raise ValueError(f"frame lacks the columns {missing}. It starts with {list(frame)[:5]}.")
-    return frame
+def _if_no_trial(frame: pd.DataFrame, position: int) -> str:
+    """Return a hint if the row has no valid fraction, as a row of units or totals has none."""
+    if 0 < pd.to_numeric(frame.fraction, errors="coerce")[position] <= 1:
+        return ""
+    return " If it holds units or totals, and not a trial, drop it."
 
 
 def _record(
@@ -117,8 +97,10 @@ def _record(
         record = Record(first_id + position, numbers, fraction, "added", elapsed=0.0)
         notes = _given(row.get("reason"), None) or None, as_attrs(attrs, otherwise=str)
         if space.max_epochs is None:
-            return record.told(loss, cost, *notes)
-        return _with_curve(record, row, space.max_epochs, loss, cost, notes)
+            record = record.told(loss, cost, *notes)
+        else:
+            record = _with_curve(record, row, space.max_epochs, loss, cost, notes)
+        return replace(record, status="outdated") if status == "outdated" else record
     except ValueError as error:
         raise BadRow(position, str(error)) from None
 
@@ -132,6 +114,11 @@ def _with_curve(
     curve = _losses(_given(row.get("losses"), [])) or [*[None] * (int(epochs) - 1), loss]
     if len(curve) != epochs:
         raise ValueError(f"losses has {len(curve)} values, but epochs is {epochs:g}.")
+    # A log may hold the best loss of a curve in place of the last.
+    scored = [value for value in curve if value is not None and math.isfinite(value)]
+    likely = [*scored[-1:], min(scored, default=loss), max(scored, default=loss)]
+    if math.isfinite(loss) and not np.isclose(loss, likely, rtol=1e-3).any():
+        raise ValueError(f"loss is {loss:g}, which is neither the last nor the best of losses.")
     check_seconds("total_cost", total := _float("total_cost", _given(row.get("total_cost"), cost)))
     curve += [] if math.isfinite(loss) else [loss]
     record = extended(replace(record, epochs=len(curve)), None, curve, cost, *notes)

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -17,6 +17,15 @@ from fabolas_botorch.space._space import Space
 
 # A trial fails once it was running at this many crashes, and alone at all but one; documented.
 CRASHES = 3
+
+
+def despite_interrupt(action: Callable[[], None]) -> None:
+    """Finish an action even if Ctrl-C cuts it short, by repeating it. That must do no harm."""
+    try:
+        action()
+    except KeyboardInterrupt:
+        action()
+        raise
 
 
 class Request(NamedTuple):
@@ -64,11 +73,7 @@ class Ledger:
                 self.store.save(records, queue)
             self.history, self.queue = changed
 
-        try:
-            write()
-        except KeyboardInterrupt:  # The file may have the change already, so finish it in both.
-            write()
-            raise
+        despite_interrupt(write)  # The file may have the change already, so finish it in both.
 
     def add(self, records: Sequence[Record]) -> list[Record]:
         """Commit and return the records that the run was not given before it was resumed."""

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fabolas_botorch.space import Config
 
-Status = Literal["done", "failed", "pending"]
+Status = Literal["done", "failed", "pending", "outdated"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Record:
     Attributes:
         numbers: The configuration, in the form that `space` describes.
         purpose: The rule that chose the trial; docs/method.md lists them.
+        status: It is "outdated" for an added trial that the run's own results have overruled.
         elapsed: The budget that had been spent when the trial was told.
         incumbent: The id of the best trial just after that.
         attempts: How often the trial was handed out, not counting any time before a tidy close.
@@ -87,13 +88,16 @@ class Record:
         if not math.isfinite(loss):
             reason = f"the loss was {loss}" if reason is None else reason
             status, loss = "failed", math.nan
-        notes: dict[str, Any] = {"reason": as_reason(reason), "attrs": as_attrs(attrs)}
+        notes: dict[str, Any] = {
+            "reason": None if reason is None else printable(reason),
+            "attrs": as_attrs(attrs),
+        }
         return replace(self, status=status, loss=loss, cost=cost, running=False, **notes)
 
 
-def as_reason(reason: Any) -> str | None:
-    """Return the text with any lone surrogate escaped, since those cannot be stored or printed."""
-    return None if reason is None else str(reason).encode(errors="backslashreplace").decode()
+def printable(text: Any) -> str:
+    """Return the text with any lone surrogate escaped, since those cannot be stored or shown."""
+    return str(text).encode(errors="backslashreplace").decode()
 
 
 def as_attrs(attrs: Any, otherwise: Callable[[Any], str] | None = None) -> dict[str, Any]:

@@ -1,43 +1,94 @@
 """An Optuna study, or its data frame, in the columns of `trials`."""
 
+import math
+import warnings
 from typing import Any
 
 import pandas as pd
 
-from fabolas_botorch.records._frames import ATTR, PARAM
+from fabolas_botorch.records._headers import ATTR, PARAM, REPORT, with_plain_headers
+from fabolas_botorch.records._history import MAX_TRIALS
 from fabolas_botorch.space._space import Space
 
 
 def as_frame(given: Any, space: Space, direction: str) -> pd.DataFrame:
-    if hasattr(given, "trials_dataframe"):
+    """Return what a user gave to `add` as a frame with our headers."""
+    if is_study := hasattr(given, "trials_dataframe"):
         if (directions := [d.name.lower() for d in given.directions]) != [direction]:
             raise ValueError(f"frame is a study with the directions {directions}, not {direction}.")
-        if len(given := given.trials_dataframe()) == 0:
+        if not (trials := given.get_trials(deepcopy=False)):
             raise ValueError("frame is a study without trials.")
-    if not isinstance(given, pd.DataFrame):
+    elif not isinstance(given, pd.DataFrame):
         raise TypeError(f"frame must be a pandas DataFrame or an Optuna study, not {type(given)}.")
-    ours = any(str(column).startswith(PARAM) for column in given)
-    values = [c for c in given if str(c).partition("_")[0] == "value"]  # It may carry a name.
-    if ours or len(values) != 1 or "state" not in given:
-        return given
-    return _from_optuna(given.rename(columns={values[0]: "value"}), space)
+    if (count := len(trials if is_study else given)) > MAX_TRIALS:
+        raise ValueError(
+            f"frame has {count:,} rows, but a run holds at most {MAX_TRIALS:,} trials."
+        )
+    frame = with_plain_headers(given.trials_dataframe() if is_study else given, space)
+    ours = any(str(column).startswith(PARAM) for column in frame)
+    values = [c for c in frame if str(c).partition("_")[0] == "value"]  # It may carry a name.
+    if ours or len(values) != 1 or "state" not in frame:
+        return frame
+    frame = frame.rename(columns={values[0]: "value"})
+    if space.max_epochs and "epochs" not in frame:
+        reports = (
+            [_in_order(t.intermediate_values) for t in trials] if is_study else _reports(frame)
+        )
+        return _from_optuna(_with_curves(frame, reports, space.max_epochs), space)
+    # A failed trial is left out, since Optuna does not say if its configuration was to blame.
+    return _from_optuna(frame[_states(frame) == "COMPLETE"], space)
+
+
+def _states(frame: pd.DataFrame) -> pd.Series:
+    return frame.state.astype(str).str.strip().str.upper()
+
+
+def _in_order(reports: dict[int, float]) -> list[float]:
+    return [value for _, value in sorted(reports.items())]
+
+
+def _reports(frame: pd.DataFrame) -> list[list[float]]:
+    """Return each row's reports, from the columns that `trials_dataframe` adds when asked to."""
+    steps = {c: int(c.removeprefix(REPORT)) for c in frame if str(c).startswith(REPORT)}
+    if not steps and (_states(frame) == "PRUNED").any():
+        warnings.warn(
+            "frame lacks the reports of its pruned trials, so those are left out. Add the study "
+            'itself, or ask trials_dataframe for "intermediate_values" too.',
+            stacklevel=4,
+        )
+    rows = frame[list(steps)].rename(columns=steps).to_dict("split")["data"] or [[]] * len(frame)
+    pairs = (zip(steps.values(), row, strict=True) for row in rows)
+    return [_in_order({step: v for step, v in row if not pd.isna(v)}) for row in pairs]
+
+
+def _with_curves(frame: pd.DataFrame, reports: list[list[float]], max_epochs: int) -> pd.DataFrame:
+    """Give each trial its reports as its learning curve, and drop those with nothing to tell.
+
+    If a completed trial returned none of its reports, they are of some other quantity.
+    """
+    states, rows = _states(frame).tolist(), list[tuple[Any, ...]]()
+    are_losses = all(
+        any(math.isclose(value, report, rel_tol=1e-6) for report in curve)
+        for state, value, curve in zip(states, frame.value, reports, strict=True)
+        if state == "COMPLETE" and curve
+    )
+    for state, value, curve in zip(states, frame.value, reports, strict=True):
+        if curve and are_losses and state in ("COMPLETE", "PRUNED", "FAIL"):
+            ended = state != "PRUNED" and len(curve) < max_epochs
+            rows.append((math.nan if state == "FAIL" else curve[-1], len(curve), curve, ended))
+        else:
+            rows.append((value, max_epochs if state == "COMPLETE" else 0, None, False))
+    curves = pd.DataFrame(rows, frame.index, ["value", "epochs", "losses", "ended"])
+    return frame.assign(**curves, state="COMPLETE")[curves.epochs.to_numpy() > 0]
 
 
 def _from_optuna(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
-    """A failed trial is left out: Optuna does not say whether its configuration was to blame."""
-    frame = frame[frame.state == "COMPLETE"]
+    """Rename Optuna's columns, and find each trial's fraction and cost."""
     for theirs, ours in ("params_", PARAM), ("user_attrs_", ATTR):
         names = [name for name in frame if str(name).startswith(theirs)]
         frame = frame.rename(columns={name: name.replace(theirs, ours, 1) for name in names})
-    tuned = [
-        c.removeprefix(PARAM) for c in frame.dropna(axis=1, how="all") if str(c).startswith(PARAM)
-    ]
-    if unknown := sorted(set(tuned) - {*space.source, "fraction"}):
-        raise ValueError(
-            f"frame has parameters that the space lacks: {unknown}. Drop their columns, or if one "
-            "is the share of the data, rename it to fraction."
-        )
-    sizes = "fraction", *[PARAM + "fraction"] * ("fraction" not in space.source), ATTR + "fraction"
+    suggested = [PARAM + "fraction"] * ("fraction" not in space.source)
+    sizes = "fraction", *suggested, ATTR + "fraction"
     fraction = next((frame[name].fillna(1.0) for name in sizes if name in frame), 1.0)
     cost = next((frame[name] for name in ("cost", ATTR + "cost") if name in frame), None)
     if "duration" in frame and (cost is None or cost.isna().any()):
@@ -45,6 +96,5 @@ def _from_optuna(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
             raise ValueError("frame has durations without a unit: give seconds in a column cost.")
         seconds = pd.to_timedelta(frame.duration).dt.total_seconds()
         cost = seconds if cost is None else cost.fillna(seconds)
-    if space.max_epochs and "epochs" not in frame:  # A completed trial has run to its end.
-        frame = frame.assign(epochs=space.max_epochs)
+    frame = frame.drop(columns=suggested, errors="ignore")
     return frame.assign(loss=frame.value, fraction=fraction, cost=cost)

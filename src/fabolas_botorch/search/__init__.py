@@ -13,6 +13,6 @@ from fabolas_botorch.search._fit import Models, fit, fit_outcome
 from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.search._propose import overhead_for, propose, propose_size
 from fabolas_botorch.search._rank import Ranking, rank, worth_resuming
-from fabolas_botorch.search._selection import by_importance
+from fabolas_botorch.search._selection import most_important
 from fabolas_botorch.search._setup import Budget, MakeAcquisition, MakeModel, Setup, Strategy
 from fabolas_botorch.search._table import Table

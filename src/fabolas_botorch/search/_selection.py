@@ -30,6 +30,12 @@ def by_importance(table: Table) -> Tensor:
     return torch.stack([order_by(*keys).argsort() for keys in lists]).amin(0).argsort(stable=True)
 
 
+def most_important(table: Table, among: Tensor, count: int) -> Tensor:
+    """Return the first `count` entries of that order that are in the mask `among`."""
+    order = by_importance(table)
+    return order[among[order]][:count]
+
+
 def largest_blind_share(table: Table) -> Tensor:
     """Return the largest well-tried share up to which all losses are equal, or else 0.
 

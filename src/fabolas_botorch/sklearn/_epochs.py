@@ -27,19 +27,26 @@ class Epochs:
         return cls(search.epochs, most)
 
     def can_warm_start(self, estimator: Any) -> bool:
-        """Return whether the estimator can go on from an earlier fit with fewer epochs."""
-        params: dict[str, Any] = getattr(self._owner(estimator), "get_params", dict)()
-        counts = self.name.rpartition("__")[2] in ("n_estimators", "max_iter")
-        return counts and "warm_start" in params and params.get("solver") != "liblinear"
+        """Return whether going on from a fit with fewer epochs gives the model of one long fit.
 
-    def prepare(self, estimator: Any, done: int, epochs: int) -> None:
-        """Set an estimator that has been fitted for `done` epochs to go on to `epochs`."""
+        That is so only for scikit-learn's ensembles, and only if they do not stop early. Linear
+        models and networks restart their schedule, shuffling or optimiser at each fit.
+        """
+        owner, name = self._owner(estimator), self.name.rpartition("__")[2]
+        params: dict[str, Any] = getattr(owner, "get_params", dict)()
+        is_ensemble = any(c.__module__.startswith("sklearn.ensemble") for c in type(owner).__mro__)
+        # Bagging refuses a warm start with `oob_score`, and forests warn of one with class weights.
+        obstacles = "n_iter_no_change", "oob_score", "class_weight"
+        if "early_stopping" in params:  # It then decides alone, and "auto" may turn it on.
+            obstacles = "early_stopping", "oob_score", "class_weight"
+        counts = name in ("n_estimators", "max_iter") and "warm_start" in params
+        return is_ensemble and counts and not any(map(params.get, obstacles))
+
+    def prepare(self, estimator: Any, epochs: int) -> Any:
+        """Set the estimator to train up to `epochs`, going on from its last fit if it can."""
         if self.can_warm_start(estimator):
-            owner = self._owner(estimator).set_params(warm_start=True)
-            # Under a warm start, ensembles count all their members, and others the new passes.
-            ensemble = any(c.__module__.startswith("sklearn.ensemble") for c in type(owner).__mro__)
-            epochs -= 0 if ensemble or self.name.endswith("n_estimators") else done
-        estimator.set_params(**{self.name: epochs})
+            self._owner(estimator).set_params(warm_start=True)
+        return estimator.set_params(**{self.name: epochs})
 
     def _owner(self, estimator: Any) -> Any:
         """Return the estimator that has the parameter, or None if a wrapper would clone it."""

@@ -2,9 +2,10 @@
 
 import time
 import warnings
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
@@ -37,6 +38,11 @@ class Folds:
         dense = y is not None and not issparse(y)
         if classifier and dense and type_of_target(y) in ("binary", "multiclass"):
             self.labels = np.asarray(y).ravel()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the data, the splits and the seed of the subsets."""
+        return joblib.hash([self.X, self.y, self.splits, self.params.fit, self.seed])
 
     def smallest_fraction(self, rows: int | None) -> float:
         """Return `rows` as a fraction of a training fold.

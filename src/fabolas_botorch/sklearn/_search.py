@@ -2,7 +2,7 @@
 
 import time
 from copy import deepcopy
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -14,15 +14,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fabolas_botorch._checks import check_count
+from fabolas_botorch.records import Location
 from fabolas_botorch.search import Strategy
 from fabolas_botorch.sklearn._distributions import Distributions
 from fabolas_botorch.sklearn._folds import Folds
 from fabolas_botorch.sklearn._routing import is_routing, router_of
 from fabolas_botorch.sklearn._trials import Abort, Trials
-from fabolas_botorch.tuning._minimize import minimize
+from fabolas_botorch.tuning._managed import MAX_PAUSED, ManagedTuner
+from fabolas_botorch.tuning._minimize import run_to_the_end
 from fabolas_botorch.tuning._result import Result
-from fabolas_botorch.tuning._training import run_trial
-from fabolas_botorch.tuning._tuner import Tuner
+from fabolas_botorch.tuning._workers import one_by_one
 
 # The most of the budget that is kept for the full runs that `best_score_` needs. Set by hand.
 RESERVE_SHARE = 0.7
@@ -81,6 +82,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         random_state: The seed of the search and of the subsets.
         error_score: The score of a fit that fails, or "raise".
         return_train_score: Whether `cv_results_` also has scores on the training rows.
+        storage: A SQLite file that keeps the search, so that the same `fit` can resume it. This
+            needs an integer `random_state`.
 
     Attributes:
         best_params_: The parameters of the best trial on the full training folds.
@@ -118,6 +121,7 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         random_state: Any = None,
         error_score: float | str = np.nan,
         return_train_score: bool = False,
+        storage: Location | None = None,
     ) -> None:
         self.estimator = estimator
         self.param_distributions = param_distributions
@@ -135,6 +139,7 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.random_state = random_state
         self.error_score = error_score
         self.return_train_score = return_train_score
+        self.storage = storage
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search for the best parameters, and refit the estimator with them.
@@ -219,28 +224,30 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
     def _search(self, trials: Trials) -> Result:
         folds, epochs = trials.folds, trials.epochs
         smallest = 1.0 if self.n_iter == 1 else folds.smallest_fraction(self.min_resources)
+        tuner = ManagedTuner(
+            trials.distributions.space,
+            MAX_PAUSED if epochs and epochs.can_warm_start(self.estimator) else 0,
+            min_fraction=smallest,
+            max_epochs=self.max_epochs,
+            budget=self.budget,
+            max_trials=self.n_iter,
+            seed=folds.seed,
+            strategy=Strategy(reserve_share=RESERVE_SHARE),
+            storage=self.storage,
+            overhead=smallest * folds.rows if self.budget is None else None,
+        )
         try:
-            result = minimize(
-                trials.objective,
-                trials.distributions.space,
-                min_fraction=smallest,
-                max_epochs=self.max_epochs,
-                max_paused=None if epochs is None or epochs.can_warm_start(self.estimator) else 0,
-                budget=self.budget,
-                max_trials=self.n_iter,
-                seed=folds.seed,
-                strategy=Strategy(reserve_share=RESERVE_SHARE),
-                overhead=smallest * folds.rows if self.budget is None else None,
-                progress=self.verbose > 0,
-            )
+            trials.restore(tuner.run.history)
+            run_to_the_end(tuner, trials.objective, progress=self.verbose > 0)
+            _measure_the_best(tuner, trials)
         except ValueError as error:  # With no result, the estimator's own error says more.
             raise (trials.errors[-1] if trials.errors else error) from None
-        if not trials.measured():
-            _measure_the_best(result, trials, smallest)
+        finally:
+            tuner.end()
         if not trials.measured():
             cause = trials.errors[-1] if trials.errors else None
             raise ValueError("The best parameters on subsets fail on the full data.") from cause
-        return result
+        return tuner.result
 
     def _check_arguments(self) -> None:
         if self.budget is None and self.n_iter is None:
@@ -248,6 +255,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         for name in ("n_iter", "min_resources"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
+        if self.storage is not None and not isinstance(self.random_state, Integral):
+            raise ValueError("storage needs an integer random_state, for the same subsets again.")
         if self.error_score != "raise" and not isinstance(self.error_score, Real):
             raise ValueError(f'error_score must be a number or "raise", not {self.error_score!r}.')
 
@@ -256,24 +265,19 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
             raise AttributeError(f"{name} needs `best_estimator_`, but refit is False.")
 
 
-def _measure_the_best(result: Result, trials: Trials, smallest: float) -> None:
-    """Run configurations on the full data until one works.
+def _measure_the_best(tuner: ManagedTuner, trials: Trials) -> None:
+    """Run configurations on the full data until one works, whatever the limits.
 
     The first half of the attempts go down the ranking, in which a failure drops to the end. The
-    others are what a new search would run there.
+    others are what the search would run there.
     """
-    options = {"min_fraction": smallest, "max_epochs": trials.search.max_epochs, "overhead": 0.0}
-    earlier, failed = result.trials, list[Any]()
-    for attempt in range(MAX_FALLBACKS):
-        # A run's last trial is on the full data, so each of these runs has a single one.
-        tuner = Tuner(trials.distributions.space, max_trials=1, seed=trials.folds.seed, **options)
-        tuner.add(earlier)
-        best = tuner.best_config if attempt else result.best_config
-        if best is not None and best not in failed and attempt < MAX_FALLBACKS // 2:
+    failed = list[Any]()
+    while len(failed) < MAX_FALLBACKS and not trials.measured():
+        tuner.allow_one_more()
+        best = tuner.best_config
+        if best is not None and best not in failed and len(failed) < MAX_FALLBACKS // 2:
             tuner.enqueue(best, 1.0)
-        if trials.measured() or tuner.finished:
+        if (attempt := next(one_by_one(tuner, trials.objective), None)) is None:
             return
-        outcome = run_trial(trials.objective, trial := tuner.ask(), "loss")
-        tuner.tell(trial, outcome.loss, outcome.cost)
-        earlier = tuner.trials
-        failed.append(trial.config)
+        tuner.tell_outcome(*attempt)
+        failed.append(attempt[0].config)

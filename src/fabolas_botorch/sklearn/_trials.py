@@ -8,14 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
+from fabolas_botorch import StorageError
+from fabolas_botorch.records import History
 from fabolas_botorch.sklearn._distributions import Distributions
 from fabolas_botorch.sklearn._epochs import Epochs
 from fabolas_botorch.sklearn._folds import Folds
 from fabolas_botorch.space import Config
+from fabolas_botorch.space._description import without_addresses
 from fabolas_botorch.tuning._outcome import current_trial, detached
 from fabolas_botorch.tuning._run import rungs
 from fabolas_botorch.tuning._training import UNSCORED
@@ -65,23 +69,23 @@ class Trials:
         """Yield after each epoch, but fit and score only where a trial ends or passes a rung."""
         estimators, done = self.folds.estimators(params), 0
         warm = epochs.can_warm_start(estimators[0])
-        stops = (
-            rungs(epochs.most) if warm else []
-        )  # A warm start is also scored at these, on its way.
+        stops = rungs(epochs.most) if warm else []  # A warm start is also scored on its way.
 
-        def prepared(done: int, epoch: int) -> list[Any]:
-            for estimator in estimators:
-                epochs.prepare(estimator, done, epoch)
-            return estimators
+        def prepared(epoch: int) -> list[Any]:
+            fits = estimators if warm else self.folds.estimators(params)
+            fits[:] = [epochs.prepare(estimator, epoch) for estimator in fits]
+            return fits
 
         for epoch in range(1, epochs.most + 1):
             if epoch != current_trial().epochs and epoch not in stops:
                 yield UNSCORED
                 continue
-            make, full = partial(prepared, done, epoch), params | {epochs.name: epoch}
+            make, full = partial(prepared, epoch), params | {epochs.name: epoch}
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 result = self._evaluate(full, fraction, make, keep=warm, passes=epoch - done)
             yield result
+            if math.isnan(result["loss"]):  # The tuner would otherwise wait for a first loss.
+                return
             done = epoch if warm else 0
 
     def _evaluate(
@@ -91,7 +95,7 @@ class Trials:
         make: Callable[[], list[Any]],
         keep: bool = False,
         passes: int = 1,
-    ) -> tuple[float, float]:
+    ) -> dict[str, Any]:
         """Cross-validate the estimators from `make`, which train for `passes` new epochs."""
         start, scores, splits = time.perf_counter(), {}, self.folds.subsets(fraction)
         try:
@@ -100,15 +104,43 @@ class Trials:
             if self.search.error_score == "raise":
                 raise Abort from error
             self.errors.append(detached(error))
-        if scores:
+        done = Evaluation(params, fraction, len(splits[0][0]), time.perf_counter() - start, scores)
+        self._note(done)
+        cost = passes * done.rows if self.search.budget is None else done.seconds
+        result: dict[str, Any] = {"loss": 1 - self.score(done), "cost": cost}
+        if self.search.storage is not None:
+            epoch = params[self.epochs.name] if self.epochs else 0
+            kept = {"epoch": epoch, "task": self._task(params)}
+            result[f"evaluation {epoch}"] = kept | {"facts": [done.rows, done.seconds, scores]}
+        return result
+
+    def restore(self, history: History) -> None:
+        """Take up the evaluations that a stored search has kept as its trials' attributes."""
+        for record in history.records:
+            params = self.distributions.params(history.space.config(record.numbers))
+            for kept in record.attrs.values():
+                full = params | ({self.epochs.name: kept["epoch"]} if self.epochs else {})
+                if kept["task"] != self._task(full):
+                    raise StorageError(
+                        f"storage {self.search.storage} belongs to a search with other data, "
+                        "splits, distributions, scoring or estimator. Name a new file."
+                    )
+                rows, seconds, scores = kept["facts"]
+                scores = {key: np.array(values) for key, values in scores.items()}
+                self._note(Evaluation(full, record.fraction, rows, seconds, scores))
+
+    def _task(self, params: dict[str, Any]) -> str:
+        """Return a hash of all that an evaluation's scores depend on, other than its size."""
+        described = self.search.estimator.get_params(), self.search.scoring, self.search.refit
+        return joblib.hash([self.folds.fingerprint, without_addresses([*described, params])])
+
+    def _note(self, evaluation: Evaluation) -> None:
+        if scores := evaluation.scores:
             self.metrics = [key.removeprefix("test_") for key in scores if key.startswith("test_")]
             if self.metric not in self.metrics:
                 message = "With several metrics in scoring, refit must name the one to optimise."
                 raise Abort from ValueError(message)
-        done = Evaluation(params, fraction, len(splits[0][0]), time.perf_counter() - start, scores)
-        self.evaluations.append(done)
-        cost = passes * done.rows if self.search.budget is None else done.seconds
-        return 1 - self.score(done), cost
+        self.evaluations.append(evaluation)
 
     def score(self, evaluation: Evaluation) -> float:
         return float(np.mean(evaluation.scores.get(f"test_{self.metric}", math.nan)))

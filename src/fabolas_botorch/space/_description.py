@@ -11,10 +11,11 @@ from typing import Any
 
 import ConfigSpace
 import joblib
+import numpy as np
 import torch
-from ConfigSpace import Categorical, ConfigurationSpace, Float, Integer, OrdinalHyperparameter
+from ConfigSpace import Categorical, ConfigurationSpace, Integer, OrdinalHyperparameter
 
-from fabolas_botorch.space._parameter import plain
+from fabolas_botorch.space._parameter import float_parameter, plain
 from fabolas_botorch.space._space import Space
 
 Description = dict[str, Any]
@@ -23,7 +24,7 @@ Description = dict[str, Any]
 def describe(space: Space) -> Description:
     """Return what a store keeps of a space."""
     parameters = space.parameters
-    texts = {p.name: list(map(_repr, p.choices)) for p in parameters if p.choices}
+    texts = {p.name: list(map(without_addresses, p.choices)) for p in parameters if p.choices}
     twins = [p for p in parameters if p.choices and max(Counter(texts[p.name]).values()) > 1]
     return {
         "parameters": {
@@ -39,7 +40,10 @@ def describe(space: Space) -> Description:
 
 def difference(ours: Description, stored: Description) -> str | None:
     """Name the part of the space in which stored trials would mean something else, if any."""
-    new, old = ours["parameters"], stored["parameters"]
+    new, old = (  # Version 0.1 stored all bounds rounded, as ConfigSpace does.
+        {name: [*np.round(p[:2], 13), *p[2:]] for name, p in each["parameters"].items()}
+        for each in (ours, stored)
+    )
     if names := sorted(name for name in new | old if new.get(name) != old.get(name)):
         return ", ".join(names)
     for name, prints in stored.get("fingerprints", {}).items():
@@ -62,7 +66,11 @@ def rebuild(description: Description, max_epochs: int | None = None) -> Space:
     source, values = ConfigurationSpace(), {}
     for name, (lower, upper, log, whole, ordered, listed) in description["parameters"].items():
         if listed is None:
-            source.add((Integer if whole else Float)(name, (lower, upper), log=log))
+            source.add(
+                Integer(name, (lower, upper), log=log)
+                if whole
+                else float_parameter(name, lower, upper, log)
+            )
             continue
         texts = description.get("choices", {}).get(name) or _split(listed, upper + 1)
         choices = [_value(t) if texts.count(t) == 1 else f"{t} #{i}" for i, t in enumerate(texts)]
@@ -93,10 +101,11 @@ def rebuild(description: Description, max_epochs: int | None = None) -> Space:
 def _text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_text, value))}]"
-    return _repr(value)
+    return without_addresses(value)
 
 
-def _repr(value: Any) -> str:
+def without_addresses(value: Any) -> str:
+    """Return the value's `repr` without memory addresses, which differ between processes."""
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(plain(value)))
 
 

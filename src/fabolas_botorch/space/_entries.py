@@ -2,13 +2,16 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from ConfigSpace import Categorical, ConfigurationSpace, Float, Integer, OrdinalHyperparameter
+from ConfigSpace import Categorical, ConfigurationSpace, Integer, OrdinalHyperparameter
 from ConfigSpace.hyperparameters import Hyperparameter
+
+from fabolas_botorch.space._parameter import float_parameter
 
 Path = tuple[str, ...]  # The keys that lead to a value in a nested configuration.
 
@@ -86,6 +89,15 @@ def _is_nested(entry: Any) -> bool:
     return named and any(map(varies, entry.values()))
 
 
+def _looks_searchable(choice: Any, is_inside: bool = False) -> bool:
+    """Return whether a choice is a distribution, or a dict that holds one or a pair of bounds."""
+    if isinstance(choice, Mapping):
+        return any(_looks_searchable(value, is_inside=True) for value in choice.values())
+    if isinstance(choice, tuple) and len(choice) == 2 and all(isinstance(b, Real) for b in choice):
+        return is_inside and choice[0] < choice[1]
+    return isinstance(choice, Hyperparameter) or _library(choice) is not None
+
+
 def _library(entry: Any) -> str | None:
     """Optuna is optional, so its distributions are known by their module."""
     if type(entry).__module__ == "optuna.distributions":
@@ -104,6 +116,14 @@ def _entry(name: str, key: str, entry: Any) -> Any:
             return entry
         case tuple():
             _check_bounds(entry)
+            return entry if isinstance(entry[0], Integral) else float_parameter(name, *entry)
+        case list() if any(map(_looks_searchable, entry)):
+            warnings.warn(
+                f"space[{name!r}] is a list of choices, so a range or a distribution inside one is "
+                "a constant: it reaches the objective as it is. To search it, make it a parameter "
+                "of its own, with a condition in a ConfigurationSpace.",
+                stacklevel=2,
+            )
         case range() | np.ndarray():
             return _steps(name, entry)
         case set() | frozenset():
@@ -146,7 +166,7 @@ def _from_optuna(name: str, entry: Any) -> Hyperparameter:
         stepped = step > 1 and _steps(name, range(low, high + 1, step))
         return stepped or Integer(name, (low, high), log=entry.log)
     if step is None:
-        return Float(name, (low, high), log=entry.log)
+        return float_parameter(name, low, high, entry.log)
     count = min(round((high - low) / step), MAX_STEPS) + 1
     return _steps(name, np.array([float(f"{low + i * step:.12g}") for i in range(count)]))
 
@@ -164,4 +184,4 @@ def _from_scipy(name: str, entry: Any) -> Hyperparameter:
         return _steps(name, np.array(values_of(entry, MAX_STEPS)))
     if family not in ("uniform", "loguniform", "reciprocal"):
         low, high = entry.ppf(quantile_range(entry))
-    return Float(name, (float(low), float(high)), log=bool(is_skewed(entry)))
+    return float_parameter(name, float(low), float(high), bool(is_skewed(entry)))

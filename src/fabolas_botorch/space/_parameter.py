@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from ConfigSpace import CategoricalHyperparameter, Constant, OrdinalHyperparameter
+from ConfigSpace import CategoricalHyperparameter, Constant, Float, OrdinalHyperparameter
 from ConfigSpace.hyperparameters import Hyperparameter, IntegerHyperparameter
 
 
@@ -15,6 +15,20 @@ class Alias(NamedTuple):
 
     name: str
     value: Callable[[Any], Any]
+
+
+class ExactBounds(NamedTuple):
+    """The true bounds of a ConfigSpace parameter that only stands in for a range."""
+
+    lower: float
+    upper: float
+
+
+def float_parameter(name: str, lower: float, upper: float, log: bool = False) -> Hyperparameter:
+    """Return a range of floats. ConfigSpace would round its bounds to 13 decimals."""
+    if all(math.isclose(round(bound, 13), bound, rel_tol=1e-6) for bound in (lower, upper)):
+        return Float(name, (lower, upper), log=log)
+    return Float(name, (1, 2), log=log, meta={ExactBounds: ExactBounds(lower, upper)})
 
 
 @dataclass(frozen=True)
@@ -42,7 +56,8 @@ class Parameter:
             case CategoricalHyperparameter():
                 values, ordered = source.choices, False
             case _:
-                bounds = plain(source.lower), plain(source.upper)
+                exact = (source.meta or {}).get(ExactBounds, source)
+                bounds = plain(exact.lower), plain(exact.upper)
                 whole = isinstance(source, IntegerHyperparameter)
                 if whole and max(map(abs, bounds)) >= 2**53:
                     raise ValueError(

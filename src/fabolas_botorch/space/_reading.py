@@ -103,7 +103,7 @@ def _finder(choices: Sequence[Any]) -> Callable[[Any], float]:
 
 def _as_read(value: Any) -> str:
     """Return a text that is the same for a value before and after a trip through CSV."""
-    text = str(value)
+    text = str(value).strip()
     if text.lower() in READ_AS_BLANK:
         return ""
     if text.lower() in ("true", "false") or isinstance(value, Integral):

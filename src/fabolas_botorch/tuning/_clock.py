@@ -56,8 +56,8 @@ class Clock:
         """Return what will have been spent once a trial of this cost is told."""
         return self.spent if self.on_the_wall else self._counted + cost + (self._given or 0.0)
 
-    def end_step(self, cost: float) -> None:
-        """Count a trial that has been told."""
-        self._counted = self.charge(cost)
+    def end_step(self, spent: float) -> None:
+        """Count a trial that has been told, given what `charge` returned for it."""
+        self._counted = spent
         self._typical_step += (self._this_step - self._typical_step) / 4
         self._this_step = 0.0

@@ -1,7 +1,6 @@
 """Reading a stored run."""
 
 import itertools
-from dataclasses import replace
 
 from fabolas_botorch.records import History, Location, Record, read_store
 from fabolas_botorch.search import Strategy
@@ -36,9 +35,8 @@ def load(storage: Location) -> Result:
         run.fitted(Strategy(settings.get("strategy", "auto"))),
         _in_order_of_telling(records),
     )
-    # This fit's random draws differ from the writer's, and could break a near tie the other way.
-    if run.ranking and (stored := [r.incumbent for r in told if r.incumbent is not None]):
-        run = replace(run, ranking=run.ranking._replace(incumbent=stored[-1]))
+    if stored := [r.incumbent for r in told if r.incumbent is not None]:
+        run = run.with_incumbent(stored[-1])
     return Result(run, max((r.elapsed for r in told), default=0.0))
 
 

@@ -1,5 +1,6 @@
 """The tuner that `minimize` runs."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,6 +15,8 @@ from fabolas_botorch.tuning._run import Run
 from fabolas_botorch.tuning._training import Training
 from fabolas_botorch.tuning._tuner import Tuner
 
+MAX_PAUSED = 8  # generators that are kept by default; documented
+
 
 class ManagedTuner(Tuner):
     """A `Tuner` whose trials the library runs.
@@ -24,8 +27,10 @@ class ManagedTuner(Tuner):
 
     def __init__(self, space: SpaceLike, max_paused: int = 0, **options: Any) -> None:
         super().__init__(space, **options)
+        self.limits = options.get("budget"), options.get("max_trials")
         self.max_paused, self.quantity = max_paused, self._run.history.quantity
         self._trainings: dict[int, Training] = {}
+        self._running: dict[int, Training] = {}
         self._last_run = replace(self._run, resumable=frozenset())
 
     @property
@@ -43,15 +48,25 @@ class ManagedTuner(Tuner):
         return self._clock
 
     def take_training(self, trial: Trial) -> Training | None:
-        """Hand over the paused generator that the trial continues, if there is one."""
-        return self._trainings.pop(trial.resumes.id, None) if trial.resumes else None
+        """With epochs, return the paused training that the trial continues, or else a new one."""
+        if self._space.max_epochs is None:
+            return None
+        training = self._trainings.pop(trial.resumes.id, None) if trial.resumes else None
+        self._running[trial.id] = training = training or Training(self._space.max_epochs)
+        training.so_far = None
+        return training
 
     def tell_outcome(self, trial: Trial, outcome: Outcome) -> None:
         """Tell the outcome. Keep its generator if that is among the most promising."""
         if outcome.training is not None:
             self._trainings[trial.id] = outcome.training
-        trial = trial if outcome.resumed else replace(trial, resumes=None)
+        trial = replace(
+            trial,
+            resumes=trial.resumes if outcome.resumed else None,
+            epochs=outcome.epochs or trial.epochs,
+        )
         self.tell(trial, outcome.loss, outcome.cost, reason=outcome.reason, attrs=outcome.attrs)
+        self._running.pop(trial.id, None)
         with self._step():
             run = replace(self._run, resumable=frozenset(self._trainings))
             if self._trainings and run.ranking:
@@ -60,17 +75,28 @@ class ManagedTuner(Tuner):
         for id in self._trainings.keys() - (self._run.resumable or ()):
             self._trainings.pop(id).close()
 
+    def keep_epochs_so_far(self) -> None:
+        """Tell the epochs that the trials in this process have finished, if the run is cut off."""
+        for id, training in list(self._running.items()):
+            if training.so_far and self._run.history.records[id].status == "pending":
+                self.tell_outcome(self._run.history.trial(id), training.so_far)
+
+    def allow_one_more(self) -> None:
+        """Lift the limits for a single trial. Like any last trial, it runs on the full data."""
+        self._max_trials = 1 + sum(r.purpose != "added" for r in self._run.history.records)
+        self._clock.budget, self._next = math.inf, (None, None)
+
     def end(self) -> None:
         """Close the generators and the store.
 
         A trial that is still running may be why the user interrupted, so it counts as if the
         process had crashed while it ran.
         """
-        self._ledger.close(orderly=False)
+        self.__exit__(BaseException)
         while self._trainings:
             self._trainings.popitem()[1].close()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has no generators. Its user runs the trials, and may continue any training."""
         run = replace(self._run, resumable=None)
-        return super().__getstate__() | {"_trainings": {}, "_last_run": run}
+        return super().__getstate__() | {"_trainings": {}, "_running": {}, "_last_run": run}

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from fabolas_botorch._checks import check_count
-from fabolas_botorch.records import Direction, Location
+from fabolas_botorch.records import Direction, Location, despite_interrupt
 from fabolas_botorch.search import MakeAcquisition, MakeModel, Strategy
 from fabolas_botorch.space import SpaceLike
 from fabolas_botorch.tuning._arguments import check_function
-from fabolas_botorch.tuning._managed import ManagedTuner
+from fabolas_botorch.tuning._managed import MAX_PAUSED, ManagedTuner
 from fabolas_botorch.tuning._outcome import Objective
 from fabolas_botorch.tuning._progress_bar import ProgressBar
 from fabolas_botorch.tuning._result import Result
@@ -87,7 +87,9 @@ def minimize(
         raise ValueError("workers needs an executor, such as ProcessPoolExecutor(workers).")
     if max_paused is not None and max_epochs is None:
         raise ValueError("max_paused needs max_epochs.")
-    check_count("max_paused", max_paused := 8 if max_paused is None else max_paused, least=0)
+    check_count(
+        "max_paused", max_paused := MAX_PAUSED if max_paused is None else max_paused, least=0
+    )
     tuner = ManagedTuner(
         space,
         max_paused,
@@ -107,13 +109,8 @@ def minimize(
         model=model,
         acquisition=acquisition,
     )
-    if executor is None:
-        outcomes = one_by_one(tuner, objective)
-    else:
-        outcomes = side_by_side(tuner, objective, executor, workers or 1)
     try:
-        with closing(outcomes), ProgressBar(tuner, budget, max_trials, progress) as bar:
-            _tell_all(tuner, outcomes, bar)
+        run_to_the_end(tuner, objective, progress, executor, workers or 1)
     except BaseException as error:
         broken = isinstance(error, BrokenExecutor) and tuner.best_config is not None
         if not (broken or isinstance(error, KeyboardInterrupt)):
@@ -121,7 +118,7 @@ def minimize(
             raise
         warnings.warn(f"Stopped early by {error!r}. All results are kept.", stacklevel=2)
     finally:
-        tuner.end()
+        despite_interrupt(tuner.end)
     return tuner.result
 
 
@@ -145,6 +142,26 @@ def maximize(objective: Objective, space: SpaceLike, **options: Any) -> Result:
         {'model': 'tree'}
     """
     return minimize(objective, space, direction="maximize", **options)
+
+
+def run_to_the_end(
+    tuner: ManagedTuner,
+    objective: Objective,
+    progress: bool,
+    executor: Executor | None = None,
+    workers: int = 1,
+) -> None:
+    """Run the tuner's trials until it has no more. Any error gets through, as does Ctrl-C."""
+    if executor is None:
+        outcomes = one_by_one(tuner, objective)
+    else:
+        outcomes = side_by_side(tuner, objective, executor, workers)
+    try:
+        with closing(outcomes), ProgressBar(tuner, *tuner.limits, progress) as bar:
+            _tell_all(tuner, outcomes, bar)
+    except (KeyboardInterrupt, SystemExit):
+        tuner.keep_epochs_so_far()
+        raise
 
 
 def _tell_all(tuner: ManagedTuner, outcomes: Outcomes, bar: ProgressBar) -> None:

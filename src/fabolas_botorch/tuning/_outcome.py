@@ -49,6 +49,7 @@ class Outcome:
     attrs: dict[str, Any] = field(default_factory=dict)
     malformed: bool = False  # The objective returned something that is not a result.
     resumed: bool = False  # The trial continued an earlier training.
+    epochs: int | None = None  # The epoch that the trial aimed at in the end.
     training: Any = None  # The paused `Training`, if there is one. It does not leave its process.
 
     @property
@@ -62,7 +63,8 @@ class Outcome:
         except Exception:
             error = RuntimeError(self.reason)
             error.__notes__ = getattr(self.error, "__notes__", [])
-        return type(self), (self.loss, self.cost, error, self.attrs, self.malformed, self.resumed)
+        facts = self.attrs, self.malformed, self.resumed, self.epochs
+        return type(self), (self.loss, self.cost, error, *facts)
 
 
 @contextlib.contextmanager

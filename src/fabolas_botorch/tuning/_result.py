@@ -28,6 +28,7 @@ class Prediction:
         lower: The lower end of a 90% interval for the loss.
         upper: The upper end of that interval.
         seconds: The expected time that the trial takes.
+        seconds_interval: A 90% interval for that time. It is wide far from the sizes that have run.
 
     Example:
         >>> from fabolas_botorch import Tuner
@@ -42,6 +43,7 @@ class Prediction:
     lower: float
     upper: float
     seconds: float
+    seconds_interval: tuple[float, float] = (0.0, math.inf)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -66,35 +68,45 @@ class Result:
         ({'rate': 0.1}, 0.25)
     """
 
-    def __init__(self, run: Run, elapsed: float, overhead: float = 0.0) -> None:
-        self._run, self.elapsed, self._overhead = run, elapsed, overhead
-        self._bands = answers.Bands(run)
+    def __init__(
+        self, run: Run, elapsed: float, overhead: float = 0.0, final: bool = False
+    ) -> None:
+        self._found, self.elapsed, self._overhead, self._final = run, elapsed, overhead, final
+
+    @property
+    def _run(self) -> Run:
+        """A finished run is fitted afresh for its first prediction, so that `load` agrees."""
+        return self._found.settled if self._final else self._found
+
+    @cached_property
+    def _bands(self) -> answers.Bands:
+        return answers.Bands(self._run)
 
     @property
     def best_config(self) -> Config | None:
         """The evaluated configuration that is best on the full data, or None without a result."""
-        best = self._run.best
-        return None if best is None else self._run.history.space.config(best.numbers)
+        best = self._found.best
+        return None if best is None else self._found.history.space.config(best.numbers)
 
     @property
     def measured_loss(self) -> float | None:
         """The loss of `best_config` on the full data, at any `best_epochs`. None if unmeasured."""
-        history, best = self._run.history, self._run.best
+        history, best = self._found.history, self._found.best
         if best is None or history.space.max_epochs:
             return None if best is None else answers.best_epochs(self._bands)[1]
-        loss = float(self._run.table.measured(history.configs[best.id, None]))
+        loss = float(self._found.table.measured(history.configs[best.id, None]))
         return None if math.isnan(loss) else history.sign * loss
 
     @property
     def best_epochs(self) -> int | None:
         """How long to train `best_config` on the full data. None without epochs or a result."""
-        known = self._run.history.space.max_epochs and self._run.best
+        known = self._found.history.space.max_epochs and self._found.best
         return answers.best_epochs(self._bands)[0] if known else None
 
     @cached_property
     def trials(self) -> pd.DataFrame:
         """A row for each trial; docs/tuning.md lists the columns."""
-        return to_frame(self._run.history.records, self._run.history.space)
+        return to_frame(self._found.history.records, self._found.history.space)
 
     @property
     def model(self) -> Model:
@@ -144,7 +156,8 @@ class Result:
         """
         X = self.encode(config, fraction, epochs)
         loss, lower, upper = self._bands.at_last_epoch(X)[:, 0].tolist()
-        return Prediction(loss, lower, upper, float(self._bands.seconds(X)))
+        _, least, most = self._bands.cost(X)[:, 0].tolist()
+        return Prediction(loss, lower, upper, float(self._bands.seconds(X)), (least, most))
 
     @property
     def regret(self) -> float:
@@ -156,7 +169,11 @@ class Result:
 
     def importances(self) -> pd.Series:
         """Return each parameter's share in how the predicted full-data loss varies."""
-        return answers.importances(self._run)
+        return self._importances.copy()
+
+    @cached_property
+    def _importances(self) -> pd.Series:
+        return answers.importances(self._found)
 
     def _lines(self) -> _summary.Lines:
         config, epochs = self.best_config, self.best_epochs

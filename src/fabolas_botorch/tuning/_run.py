@@ -21,7 +21,7 @@ from fabolas_botorch._groups import config_keys
 from fabolas_botorch._threads import one_thread
 from fabolas_botorch.records import History, Record
 from fabolas_botorch.search import Budget, Strategy
-from fabolas_botorch.tuning._table import table_of
+from fabolas_botorch.tuning._table import table_of, too_short
 
 EPOCH_HALVINGS = 5  # of max_epochs, down to the shortest trial; docs/epochs.md states it
 
@@ -39,6 +39,7 @@ class Run:
     resumable: frozenset[int] | None = None  # The trials that can be continued, if not all can.
     models: search.Models | None = None  # There are none without a loss, or after a failed fit.
     ranking: search.Ranking | None = None
+    warm_strategy: str | None = None  # Its name, if the fit continued the chains of our own model.
 
     @classmethod
     def start(
@@ -61,14 +62,34 @@ class Run:
     @one_thread()
     def fitted(self, strategy: Strategy) -> Self:
         """Return the run with new models, and with the ranking that they give."""
-        if all(math.isnan(record.loss) for record in self.history.records):
-            return replace(self, models=None, ranking=None)
+        run = replace(self, models=None, ranking=None, warm_strategy=None)
+        if all(math.isnan(r.loss) or r.status == "outdated" for r in self.history.records):
+            return run
         setup, table = self.setup, self.table
+        # New chains always get one seed, so that equal trials give equal models.
+        seed = self.seed_for("fit") if self.models else 0
+        warm = strategy.name if self.models and strategy.model is None else None
         with falling_back("going by measured losses"):
-            models = search.fit(setup, table, strategy, self.seed_for("fit"), self.models)
+            models = search.fit(setup, table, strategy, seed, self.models)
             with torch.inference_mode():
-                return replace(self, models=models, ranking=search.rank(setup, table, models))
-        return replace(self, models=None, ranking=search.rank(setup, table, None))
+                ranking = search.rank(setup, table, models)
+            return replace(run, models=models, ranking=ranking, warm_strategy=warm)
+        return replace(run, ranking=search.rank(setup, table, None))
+
+    @cached_property
+    def settled(self) -> Self:
+        """The run with the same incumbent, and with models that depend on its trials alone.
+
+        The search's own also depend on where earlier steps left their chains.
+        """
+        if self.warm_strategy is None or self.ranking is None:
+            return self
+        run = replace(self, models=None).fitted(Strategy(self.warm_strategy))
+        return run.with_incumbent(self.ranking.incumbent)
+
+    def with_incumbent(self, id: int) -> Self:
+        """Return the run with the incumbent of another fit, which broke a near tie its own way."""
+        return replace(self, ranking=self.ranking and self.ranking._replace(incumbent=id))
 
     @torch.inference_mode()
     @one_thread()
@@ -78,13 +99,16 @@ class Run:
         Given the `numbers` of a configuration, it only chooses the size.
         """
         records, space, seed = self.history.records, self.history.space, self.seed_for("propose")
+        setup = self.setup
+        if epochs := max((r.epochs or 0 for r in too_short(self.history)), default=0):
+            setup = replace(setup, sizes=setup.sizes[setup.sizes[:, 1] > space.size(1, epochs)[1]])
         budget = budget._replace(
-            designed=sum(r.purpose != "enqueued" for r in records),  # Added trials serve too.
+            designed=sum(r.purpose != "enqueued" and r.status != "outdated" for r in records),
             costs_are_known=any(not r.cold and r.status != "failed" for r in records),
         )
 
         def step(models: search.Models | None) -> search.Proposal | None:
-            state = self.setup, self.table, models, self.ranking
+            state = setup, self.table, models, self.ranking
             if numbers is None:
                 return search.propose(*state, strategy, budget, seed, self.seed)
             return search.propose_size(*state, space.unit(space.tensor(numbers)), budget, seed)

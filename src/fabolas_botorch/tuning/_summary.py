@@ -6,6 +6,7 @@ import textwrap
 from collections import Counter
 from typing import Any
 
+from fabolas_botorch.records import printable
 from fabolas_botorch.tuning._run import Run
 from fabolas_botorch.tuning.answers import advice
 
@@ -18,10 +19,12 @@ def summarise(
     """Describe the trials, and the incumbent with its best epochs, its prediction and its loss."""
     history, loss = run.history, run.history.quantity
     counts = Counter(r.status for r in history.records)
-    full = sum(r.fraction == 1 and not math.isnan(r.loss) for r in history.records)
+    results = [r for r in history.records if not math.isnan(r.loss) and r.status != "outdated"]
+    full = sum(r.fraction == 1 for r in results)
     details = (
         (counts["failed"], "failed"),
         (counts["pending"], "pending"),
+        (counts["outdated"], "outdated"),
         (full, "on the full data"),
     )
     detail = "".join(f", {count} {what}" for count, what in details if count)
@@ -38,18 +41,20 @@ def summarise(
     if prediction:
         lines.append((f"predicted {loss}", _describe(prediction)))
     text = "not measured" if measured is None else f"{measured:.6g}"
-    lines.append((f"measured {loss}", f"{text} on the full data"))
+    source = ", in an added trial" if measured is not None and run.best.purpose == "added" else ""
+    lines.append((f"measured {loss}", f"{text} on the full data{source}"))
     return lines + [("advice", text) for text in advice(run)]
 
 
 def as_text(lines: Lines) -> str:
     width = max(16, *(len(name) + 2 for name, _ in lines))
-    return "\n".join(f"{name + ':':<{width}}{text}" for name, text in lines)
+    return printable("\n".join(f"{name + ':':<{width}}{text}" for name, text in lines))
 
 
 def as_html(lines: Lines) -> str:
     row = '<tr><th style="text-align: left">{}</th><td style="text-align: left">{}</td></tr>'
-    return f"<table>{''.join(row.format(name, html.escape(text)) for name, text in lines)}</table>"
+    rows = (row.format(name, html.escape(printable(text))) for name, text in lines)
+    return f"<table>{''.join(rows)}</table>"
 
 
 def _short(value: object) -> str:

@@ -39,6 +39,7 @@ class Entry(NamedTuple):
     is_retry: bool = False
     is_pending: bool = False
     is_paused: bool = False
+    task: int = 0
 
 
 def table_of(history: History, resumable: Collection[int] | None = None) -> Table:
@@ -46,34 +47,58 @@ def table_of(history: History, resumable: Collection[int] | None = None) -> Tabl
 
     `resumable` holds the ids of the trials whose trainings can be continued, if not all can.
     """
-    most, curves = history.space.max_epochs or 1, curves_of(history)
-    continued, trials, points = {r.resumes for r in history.records}, [], []
+    curves, continued = curves_of(history), {r.resumes for r in history.records}
+    trials, points = [], []
     for r in history.records:
-        # A training that has ended counts as full, since more epochs would give and cost the same.
-        length, worked = 1.0 if r.ended else (r.epochs or 1) / most, not math.isnan(r.loss)
-        # With epochs, the loss comes from the curve. A trial that a longer one has overtaken has no
-        # curve, so its entry keeps its cost and its success, but has no loss.
-        loss, overshoot = math.nan if r.epochs else history.sign * r.loss, math.nan
-        for epoch, lowest, above in _points(curves[r.id]) if r.id in curves else ():
-            loss = lowest if math.isnan(loss) else loss  # The first point has the lowest of all.
-            if epoch / most == length:
-                overshoot = above
-            else:
-                points.append(Entry(r.id, r.fraction, epoch / most, lowest, above))
-        pending, available = r.status == "pending", resumable is None or r.id in resumable
-        paused = (
-            r.status == "done" and length < 1 and r.purpose != "added" and r.id not in continued
-        )
-        success = math.nan if pending else 1.0 if worked else -1.0
-        # The cost of a failure is often a measured time, which would stop a seed from repeating.
-        costs = (r.total_cost if r.epochs else r.cost, r.cost) if worked else (math.nan, 0.0)
-        flags = r.purpose == "confirm", r.purpose == "retry", pending, paused and available
-        trials.append(Entry(r.id, r.fraction, length, loss, overshoot, success, *costs, *flags))
+        entry, *others = _entries(r, curves.get(r.id), history)
+        can_go_on = r.status == "done" and entry.length < 1 and r.purpose != "added"
+        if can_go_on and r.id not in continued and (resumable is None or r.id in resumable):
+            entry = entry._replace(is_paused=True)
+        trials.append(entry)
+        points += others
+    if curves:
+        for r in too_short(history):
+            trials[r.id] = trials[r.id]._replace(success=math.nan)
     entries = np.array(trials + points, dtype=float).reshape(-1, len(Entry._fields))
     _remove_start_up(
         Entry._make(entries[: len(trials)].T), np.array([r.cold for r in history.records], bool)
     )
     return _as_table(Entry._make(history.space.tensor(entries).unbind(-1)), history)
+
+
+def _entries(r: Record, curve: Curve | None, history: History) -> list[Entry]:
+    """Return the entry for a whole trial, and then any for earlier points of its curve."""
+    most, worked, points = history.space.max_epochs or 1, not math.isnan(r.loss), []
+    # A training that has ended counts as full, since more epochs would give and cost the same.
+    length = 1.0 if r.ended else (r.epochs or 1) / most
+    if r.status == "outdated":
+        return [Entry(r.id, r.fraction, length, task=1)]
+    # With epochs, the loss comes from the curve. A trial that a longer one has overtaken has no
+    # curve, so its entry keeps its cost and its success, but has no loss.
+    loss, overshoot = math.nan if r.epochs else history.sign * r.loss, math.nan
+    for epoch, lowest, above in _points(curve) if curve else ():
+        loss = lowest if math.isnan(loss) else loss  # The first point has the lowest of all.
+        if epoch / most == length:
+            overshoot = above
+        else:
+            points.append(Entry(r.id, r.fraction, epoch / most, lowest, above))
+    success = math.nan if r.status == "pending" else 1.0 if worked else -1.0
+    # The cost of a failure is often a measured time, which would stop a seed from repeating.
+    costs = (r.total_cost if r.epochs else r.cost, r.cost) if worked else (math.nan, 0.0)
+    flags = r.purpose == "confirm", r.purpose == "retry", r.status == "pending"
+    return [Entry(r.id, r.fraction, length, loss, overshoot, success, *costs, *flags), *points]
+
+
+def too_short(history: History) -> list[Record]:
+    """Return the failed trials that ended before the earliest epoch at which any gave a loss.
+
+    They may only have stopped too soon, as with a metric that is NaN at the start of a training.
+    """
+    most = history.space.max_epochs or 1
+    failed = [r for r in history.records if r.status == "failed" and (r.epochs or most) < most]
+    curves = (r.losses for r in history.records if r.losses and failed)
+    earliest = min((1 + int(np.isnan(curve).argmin()) for curve in curves), default=most)
+    return [r for r in failed if (r.epochs or most) < earliest]
 
 
 def curves_of(history: History) -> dict[int, Curve]:
@@ -83,7 +108,9 @@ def curves_of(history: History) -> dict[int, Curve]:
     """
     alike, curves = defaultdict[Any, list[Record]](list), dict[int, Curve]()
     keys = config_keys(history.configs).tolist() if history.space.max_epochs else []
-    for record in (record for record in history.records if record.losses):
+    for record in (
+        record for record in history.records if record.losses and record.status != "outdated"
+    ):
         alike[keys[record.id], record.fraction].append(record)
     for records in alike.values():
         curve = _merged(history.sign, *(record.losses for record in records))
@@ -136,7 +163,7 @@ def _as_table(columns: Any, history: History) -> Table:
             name: getattr(columns, name) for name in ("loss", "overshoot", "success", "cost")
         },
         trial=trial,
-        task=torch.zeros_like(trial),
+        task=columns.task.long(),
         spent=columns.spent,
         ceiling=columns.loss.where(is_bound, math.inf),
         is_check=columns.is_check > 0,

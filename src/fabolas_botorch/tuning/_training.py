@@ -15,45 +15,58 @@ UNSCORED: Any = object()  # The scikit-learn search yields this for an epoch wit
 _END: Any = object()
 
 
+# Epochs that a trial may run past its last, while it has had no finite loss yet; documented.
+START_PATIENCE = 3
+
+
 def run_trial(
     objective: Objective, trial: Trial, quantity: str, training: "Training | None" = None
 ) -> Outcome:
     """Run one trial. It takes the whole `Trial`, because Dask merges calls with equal arguments."""
-    if trial.epochs is None:
-        return attempt(
-            partial(objective, trial.config, trial.fraction), trial, quantity, read_result
-        )
-    if training is None:
-        training = Training(objective, trial := replace(trial, resumes=None))
-    return training.advance(trial, quantity)
+    if training is not None:
+        return training.advance(objective, trial, quantity)
+    return attempt(partial(objective, trial.config, trial.fraction), trial, quantity, read_result)
 
 
 class Training:
-    """A generator objective, from its first trial to its last."""
+    """A generator objective, from its first trial to its last.
 
-    def __init__(self, objective: Objective, trial: Trial) -> None:
-        self.trial, self.epochs = trial, 0
-        self._steps = _steps_of(objective, trial)
+    Attributes:
+        so_far: The outcome of the running trial if it were to stop now, once it has one.
+    """
 
-    def advance(self, trial: Trial, quantity: str) -> Outcome:
+    def __init__(self, max_epochs: int) -> None:
+        self.max_epochs, self.epochs, self.has_loss = max_epochs, 0, False
+        self.so_far: Outcome | None = None
+        self._steps: Generator[Any, None, None] | None = None
+
+    def advance(self, objective: Objective, trial: Trial, quantity: str) -> Outcome:
         """Train up to the trial's last epoch. The generator is closed if it ends or fails first."""
         assert trial.epochs is not None
-        losses: list[float | None] = []
-        self.trial, outcome = trial, Outcome(losses, 0.0, resumed=self.epochs > 0)
-        while self.epochs < trial.epochs:
-            epoch = attempt(partial(next, self._steps, _END), trial, quantity, _read_epoch)
-            outcome.cost += epoch.cost
-            outcome.attrs |= epoch.attrs
+        self.trial = trial if self.epochs else replace(trial, resumes=None)
+        self._steps = self._steps or _steps_of(objective, self.trial)
+        outcome, losses = Outcome([], 0.0, resumed=self.epochs > 0), list[float | None]()
+        longest = min(trial.epochs + START_PATIENCE, self.max_epochs)
+        while self.epochs < (trial.epochs if self.has_loss else longest):
+            epoch = attempt(partial(next, self._steps, _END), self.trial, quantity, _read_epoch)
             new = epoch.loss if isinstance(epoch.loss, list) else [epoch.loss]
-            losses += new
-            if not new or not math.isfinite(new[0] or 0.0):
+            losses, attrs = losses + new, outcome.attrs | epoch.attrs
+            outcome = replace(outcome, loss=losses, cost=outcome.cost + epoch.cost, attrs=attrs)
+            outcome.epochs = max(trial.epochs, self.epochs + 1)
+            is_finite = any(loss is not None and math.isfinite(loss) for loss in new)
+            diverged = self.has_loss and not is_finite and new != [None]
+            if epoch.error or diverged or not new:
                 self.close()
                 malformed = epoch.malformed or isinstance(epoch.error, _NotAGenerator)
                 return replace(outcome, error=epoch.error, malformed=malformed)
-            self.epochs += 1
+            self.epochs, self.has_loss = self.epochs + 1, self.has_loss or is_finite
+            if is_finite:
+                self.so_far = replace(outcome, epochs=self.epochs)
         return replace(outcome, training=self)
 
     def close(self) -> None:
+        if self._steps is None:
+            return
         try:
             with running(self.trial):
                 self._steps.close()
@@ -61,8 +74,8 @@ class Training:
             warnings.warn(f"objective raised {error!r} as it was closed.", stacklevel=2)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A generator cannot be pickled, so another process gets None, and starts again."""
-        return type(None), ()
+        """A generator cannot be pickled, so another process gets a training that starts again."""
+        return type(self), (self.max_epochs,)
 
 
 class _NotAGenerator(TypeError):

@@ -22,10 +22,11 @@ from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.records import Direction, Location, Record, Request, Trial
 from fabolas_botorch.search import Budget, MakeAcquisition, MakeModel, Strategy
 from fabolas_botorch.space import Config, Space, SpaceLike, read_config
-from fabolas_botorch.tuning import _arguments
+from fabolas_botorch.tuning import _arguments, _drift
 from fabolas_botorch.tuning._clock import Clock
 from fabolas_botorch.tuning._result import Prediction, Result
 from fabolas_botorch.tuning._run import Run, falling_back
+from fabolas_botorch.tuning.answers import regret
 
 Callback = Callable[["Tuner", Trial], object]
 
@@ -126,10 +127,10 @@ class Tuner:
         self._tolerance, self._stopped, self._lock = tolerance, False, threading.RLock()
         self._asked_at: dict[int, float] = {}
         self._cold = True  # It stays so until this process has seen a trial end.
-        self._next: tuple[Any, Record | None] = (
-            None,
-            None,
-        )  # The next trial, and what it was chosen for.
+        # This holds the state for which the next trial was chosen, and that trial.
+        self._next: tuple[Any, Record | None] = None, None
+        self._is_over = False  # It is so once the tuner has had no trial to give, or is closed.
+        self._added: Run | None = None  # The added trials alone, to compare new results with.
         self._promised: Record | None = None  # The trial that `finished` has said there is.
         try:
             self._resume(first)
@@ -145,9 +146,7 @@ class Tuner:
         """
         with self._step():
             run, record = self._run, self._next_record()
-            if (
-                record is None and self._promised is not None
-            ):  # A late result has used up the budget.
+            if record is None and self._promised:  # A late result has used up the budget.
                 record = self._ledger.orphan or replace(self._promised, id=len(run.history))
             if record is None:
                 raise TuningFinished("The run was stopped, or has met one of its limits.")
@@ -168,6 +167,7 @@ class Tuner:
         *,
         reason: str | None = None,
         attrs: Mapping[str, Any] | None = None,
+        restarted: bool = False,
     ) -> None:
         """Record a trial's result. With `storage`, it is on the disk when this returns.
 
@@ -180,20 +180,23 @@ class Tuner:
                 since the trial was asked for.
             reason: Why it failed, or any other note.
             attrs: Values that JSON can hold. They come back as the columns `attr_NAME`.
+            restarted: Whether the checkpoint of `trial.resumes` was lost, so that these losses
+                start from the first epoch.
         """
+        if restarted and self._space.max_epochs is None:
+            raise ValueError("restarted needs a run with max_epochs.")
         now = time.perf_counter()
         with self._step():
             record = self._ledger.history.open_record(trial)
             waited = now - self._asked_at.get(trial.id, now)
             cost = waited if cost is None else as_number("cost", cost)
             check_seconds("cost", cost)
-            record = record if trial.resumes else replace(record, resumes=None)
+            _arguments.check_epochs(trial.epochs, self._space.max_epochs)
+            resumes = record.resumes if trial.resumes and not restarted else None
+            record = replace(record, resumes=resumes, epochs=trial.epochs or record.epochs)
             record = records.told(self._ledger.history, record, loss, cost, reason, attrs)
-            self._ledger.commit([record := replace(record, elapsed=self._clock.charge(cost))])
-            self._clock.end_step(cost)
-            self._asked_at.pop(trial.id, None)
-            self._cold = False
-            self._refit(record)
+            record = replace(record, elapsed=self._clock.charge(cost))
+            records.despite_interrupt(lambda: self._take_result(record))
         for callback in self._callbacks:
             callback(self, trial)
 
@@ -228,7 +231,7 @@ class Tuner:
             if added := self._ledger.add(
                 records.from_frame(frame, self._space, len(self._ledger.history))
             ):
-                self._refit(added[-1])
+                records.despite_interrupt(lambda: self._refit(added[-1].id))
 
     def stop(self) -> None:
         """Hand out no more trials. Those that are running can still be told."""
@@ -255,7 +258,8 @@ class Tuner:
     def result(self) -> Result:
         """The run as it stands now."""
         with self._lock:
-            return Result(self._run, self._clock.spent, self._clock.overhead)
+            final = self._is_over or (self._trials_left <= 0 and not self._asked_at)
+            return Result(self._run, self._clock.spent, self._clock.overhead, final)
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -264,12 +268,12 @@ class Tuner:
 
     @property
     def model(self) -> Model:
-        """The fitted model of the loss. Edits to it hold until the next result replaces it."""
+        """The fitted model of the loss. Edits hold until the next result, or the end of the run."""
         return self.result.model
 
     @property
     def cost_model(self) -> FabolasCostModel:
-        """The fitted model of a trial's seconds. Edits to it hold until the next result."""
+        """The fitted model of a trial's seconds. Edits hold as for `model`."""
         return self.result.cost_model
 
     def encode(
@@ -286,12 +290,13 @@ class Tuner:
 
     def close(self) -> None:
         """Release the `storage` file. The results stay readable."""
-        self._ledger.close(orderly=True)
+        self.__exit__(None)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, *exception: object) -> None:
+        self._is_over = True
         self._ledger.close(orderly=kind is None)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -321,18 +326,35 @@ class Tuner:
             self._last_run = replace(self._last_run, history=self._ledger.history)
         return self._last_run
 
+    @property
+    def _trials_left(self) -> float:
+        return self._max_trials - sum(r.purpose != "added" for r in self._ledger.history.records)
+
     def _next_record(self) -> Record | None:
         """Return the trial that `ask` would give now. It is chosen again only after a change."""
-        if self._stopped or self._clock.left <= 0:
-            return None
-        if self._next[0] != (state := (self._run, self._ledger.queue)):
-            self._next = state, self._ledger.orphan or self._new_record()
-        return self._next[1]
+        record = None
+        if not self._stopped and self._clock.left > 0:
+            if self._next[0] != (state := (self._run, self._ledger.queue)):
+                self._next = state, self._ledger.orphan or self._new_record()
+            record = self._next[1]
+        was_over, self._is_over = self._is_over, record is None
+        if self._is_over and not (was_over or self._stopped or self._asked_at) and self._cold:
+            self._warn_if_stored()
+        return record
+
+    def _warn_if_stored(self) -> None:
+        """Say so if the run is over before this process has run a trial, because of stored ones."""
+        if (store := self._ledger.store) and store.records:
+            warnings.warn(
+                f"The run in storage {store.path} was already finished, so no trial was run, and "
+                "the result is the stored one. To go on, raise its limits. If the data or the "
+                "objective have changed, name a new file.",
+                stacklevel=4,
+            )
 
     def _new_record(self) -> Record | None:
         """Return the user's next request, or else the search's proposal, within the limits."""
-        run, clock = self._run, self._clock
-        trials_left = self._max_trials - sum(r.purpose != "added" for r in run.history.records)
+        run, clock, trials_left = self._run, self._clock, self._trials_left
         if trials_left <= 0 or len(run.history) >= records.MAX_TRIALS:
             return None
         left = clock.left - (0.0 if clock.on_the_wall else run.pending_seconds())
@@ -345,21 +367,37 @@ class Tuner:
                 len(run.history), numbers, request.fraction or 1.0, "enqueued", epochs=epochs
             )
         with falling_back("going on without the regret"):
-            if self._tolerance is not None and self.result.regret < self._tolerance:
+            # The result will report the regret of the settled run, so that must be low too.
+            if (
+                (tolerance := self._tolerance)
+                and regret(run) < tolerance
+                and regret(run.settled) < tolerance
+            ):
                 return None
         return run.propose(self._strategy, budget)
 
-    def _refit(self, latest: Record) -> None:
+    def _take_result(self, record: Record) -> None:
+        self._ledger.commit([record])
+        self._clock.end_step(record.elapsed)
+        self._asked_at.pop(record.id, None)
+        self._cold = False
+        self._refit(record.id)
+
+    def _refit(self, latest: int) -> None:
         """Fit the models to all results, and note the new incumbent with the `latest` of them."""
-        try:
-            self._last_run = self._run.fitted(self._strategy)
-        except KeyboardInterrupt:  # The result that the user gets must include this trial.
-            self._last_run = self._run.fitted(self._strategy)
-            raise
-        if ranking := self._run.ranking:
-            loss = self._run.history.sign * ranking.predicted_loss
+        self._last_run, self._is_over = self._run.fitted(self._strategy), False
+        self._added = _drift.added_alone(self._run, self._added, self._strategy)
+        if _drift.contradicts(self._run, self._added):
+            self._ledger.commit(_drift.overrule(self._run.history.records))
+            self._last_run, self._added = (
+                replace(self._run, models=None).fitted(self._strategy),
+                None,
+            )
+        if ranking := (run := self._run).ranking:
+            loss = run.history.sign * ranking.predicted_loss
+            record = run.history.records[latest]
             self._ledger.commit(
-                [replace(latest, incumbent=ranking.incumbent, incumbent_predicted_loss=loss)]
+                [replace(record, incumbent=ranking.incumbent, incumbent_predicted_loss=loss)]
             )
 
     def _resume(self, initial: list[tuple[float, ...]]) -> None:

@@ -10,7 +10,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from fabolas_botorch.records import Trial
 from fabolas_botorch.tuning._managed import ManagedTuner
 from fabolas_botorch.tuning._outcome import Objective, Outcome
-from fabolas_botorch.tuning._training import Training, run_trial
+from fabolas_botorch.tuning._training import run_trial
 
 GRACE = 0.1  # of the budget, for which running trials are awaited once it is spent; documented
 # Pickling raises the first three. None of these is the fault of a configuration.
@@ -30,12 +30,11 @@ def side_by_side(
     tuner: ManagedTuner, objective: Objective, executor: Executor, workers: int
 ) -> Outcomes:
     """Keep the workers busy, and yield each trial with its outcome as it ends."""
-    pool, clock = _Pool(executor, objective, tuner.quantity), tuner.on_the_wall()
+    pool, clock = _Pool(executor, objective, tuner), tuner.on_the_wall()
     try:
         while True:
             while len(pool.running) < workers and tuner.has_room and not tuner.finished:
-                trial = tuner.ask()
-                pool.submit(trial, tuner.take_training(trial))
+                pool.submit(tuner.ask())
             if (future := pool.next_done(clock.left + GRACE * clock.budget)) is None:
                 return
             if told := pool.collect(future):
@@ -51,15 +50,19 @@ def side_by_side(
 class _Pool:
     """The trials on an executor. Its own failures raise `BrokenExecutor`, and blame no trial."""
 
-    def __init__(self, executor: Executor, objective: Objective, quantity: str) -> None:
-        self.executor, self.objective, self.quantity = executor, objective, quantity
+    def __init__(self, executor: Executor, objective: Objective, tuner: ManagedTuner) -> None:
+        self.executor, self.objective, self.tuner = executor, objective, tuner
         self.running: dict[Future[Outcome], tuple[Trial, float]] = {}
         self._lost_a_worker: set[int] = set()
         self._news = threading.Event()  # `concurrent.futures.wait` misses a cancelled future.
 
-    def submit(self, trial: Trial, training: Training | None = None) -> None:
+    def submit(
+        self,
+        trial: Trial,
+    ) -> None:
+        task = self.objective, trial, self.tuner.quantity, self.tuner.take_training(trial)
         try:
-            future = self.executor.submit(run_trial, self.objective, trial, self.quantity, training)
+            future = self.executor.submit(run_trial, *task)
         except NOT_SENT:
             raise
         except Exception as error:

@@ -11,11 +11,12 @@ from fabolas_botorch._engine.latent import LatentPosterior
 from fabolas_botorch._random import sobol_normal
 from fabolas_botorch._threads import one_thread
 from fabolas_botorch.kernels._bases import CostBasis, epsilon_for
+from fabolas_botorch.models._cost import POWER_SD
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.models._loss import FabolasModel, standardised
 from fabolas_botorch.models._warp import LossWarp, highest_prediction, typical_gap
-from fabolas_botorch.search import by_importance, fit_outcome
+from fabolas_botorch.search import fit_outcome, most_important
 from fabolas_botorch.tuning._run import Run
 
 LEVELS = 0.5, 0.05, 0.95  # the probabilities of the median, and of the ends of an interval
@@ -31,28 +32,35 @@ class Bands:
         self.run = run
 
     def cost(self, X: Tensor) -> Tensor:
-        predict = self.run.predictor()
-        return _gaussian_band(predict.log_cost, X).exp() * self.seconds(X) / predict.seconds(X)
+        log_cost = self.run.predictor().log_cost
+        _, sd = log_cost.marginals(X).mixture(noisy=True)
+        median = log_cost.marginals(X.clamp_max(1)).mixture()[0] + self._log_growth(X)
+        # A few members cannot show how unsure the power is past the largest size that has run.
+        largest = (self.run.table.share * self.run.table.has("cost")).max()
+        beyond = (self.run.setup.columns.share_of(X) / largest).clamp_min(1).log()
+        return _normal_band(median, sd.hypot(POWER_SD * beyond)).exp()
 
     def seconds(self, X: Tensor) -> Tensor:
-        """Return the `C` expected costs. Past the data, they go on as over its last two doublings.
+        """Return the `C` expected costs."""
+        return self.run.predictor().seconds(X.clamp_max(1)) * self._log_growth(X).exp()
+
+    def _log_growth(self, X: Tensor) -> Tensor:
+        """Return how the log cost rises past the full data: as over its last two doublings.
 
         The cost model alone would go on with its slope over all sizes, which a fixed cost distorts.
         """
-        column, predict = self.run.setup.columns.fidelities[0], self.run.predictor()
-        within, quarter = X.clamp_max(1), X.clamp_max(1)
-        quarter[:, column] /= 4
-        seconds = predict.seconds(within)
-        power = (seconds / predict.seconds(quarter)).log2().clamp_min(0) / 2
-        return seconds * X[:, column].clamp_min(1) ** power
+        column, ends = self.run.setup.columns.fidelities[0], X.clamp_max(1).repeat(2, 1)
+        ends[len(X) :, column] /= 4
+        full, quarter = self.run.predictor().log_cost.marginals(ends).mixture()[0].chunk(2)
+        return (full - quarter).clamp_min(0) * X[:, column].clamp_min(1).log2() / 2
 
     def at_best_epoch(self, X: Tensor) -> Tensor:
         """Return the band of the lowest loss up to each point's epoch."""
-        return self._directed(self._lowest(X))
+        return self._directed(self.lowest_loss(X))
 
     def at_last_epoch(self, X: Tensor) -> Tensor:
         """Return the band of the loss at each point's very epoch, and not the lowest so far."""
-        band, table = self._lowest(X), self.run.table
+        band, table = self.lowest_loss(X), self.run.table
         if (table.outcomes["overshoot"] > 0).any():
             posterior, X = latent_posterior(self._overshoot_model), X.clamp_max(1)
             above = posterior.outcome(_gaussian_band(posterior, X), X).clamp_min(0)
@@ -60,7 +68,8 @@ class Bands:
             band = (band + above).minimum(highest_prediction(seen, typical_gap(seen))).maximum(band)
         return self._directed(band)
 
-    def _lowest(self, X: Tensor) -> Tensor:
+    def lowest_loss(self, X: Tensor) -> Tensor:
+        """Return the band of `at_best_epoch` as a loss, whatever the run's direction."""
         predict = self.run.predictor()
         for warp in (m for m in predict.models.loss.modules() if isinstance(m, FrontierWarp)):
             # The gap and the frontier's fall are both uncertain, which leaves no closed form.
@@ -87,8 +96,7 @@ class Bands:
         The search has no use for it, so it is fitted when a prediction first needs it.
         """
         table, columns = self.run.table, self.run.setup.columns
-        order = by_importance(table)
-        entries = order[table.has("overshoot")[order]][:256]
+        entries = most_important(table, table.has("overshoot"), 256)
         X, y = self.run.points(entries), table.outcomes["overshoot"][entries, None]
         basis = CostBasis(epsilon=epsilon_for(columns.fidelities_of(X)))
         options: dict[str, Any] = {
@@ -96,11 +104,12 @@ class Bands:
             "basis": basis,
             "residual": True,
         }
-        return fit_outcome(
-            FabolasModel(X, y, None, standardised(LossWarp()), **options), self.run.seed
-        )
+        return fit_outcome(FabolasModel(X, y, None, standardised(LossWarp()), **options), 0)
 
 
 def _gaussian_band(posterior: LatentPosterior, X: Tensor) -> Tensor:
-    mean, sd = posterior.marginals(X).mixture(noisy=True)
+    return _normal_band(*posterior.marginals(X).mixture(noisy=True))
+
+
+def _normal_band(mean: Tensor, sd: Tensor) -> Tensor:
     return torch.stack([mean + NormalDist().inv_cdf(level) * sd for level in LEVELS])

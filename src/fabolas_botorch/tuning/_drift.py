@@ -1,0 +1,70 @@
+"""Noticing that added trials no longer describe the task, as when its data have changed."""
+
+import math
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from fabolas_botorch.records import History, Record
+from fabolas_botorch.search import Strategy
+from fabolas_botorch.tuning._run import Run
+from fabolas_botorch.tuning.answers import Bands
+
+# The votes of `contradicts` that overrule the added trials. docs/method.md gives the error rates.
+VOTES_NEEDED = 4
+
+
+def added_alone(run: Run, last: Run | None, strategy: Strategy) -> Run | None:
+    """Return a fitted run of the added trials that still count. It is `last`, if that has them."""
+    history = run.history
+    added = [r for r in history.records if _counts(r)]
+    if last is not None and [r.cost for r in last.history.records] == [r.cost for r in added]:
+        return last
+    if len(added) in (0, len(history)):
+        return run if added else None
+    renumbered = [replace(record, id=id) for id, record in enumerate(added)]
+    history = History.empty(history.space, history.direction).updated(renumbered)
+    return Run(history, run.setup, run.seed).fitted(strategy)
+
+
+@torch.inference_mode()
+def contradicts(run: Run, added: Run | None) -> bool:
+    """Return whether the run's latest results disagree with what the `added` trials predict.
+
+    A result far outside the predicted interval votes for that, and on the full data it decides
+    alone. Where the interval is narrow, a result outside it votes for, and one inside it against.
+    """
+    history = run.history
+    latest = [r for r in history.records if r.purpose != "added" and not math.isnan(r.loss)][-32:]
+    if not latest or added is None or added.models is None:
+        return False
+    own, known = [record.id for record in latest], added.table.loss[added.table.has("loss")]
+    _, lower, upper = Bands(added).lowest_loss(run.points(own))
+    # The table would not do for the losses, since it merges the curves of equal trials.
+    lowest = [np.nanmin(history.sign * np.array(r.losses or [r.loss])) for r in latest]
+    loss, width = history.space.tensor(lowest), upper - lower
+    # Equal losses give an interval without width, so a miss must also be more than rounding.
+    miss = torch.maximum(lower - loss, loss - upper) / width.maximum(1e-3 * loss.abs())
+    first, third = known.quantile(known.new_tensor([0.25, 0.75]))
+    is_narrow = (width < (third - first) / 2) & (len(known) >= 10)
+    mild = is_narrow * ((miss > 0.25).long() - (miss <= 0).long())
+    strong = torch.where(run.table.share[own] == 1, VOTES_NEEDED, 1)
+    return bool(strong.where(miss > 2, mild).sum() >= VOTES_NEEDED)
+
+
+def overrule(records: list[Record]) -> list[Record]:
+    """Return the added records marked as outdated, and warn of it."""
+    added = [r for r in records if _counts(r)]
+    warnings.warn(
+        f"This run's results disagree with the {len(added):,} trials that were added, as if the "
+        "data or the objective had changed since. Those are outdated, and no longer count.",
+        stacklevel=2,
+    )
+    return [replace(record, status="outdated") for record in added]
+
+
+def _counts(record: Record) -> bool:
+    """Return whether the record is an added result that has not been overruled."""
+    return record.purpose == "added" and record.status in ("done", "failed")
