@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The matrices are small, so more threads only get in each other's way.
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: demo test lint docs notebooks
+.PHONY: demo test lint docs notebooks lowest
 
 demo: .venv/ready
 	$(BIN)/python -m benchmarks.demo
@@ -22,6 +22,14 @@ docs: .venv/ready
 # OPTIONS=--inplace keeps the new outputs.
 notebooks: .venv/ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --timeout=900 $(OPTIONS) notebooks/*.ipynb
+
+# The tests again, with the lowest version of each library that pyproject.toml allows, but torch.
+lowest:
+	$(PYTHON) -m venv build/lowest
+	grep -oE '"[A-Za-z_-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' \
+		| grep -vE '^(torch|setuptools)=' > build/lowest/pins.txt
+	build/lowest/bin/python -m pip install -q -c constraints.txt -c build/lowest/pins.txt -e ".[dev]"
+	build/lowest/bin/python -m pytest -q -n 2
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

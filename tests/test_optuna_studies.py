@@ -104,7 +104,7 @@ class AnyStudy(RuleBasedStateMachine):
 
 
 TestAnyStudy = pytest.mark.filterwarnings("ignore::UserWarning")(AnyStudy.TestCase)
-TestAnyStudy.settings = settings(max_examples=8, stateful_step_count=12)
+TestAnyStudy.settings = settings(max_examples=10, stateful_step_count=20)
 
 
 def work_on(file, limit):

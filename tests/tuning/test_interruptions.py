@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from benchmarks.interruptions import count_outcomes
 from fabolas_botorch import Tuner, current_trial, load
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, bowl, distance, run
 
@@ -202,3 +203,8 @@ def test_a_masked_loss_is_a_failure_and_any_reason_is_kept(tmp_path):
     trials = load(tmp_path / "run.db").trials
     assert list(trials.status) == ["failed", "done"]
     assert list(trials.reason) == ["no file \\udcff", "stopped early"]
+
+
+@pytest.mark.parametrize("executor", ["none", "processes"])
+def test_ctrl_c_and_a_kill_at_random_moments_lose_nothing(executor):
+    assert count_outcomes(executor, 2) == {("SIGINT", "whole"): 1, ("SIGKILL", "whole"): 1}
