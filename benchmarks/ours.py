@@ -98,8 +98,8 @@ def at_random(acqf, X):
     return torch.rand(X.shape[:-2], dtype=X.dtype)
 
 
-def without_centre(space, seed, design=Space.design):
-    return design(space, seed)[1:]
+def without_centre(space, random, design=Space.design):
+    return design(space, random)[..., 1:, :]
 
 
 NO_BUMPS = _loss, "find_breakdowns", lambda *_: (None, torch.tensor(False))

@@ -21,6 +21,7 @@ MAY_IMPORT = {
     "space": {"space"},
     "records": {"space", "records"},
     "tuning": TUNING,
+    "benchmark": SEARCH | {"space", "benchmark"},
 } | {name: TUNING | {name} for name in ("sklearn", "optuna", "ax", "plots")}
 
 

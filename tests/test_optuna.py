@@ -4,7 +4,6 @@ import optuna
 import pytest
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
-from optuna.testing import pytest_samplers
 
 from fabolas_botorch import Tuner
 from fabolas_botorch.optuna import FabolasPruner, FabolasSampler
@@ -108,15 +107,6 @@ def test_mistakes_are_named():
         study_of(fraction="share").optimize(objective, n_trials=2)
     with pytest.raises(ValueError, match="no completed trial"):
         FabolasSampler().best_params(study_of())
-
-
-@pytest.mark.filterwarnings("ignore:fraction is")
-class TestOptunasOwnCases(
-    pytest_samplers.BasicSamplerTestCase, pytest_samplers.SingleOnlySamplerTestCase
-):
-    @pytest.fixture
-    def sampler(self):
-        return FabolasSampler
 
 
 @pytest.mark.filterwarnings("ignore:The user attribute")

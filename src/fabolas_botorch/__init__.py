@@ -2,6 +2,7 @@
 
 from fabolas_botorch._subsample import subsample
 from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
+from fabolas_botorch.acquisition._optimize import optimize_batched_acqf
 from fabolas_botorch.acquisition._recommend import recommend
 from fabolas_botorch.mcmc._fit import fit_mcmc
 from fabolas_botorch.mcmc._report import MCMCReport
@@ -33,6 +34,7 @@ __all__ = [
     "load",
     "maximize",
     "minimize",
+    "optimize_batched_acqf",
     "recommend",
     "subsample",
 ]

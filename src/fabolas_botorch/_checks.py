@@ -22,6 +22,13 @@ def as_number(name: str, value: Any) -> float:
     return float(value.item() if hasattr(value, "item") else value)
 
 
+def as_device(device: str | torch.device | None) -> torch.device:
+    try:
+        return torch.zeros((), dtype=torch.float64, device=device or "cpu").device
+    except (RuntimeError, AssertionError, TypeError) as error:  # Torch raises all of these here.
+        raise ValueError(f"device {device!r} cannot be used: {error}") from None
+
+
 def check_tensor(name: str, value: Any) -> None:
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a torch tensor, not {type(value)}.")
@@ -40,6 +47,12 @@ def check_all(conditions: Mapping[str, Tensor]) -> None:
 def finite(name: str, values: Tensor) -> dict[str, Tensor]:
     """Return the condition, for `check_all`, that the values are finite."""
     return {f"{name} contains NaN or infinity.": values.isfinite()}
+
+
+def ordered(bounds: Tensor) -> dict[str, Tensor]:
+    """Return the conditions, for `check_all`, that `2 x d` bounds are finite and in order."""
+    message = "bounds are reversed: the first row must hold the lower ones."
+    return finite("bounds", bounds) | {message: bounds[0] <= bounds[1]}
 
 
 def plain_fractions(name: str, s: Tensor) -> dict[str, Tensor]:

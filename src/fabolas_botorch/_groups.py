@@ -1,8 +1,10 @@
-"""Finding the entries that have the same configuration.
+"""Grouping, ordering and selecting entries.
 
-Nothing here has a shape that depends on the values, so nothing waits for the device, and every
-function takes leading batch dimensions.
+Every function takes leading batch dimensions. Only `marked` gives a shape that depends on the
+values, and so has to wait for the device.
 """
+
+import math
 
 import torch
 from torch import Tensor
@@ -46,3 +48,19 @@ def order_by(*keys: Tensor) -> Tensor:
     for key in reversed(keys[:-1]):
         order = order.gather(-1, key.gather(-1, order).argsort(dim=-1, stable=True))
     return order
+
+
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """Return the `... x m` indexed entries of `... x n` values, or of `... x n x k` values."""
+    if values.ndim == index.ndim:
+        return values.gather(-1, index)
+    return values.gather(-2, index[..., None].expand(*index.shape, values.shape[-1]))
+
+
+def marked(mask: Tensor, most: float = math.inf) -> Tensor:
+    """Return the indices of the first `most` entries of a mask that are true. This waits.
+
+    In a batch, a run that has fewer than another is filled up with its other entries.
+    """
+    count = int(min(int(mask.sum(-1).max()), most))
+    return (~mask).argsort(dim=-1, stable=True)[..., :count]

@@ -16,9 +16,7 @@ from gpytorch.likelihoods import _GaussianLikelihoodBase
 from gpytorch.priors import LogNormalPrior
 from torch import Tensor
 
-log_standard_improvement = (
-    _log_ei_helper  # From u to log E[max(u + Z, 0)], for a standard normal Z.
-)
+log_standard_improvement = _log_ei_helper  # From u to log E[max(u + Z, 0)], for Z ~ N(0, 1).
 GaussianLikelihoodBase = _GaussianLikelihoodBase  # It takes any model of the noise.
 torch_library_file = torch._C.__file__
 
@@ -43,12 +41,12 @@ class StandardizeLog(Standardize):
     _is_linear = False
 
 
-def mark_ensemble(model: Any, members: int) -> None:
-    """Tell BoTorch that a model with one data set has this many members, or with 0, none."""
+def mark_ensemble(model: Any, members: int, batch: torch.Size) -> None:
+    """Tell BoTorch that a model with this `batch` of data has this many members, if not 0."""
     shows_members = members > 0 and not getattr(model, "averages_members", False)
     model._is_ensemble = model._is_fully_bayesian = shows_members
-    model._input_batch_shape = torch.Size([members] if members else [])
-    model._aug_batch_shape = torch.Size()
+    model._input_batch_shape = torch.Size([*batch, members] if members else batch)
+    model._aug_batch_shape = batch
 
 
 def mark_outputs(model: Any, count: int, select: Callable[[Tensor], Tensor]) -> None:
@@ -71,6 +69,13 @@ def posterior_parts(posterior: TransformedPosterior) -> tuple[Posterior, Callabl
 
 def set_inner_posterior(posterior: TransformedPosterior, inner: Posterior) -> None:
     posterior._posterior = inner
+
+
+def wrap_transforms(posterior: TransformedPosterior, wrap: Callable[..., Any]) -> None:
+    """Replace the transforms of the samples, the mean and the variance by `wrap` of each."""
+    for name in "_sample_transform", "_mean_transform", "_variance_transform":
+        if (transform := getattr(posterior, name)) is not None:
+            setattr(posterior, name, wrap(transform))
 
 
 def has_forward_hooks(module: torch.nn.Module) -> bool:

@@ -1,7 +1,7 @@
 """Random numbers that leave the global generators alone, and are made on the right device."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import torch
@@ -9,6 +9,7 @@ from botorch.utils.sampling import draw_sobol_normal_samples
 from torch import Tensor
 
 from fabolas_botorch._checks import check_count
+from fabolas_botorch._groups import take
 
 # The shortest and longest step to a neighbour, in sides of the unit cube. They were chosen by hand
 # to reach from fine tuning to another region.
@@ -16,9 +17,14 @@ STEP_RANGE = 0.01, 0.4
 
 
 class Random:
-    """A private stream of doubles. Without a seed, it takes one from torch's global generator."""
+    """A private stream of doubles. Without a seed, it takes one from torch's global generator.
 
-    def __init__(self, seed: int | None, device: torch.device) -> None:
+    Attributes:
+        runs: The batch shape for which a domain draws its configurations.
+    """
+
+    def __init__(self, seed: int | None, device: torch.device, runs: Sequence[int] = ()) -> None:
+        self.runs = torch.Size(runs)
         if seed is not None:
             check_count("seed", seed, least=-(2**63), most=2**64 - 1)  # the range that torch takes
         self.seed = int(torch.randint(2**31, (), device="cpu") if seed is None else seed)
@@ -35,8 +41,8 @@ class Random:
 
     def choose(self, log_weights: Tensor, count: int) -> Tensor:
         """Draw distinct indices in proportion to their weights, by the Gumbel top-k method."""
-        keys = log_weights - self.uniform(len(log_weights)).log().neg().log()
-        return keys.topk(min(count, len(keys))).indices
+        keys = log_weights - self.uniform(*log_weights.shape).log().neg().log()
+        return keys.topk(min(count, keys.shape[-1])).indices
 
     def neighbours(self, centres: Tensor, count: int) -> Tensor:
         """Draw points of the unit cube near the `centres`, at distances even on a log scale.
@@ -44,12 +50,13 @@ class Random:
         Each step changes only some coordinates, because in many dimensions a step that changes all
         of them is nearly always for the worse.
         """
-        d, (shortest, longest) = centres.shape[-1], STEP_RANGE
-        radius = shortest * (longest / shortest) ** self.uniform(count, 1)
-        rank = self.uniform(count, d)
-        changes = (rank < d ** -self.uniform(count, 1)) | (rank == rank.amin(-1, keepdim=True))
-        chosen = centres[self.integers(len(centres), count)]
-        return (chosen + radius * self.normal(count, d) * changes).clamp(0, 1)
+        (*runs, known, d), (shortest, longest) = centres.shape, STEP_RANGE
+        radius = shortest * (longest / shortest) ** self.uniform(*runs, count, 1)
+        rank = self.uniform(*runs, count, d)
+        changes = rank < d ** -self.uniform(*runs, count, 1)
+        changes |= rank == rank.amin(-1, keepdim=True)
+        chosen = take(centres, self.integers(known, *runs, count))
+        return (chosen + radius * self.normal(*runs, count, d) * changes).clamp(0, 1)
 
     @contextlib.contextmanager
     def as_global(self) -> Iterator[None]:

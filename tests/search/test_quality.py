@@ -30,7 +30,7 @@ def regret_on_a_bowl():
 def test_it_ends_near_the_optimum_of_a_bowl_which_random_candidates_do_not(monkeypatch):
     limit = 0.03
     assert regret_on_a_bowl() < limit
-    monkeypatch.setattr("fabolas_botorch.search._propose._choose", lambda *_: None)
+    monkeypatch.setattr("fabolas_botorch.search._propose._rules", lambda *_: ())
     assert regret_on_a_bowl() > limit
 
 
@@ -60,8 +60,8 @@ def test_one_tie_that_breaks_on_more_rows_discredits_the_others_of_its_size():
     loss, small = (4 * x).floor() @ x.new_tensor([1, math.pi]), torch.full((60, 1), 0.1).double()
     pair = (loss == loss.sort().values[5]).nonzero()[:2, 0]
     X, sizes = torch.cat([x, x[pair]]), torch.cat([small, 10 * small[:2]])
-    assert plateau_widths(X, sizes, torch.cat([loss, x.new_tensor([0.5, 0.5])])) is not None
-    assert plateau_widths(X, sizes, torch.cat([loss, x.new_tensor([0.5, 0.6])])) is None
+    assert plateau_widths(X, sizes, torch.cat([loss, x.new_tensor([0.5, 0.5])])).isfinite().all()
+    assert plateau_widths(X, sizes, torch.cat([loss, x.new_tensor([0.5, 0.6])])).isnan().all()
 
 
 def test_ties_on_few_rows_do_not_hide_a_limit_that_binds_on_many():

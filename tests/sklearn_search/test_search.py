@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from ConfigSpace import ConfigurationSpace, Float
 from scipy import sparse
 from scipy.stats import loguniform, norm, randint, rv_discrete
@@ -97,7 +98,12 @@ def test_without_y_or_refit():
     assert not hasattr(found, "predict")
 
 
-@pytest.mark.parametrize("routing", [False, True])
+WEIGHTS_SCORES = pytest.mark.skipif(
+    sklearn.__version__.startswith("1.6."), reason="Its own searches do not weight scores yet."
+)
+
+
+@pytest.mark.parametrize("routing", [pytest.param(False, marks=WEIGHTS_SCORES), True])
 def test_weights_reach_the_fit_and_the_score_as_in_a_grid_search(routing):
     weights = np.random.default_rng(0).exponential(size=len(Y)) ** 2
     with config_context(enable_metadata_routing=routing):

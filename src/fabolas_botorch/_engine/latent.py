@@ -52,7 +52,7 @@ class LatentPosterior(ABC):
 
     def given_pending(self, X: Tensor | None) -> "LatentPosterior":
         """Return the posterior after observations at X that come out exactly as predicted."""
-        return self if X is None or len(X) == 0 else _GivenPending(self, X)
+        return self if X is None or X.shape[-2] == 0 else _GivenPending(self, X)
 
 
 class Transforms(NamedTuple):
@@ -74,12 +74,14 @@ class ClosedFormPosterior(LatentPosterior):
     def __init__(self, process: Process, data: TrainingData, transforms: Transforms) -> None:
         features = process.features(data.X)
         likelihood = MarginalLikelihood(process, data, features)
-        factorised = likelihood.log_density.isfinite()[:, None, None]
+        factorised = likelihood.log_density.isfinite()[..., None, None]
         self.inverse = likelihood.inverse_cholesky().where(factorised, torch.nan)
         self.process, self.transforms, self.train_features = process, transforms, features[0]
         self.whitened_y = likelihood.whitened
-        self.known_noise = data.fixed_noise.mean()  # BoTorch uses the same for new points.
-        self.point_size = 4 * len(self.inverse) * sum(data.X.shape)
+        self.known_noise = data.fixed_noise.mean(
+            -1, keepdim=True
+        )  # BoTorch uses it for new points.
+        self.point_size = 4 * factorised.numel() * sum(data.X.shape[-2:])
 
     def at(self, X: Tensor) -> Marginals:
         kernel, (inputs, shift, scale, _) = self.process.kernel, self.transforms
@@ -96,7 +98,9 @@ class ClosedFormPosterior(LatentPosterior):
     def covariance(self, a: Marginals, b: Marginals) -> Tensor:
         (features_a, whitened_a), (features_b, whitened_b) = a.context, b.context
         prior = self.process.kernel.covariance(features_a, features_b)
-        return self.transforms.scale**2 * (prior - whitened_a.mT @ whitened_b)
+        scale = self.transforms.scale
+        scale = scale[..., None] if isinstance(scale, Tensor) else scale
+        return scale**2 * (prior - whitened_a.mT @ whitened_b)
 
     def outcome(self, latent: Tensor, X: Tensor) -> Tensor:
         return latent if self.transforms.unwarp is None else self.transforms.unwarp(latent, X)
@@ -111,7 +115,8 @@ class _GivenPending(LatentPosterior):
         # The jitter is for a point without noise that is pending twice.
         noise = self.pending.noise + JITTER * self.pending.variance.amax(-1, keepdim=True)
         covariance = before.covariance(self.pending, self.pending) + noise.diag_embed()
-        self.cholesky = torch.linalg.cholesky(covariance)
+        cholesky, failed = torch.linalg.cholesky_ex(covariance)
+        self.cholesky = cholesky.where(failed[..., None, None] == 0, torch.nan)
         self.point_size = before.point_size + 4 * noise.numel()
 
     def at(self, X: Tensor) -> Marginals:

@@ -86,9 +86,9 @@ class MarginalLikelihood:
         """
         inverse = self.inverse_cholesky()
         alpha = inverse.mT @ self.whitened
-        W = torch.baddbmm(alpha * alpha.mT, inverse.mT, inverse, alpha=-1)
-        blocks = [*self._kernel_gradient(W), alpha.squeeze(-1) @ self._features[1]]
+        W = (inverse.mT @ inverse).neg_().addcmul_(alpha, alpha.mT)
+        blocks = [*self._kernel_gradient(W), linear(self._features[1].mT, alpha.squeeze(-1))]
         if self._noise is not None:
             by_log_noise = 0.5 * W.diagonal(dim1=-2, dim2=-1) * (self._noise - NOISE_FLOOR)
-            blocks.append(by_log_noise @ self._features[2])
+            blocks.append(linear(self._features[2].mT, by_log_noise))
         return torch.cat(blocks, dim=-1)

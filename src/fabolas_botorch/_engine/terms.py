@@ -52,7 +52,7 @@ class Matern52:
         def gradient(W: Tensor) -> list[Tensor]:
             # This is ½ Σᵢⱼ Gᵢⱼ (xᵢ − xⱼ)², without making the n x n x d differences.
             G = slope * W
-            spread = G.sum(-1) @ a.square() - (G @ a * a).sum(-2)
+            spread = ((G.sum(-1, keepdim=True) * a - G @ a) * a).sum(-2)
             return [spread * self.stretch.squeeze(-2).square() / 3]
 
         return value, gradient

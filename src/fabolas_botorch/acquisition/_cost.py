@@ -9,10 +9,10 @@ from botorch.acquisition.cost_aware import CostAwareUtility
 from botorch.models.model import Model
 from torch import Tensor
 
-from fabolas_botorch._chunks import map_chunks
+from fabolas_botorch._chunks import map_chunks, over_runs
 from fabolas_botorch.models._cost import FabolasCostModel, expected_seconds, log_cost_posterior
 from fabolas_botorch.models._latent import GenericPosterior
-from fabolas_botorch.models._members import training_outcomes
+from fabolas_botorch.models._members import run_shape, training_outcomes
 from fabolas_botorch.models._translate import behaves_as
 
 Seconds = Callable[[Tensor], Tensor]
@@ -26,11 +26,11 @@ def seconds_of(cost_model: Any) -> Seconds:
     if cost_model is None:
         return _one_second
     if behaves_as(cost_model) is FabolasCostModel:
-        return partial(expected_seconds, log_cost_posterior(cost_model))
+        seconds = partial(expected_seconds, log_cost_posterior(cost_model))
+        return partial(over_runs, seconds, runs=run_shape(cost_model))  # All runs may share one.
     if isinstance(cost_model, Model):
-        return partial(
-            map_chunks, partial(_posterior_mean, cost_model), point_size=GenericPosterior.point_size
-        )
+        size = GenericPosterior.point_size
+        return partial(map_chunks, partial(_posterior_mean, cost_model), point_size=size)
     if isinstance(cost_model, CostAwareUtility):
         raise TypeError(
             f"cost_model must give seconds, but is a {type(cost_model).__name__}, which divides by "
@@ -42,11 +42,11 @@ def seconds_of(cost_model: Any) -> Seconds:
 
 
 @torch.no_grad()
-def seconds_seen(cost_model: CostModel, tried: Tensor) -> float:
-    """Return the total seconds in the cost model's data, or else its prediction for `tried`."""
+def seconds_seen(cost_model: CostModel, tried: Tensor) -> Tensor:
+    """Return each run's seconds in the cost model's data, or else its prediction for `tried`."""
     if isinstance(cost_model, FabolasCostModel):
-        return float(training_outcomes(cost_model).exp().sum())
-    return float(seconds_of(cost_model)(tried).clamp_min(0).sum())
+        return training_outcomes(cost_model).exp().sum(-1)
+    return seconds_of(cost_model)(tried).clamp_min(0).sum(-1)
 
 
 def growing_overhead(seconds_spent: Any, parameters: int) -> Any:
@@ -64,21 +64,21 @@ def per_second(gain: Tensor, seconds: Tensor, overhead: Tensor | float) -> Tenso
 
 
 def _one_second(X: Tensor) -> Tensor:
-    return X.new_ones(len(X))
+    return X.new_ones(X.shape[:-1])
 
 
 def _posterior_mean(cost_model: Model, X: Tensor) -> Tensor:
     with torch.set_grad_enabled(X.requires_grad):
         # Several outputs are parts of the cost, as for `InverseCostWeightedUtility`.
-        seconds = cost_model.posterior(X.unsqueeze(-2)).mean.sum(-1)
-    return seconds.reshape(len(X), -1).mean(-1)
+        seconds = cost_model.posterior(points := X.movedim(-2, 0).unsqueeze(-2)).mean.sum(-1)
+    return seconds.reshape(*points.shape[:-2], -1).mean(-1).movedim(0, -1)
 
 
 def _checked(function: Seconds, X: Tensor) -> Tensor:
     seconds = function(X)
-    if not isinstance(seconds, Tensor) or seconds.shape not in (X.shape[:1], (len(X), 1)):
+    if not isinstance(seconds, Tensor) or seconds.shape not in (X.shape[:-1], (*X.shape[:-1], 1)):
         raise ValueError(
             "cost_model must give a tensor with the seconds of each point, but turned shape "
             f"{tuple(X.shape)} into {getattr(seconds, 'shape', type(seconds))}."
         )
-    return seconds.reshape(len(X))
+    return seconds.reshape(X.shape[:-1])

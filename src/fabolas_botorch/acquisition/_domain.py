@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from fabolas_botorch._fidelities import Columns
+from fabolas_botorch._groups import config_keys, marked, take
 from fabolas_botorch._random import Random
 from fabolas_botorch.models._keep_fraction import KeepFraction
 
@@ -40,7 +41,7 @@ class Box:
 
     def sample(self, count: int, random: Random) -> Tensor:
         if len(self.b) == 0:
-            return self._from_unit(random.uniform(count, len(self.low)))
+            return self._from_unit(random.uniform(*random.runs, count, len(self.low)))
         # Constraints can leave too thin a slice for uniform points to find.
         A, b = self.A * (self.high - self.low), self.b - self.A @ self.low
         every = torch.arange(A.shape[1], device=A.device)
@@ -52,7 +53,7 @@ class Box:
             unit = get_polytope_samples(count, cube, in_cube, None, random.seed, 100, 2)
         except ValueError as error:
             raise ValueError("inequality_constraints leave no configuration at s = 1.") from error
-        return self._from_unit(unit)
+        return self._from_unit(unit.expand(*random.runs, -1, -1))
 
     def neighbours(self, configs: Tensor, count: int, random: Random) -> Tensor:
         unit = ((configs - self.low) / (self.high - self.low)).nan_to_num(0.0, 0.0, 0.0)
@@ -62,11 +63,11 @@ class Box:
         """Round the configurations, and drop those that are then outside the domain."""
         configs = self.columns.config_of(_snap(self.steps, self.columns.at_target(configs)))
         inside = ((configs >= self.low - TOLERANCE) & (configs <= self.high + TOLERANCE)).all(-1)
-        return self.feasible(configs[inside])
+        return _only(configs, inside & self.is_feasible(configs))
 
-    def feasible(self, configs: Tensor) -> Tensor:
-        """Drop the configurations that break a constraint."""
-        return configs[(configs @ self.A.T >= self.b - TOLERANCE).all(-1)]
+    def is_feasible(self, configs: Tensor) -> Tensor:
+        """Return a mask of the configurations that meet the constraints."""
+        return (configs @ self.A.T >= self.b - TOLERANCE).all(-1)
 
     def _from_unit(self, unit: Tensor) -> Tensor:
         return self.valid(self.low.lerp(self.high, unit.to(self.low)))
@@ -79,14 +80,22 @@ class Listed:
         self.configs = configs
 
     def sample(self, count: int, random: Random) -> Tensor:
-        return self.configs
+        return self.configs.expand(*random.runs, -1, -1)
 
     def neighbours(self, configs: Tensor, count: int, random: Random) -> Tensor:
-        return configs[:0]
+        return configs[..., :0, :]
 
     def valid(self, configs: Tensor) -> Tensor:
-        keys = torch.cat([configs, self.configs]).unique(dim=0, return_inverse=True)[1]
-        return configs[torch.isin(keys[: len(configs)], keys[len(configs) :])]
+        return _only(configs, torch.isin(config_keys(configs), config_keys(self.configs)))
+
+
+def _only(configs: Tensor, mask: Tensor) -> Tensor:
+    """Keep the marked configurations. A run with fewer than another repeats its first.
+
+    If any run has none, none are kept.
+    """
+    index = marked(mask & mask.any(-1).all())
+    return take(configs, index.where(take(mask, index), index[..., :1]))
 
 
 def _at_target(

@@ -18,26 +18,34 @@ CHANCE_EVIDENCE = 0.9  # is taken off the evidence of every axis that is kept
 class Draws:
     """M draws for each of H members, in which the largest of R values wins.
 
+    The members of all runs are one dimension of N here. One whose posterior is not finite gets
+    NaN for its `p_min`, and does not disturb the others.
+
     Attributes:
-        z: The `H x M x R` standard normal draws along the principal axes, sorted by their winner.
-        p_min: The `H x R` share of the draws that each representer wins.
-        projection: `H x R x R` matrices that turn a covariance with the representers into one
+        z: The `N x M x R` standard normal draws along the principal axes, sorted by their winner.
+        labels: The `N x M` winners.
+        p_min: The `N x R` share of the draws that each representer wins.
+        projection: `N x R x R` matrices that turn a covariance with the representers into one
             with z.
     """
 
     def __init__(self, mean: Tensor, covariance: Tensor, count: int, seed: int) -> None:
-        members, representers = mean.shape
+        members, representers = len(mean), mean.shape[-1]
+        mean, covariance = mean.flatten(0, -2), covariance.flatten(0, -3)
+        is_finite = (mean + covariance.sum(-1)).isfinite().all(-1, keepdim=True)
+        mean, covariance = mean.where(is_finite, 0.0), covariance.where(is_finite[..., None], 0.0)
         contenders = _contenders(mean, covariance, least_chance=0.5 / count)
         contrasts = _contrasts_of(contenders)
         axes, sd = _principal_axes(contrasts @ covariance @ contrasts)
         # With signs of its own, each member errs in its own way, and the errors average out.
         signs = sobol_normal(members, representers, seed + 1, mean.device)[:, None].sign()
-        z = sobol_normal(count, representers, seed, mean.device) * signs
-        values = mean.where(contenders, -math.inf)[:, None] + z @ (axes * sd[:, None]).mT
-        labels, order = values.argmax(-1).sort(stable=True)
-        self.z = z.gather(1, order[..., None].expand_as(z))
-        self.winners = Winners(labels, representers)
-        self.p_min = self.winners.counts.double() / count
+        signs = signs.expand(-1, len(mean) // members, -1).reshape(len(mean), 1, -1)
+        z = sobol_normal(count, representers, seed, mean.device)
+        values = z @ (axes * sd[:, None] * signs).mT
+        values += mean.where(contenders, -math.inf)[:, None]
+        self.labels, order = values.argmax(-1).sort(stable=True)
+        self.z, self.winners = z[order].mul_(signs), Winners(self.labels, representers)
+        self.p_min = (self.winners.counts.double() / count).where(is_finite, torch.nan)
         self.projection = (axes * (self._relevance() / sd)[:, None]).mT @ contrasts
 
     def _relevance(self) -> Tensor:

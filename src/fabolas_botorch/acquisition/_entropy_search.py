@@ -18,10 +18,13 @@ from fabolas_botorch._checks import (
     check_seconds,
     check_tensor,
     finite,
+    ordered,
     plain_fractions,
 )
+from fabolas_botorch._chunks import check_memory, over_runs, with_runs
 from fabolas_botorch._engine.latent import LatentPosterior
 from fabolas_botorch._fidelities import Columns, FractionDim
+from fabolas_botorch._groups import take
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition import _cost
 from fabolas_botorch.acquisition._domain import Box, Constraint, Listed
@@ -30,7 +33,7 @@ from fabolas_botorch.acquisition._improvement import improvement_over
 from fabolas_botorch.acquisition._representers import search_pool
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._latent import GenericPosterior, latent_posterior
-from fabolas_botorch.models._members import training_inputs
+from fabolas_botorch.models._members import run_shape, training_inputs
 from fabolas_botorch.models._translate import behaves_as
 from fabolas_botorch.models._warp import is_of_losses
 
@@ -42,7 +45,9 @@ class EntropySearchPerCost(AcquisitionFunction):
     each second that it takes (Klein et al., 2017). p_min is the probability that each of some
     configurations, the representers, is that best one.
 
-    It reads both models when it is built, so build a new one after each fit or edit.
+    It reads both models when it is built, so build a new one after each fit or edit. If they are a
+    batch of B runs, it maps `C x B x 1 x (d + 1)` to `C x B`, and each has its own representers.
+    A run whose model cannot be factorised gets NaN.
 
     Args:
         model: Any single-output BoTorch GP over (x, s); a point estimate or an ensemble.
@@ -53,7 +58,7 @@ class EntropySearchPerCost(AcquisitionFunction):
             that have been spent, so that the trials grow too.
         maximize: Whether larger values of the model are better. By default they are, except for a
             model from `FabolasModel.for_losses` that has no `posterior_transform`.
-        representers: `R x d` configurations, without s. By default `num_representers` are drawn,
+        representers: `R x d` or `B x R x d` configurations, without s. By default some are drawn,
             in proportion to their expected improvement at s = 1, and rounded as the model's input
             transform rounds.
         candidate_set: `N x d`: the valid configurations, from which to draw the representers.
@@ -63,7 +68,7 @@ class EntropySearchPerCost(AcquisitionFunction):
             each of more than 8 members, whose errors average out.
         num_fantasies: Quadrature nodes for the expectation over y. By default 12, and more with
             over 1,024 draws.
-        X_pending: `m x (d + 1)` points whose results are awaited.
+        X_pending: `m x (d + 1)` or `B x m x (d + 1)` points whose results are awaited.
         fraction_dim: The column of s, or several. By default a `FabolasModel`'s own, or the last.
         seed: Repeats the draws. By default it comes from torch's global generator.
 
@@ -99,21 +104,15 @@ class EntropySearchPerCost(AcquisitionFunction):
         seed: int | None = None,
     ) -> None:
         super().__init__(model)
+        self._runs = runs = run_shape(model)
         _check_model(model, posterior_transform)
         _check_bounds(bounds, model, cost_model)
         self._columns = columns = Columns.for_model(model, fraction_dim, bounds.shape[-1])
         Columns.for_model(cost_model, list(columns.fidelities), len(columns))
-        ordered = {
-            "bounds are reversed: the first row must hold the lower ones.": bounds[0] <= bounds[1]
-        }
-        check_all(
-            finite("bounds", bounds)
-            | ordered
-            | plain_fractions("bounds", columns.fidelities_of(bounds))
-        )
+        check_all(ordered(bounds) | plain_fractions("bounds", columns.fidelities_of(bounds)))
         check_count("num_representers", num_representers, least=2)
         if num_samples is None:
-            num_samples = 1024 if model.batch_shape.numel() <= 8 else 512
+            num_samples = 1024 if model.batch_shape.numel() <= 8 * runs.numel() else 512
         check_count("num_samples", num_samples, least=2)
         if num_fantasies is None:  # More draws resolve sharper observations, which need more nodes.
             num_fantasies = max(12, round(12 * (num_samples / 1024) ** 0.5))
@@ -123,13 +122,18 @@ class EntropySearchPerCost(AcquisitionFunction):
         self.cost_model, self.maximize = cost_model, maximize
         self._seconds = _cost.seconds_of(cost_model)
         self._posterior, self._upwards = _objective(model, posterior_transform, maximize)
-        self._random = Random(seed, bounds.device)
+        self._random = Random(seed, bounds.device, runs)
         self._num_samples, self._num_fantasies = num_samples, num_fantasies
         if overhead == "auto":
             spent = _cost.seconds_seen(cost_model, _tried(model, bounds))
-            overhead = _cost.growing_overhead(spent, len(columns.config))
-        check_seconds('overhead, unless it is "auto",', overhead)
-        self.overhead = overhead
+            overhead = _cost.growing_overhead(spent if runs else float(spent), len(columns.config))
+        else:
+            check_seconds('overhead, unless it is "auto",', overhead)
+        self.overhead: Any = overhead
+        doubles = 4 * model.batch_shape.numel() * num_samples * num_representers
+        check_memory(
+            "The draws", doubles, bounds.device, "Take fewer runs, or a lower num_samples."
+        )
         if representers is None:
             domain = self._domain(bounds, candidate_set, inequality_constraints or [])
             representers = self._draw_representers(domain, _tried(model, bounds), num_representers)
@@ -138,7 +142,8 @@ class EntropySearchPerCost(AcquisitionFunction):
                 "candidate_set and inequality_constraints say where to draw representers, so they "
                 "cannot be given together with representers."
             )
-        self.representers = self._configurations("representers", representers).to(bounds)
+        representers = self._configurations("representers", representers, runs).to(bounds)
+        self.representers = with_runs("representers", representers, runs)
         self.set_X_pending(X_pending)
 
     @property
@@ -163,7 +168,7 @@ class EntropySearchPerCost(AcquisitionFunction):
     def forward(self, X: Tensor) -> Tensor:
         """Return α in nats per second, from `batch_shape x 1 x (d + 1)` to `batch_shape`."""
         gain = self.information_gain(X)
-        seconds = self._seconds(X.reshape(-1, X.shape[-1])).view(*gain.shape, -1).sum(-1)
+        seconds = over_runs(self._seconds, X, self._runs).sum(-1)
         return _cost.per_second(gain, seconds, X.shape[-2] * self.overhead).to(X)
 
     def information_gain(self, X: Tensor) -> Tensor:
@@ -173,7 +178,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         with those before it pending.
         """
         check_columns("X", X, len(self._columns))
-        if X.ndim == 2 and len(X) > 1 and not X.requires_grad:
+        if X.ndim == 2 and len(X) > 1 and not self._runs and not X.requires_grad:
             waiting = X[:0] if self._pending is None else self._pending.view(-1, X.shape[-1])
             gains = (
                 self._gain_given(torch.cat([waiting, X[:i]]))(x[None]) for i, x in enumerate(X)
@@ -184,10 +189,18 @@ class EntropySearchPerCost(AcquisitionFunction):
                 f"X must be batch_shape x 1 x (d + 1), but has shape {tuple(X.shape)}. "
                 "For q > 1, call optimize_acqf with sequential=True."
             )
-        return self._gain(X.reshape(-1, X.shape[-1])).reshape(X.shape[:-2] or (1,)).to(X)
+        return torch.atleast_1d(over_runs(self._gain, X, self._runs).squeeze(-1)).to(X)
 
     def _gain_given(self, pending: Tensor | None) -> InformationGain:
-        pending = None if pending is None else pending.reshape(-1, len(self._columns))
+        if pending is not None:
+            pending = with_runs("X_pending", torch.atleast_2d(pending), self._runs)
+            pending = (
+                pending.reshape(
+                    pending.shape[: -2 - len(self._runs)].numel(), *self._runs, *pending.shape[-2:]
+                )
+                .movedim(0, -3)
+                .flatten(-3, -2)
+            )
         return InformationGain(
             self._posterior.given_pending(pending),
             self._columns.at_target(self.representers),
@@ -203,24 +216,27 @@ class EntropySearchPerCost(AcquisitionFunction):
         box = Box(bounds, self._columns, _first_gp(self.model), constraints)
         if candidate_set is None:
             return box
-        return Listed(box.feasible(self._configurations("candidate_set", candidate_set).to(bounds)))
+        listed = self._configurations("candidate_set", candidate_set).to(bounds)
+        return Listed(listed[box.is_feasible(listed)])
 
     @torch.no_grad()
     def _draw_representers(self, domain: Box | Listed, tried: Tensor, count: int) -> Tensor:
         at_target, size = self._columns.at_target, max(256, count)
         known = domain.valid(self._columns.config_of(tried))
-        known = known if len(known) else domain.sample(size, self._random)
-        if len(known) == 0:
+        known = known if known.numel() else domain.sample(size, self._random)
+        if known.numel() == 0:
             raise ValueError("No valid configuration meets the inequality_constraints at s = 1.")
         mean = self._posterior.marginals(at_target(known)).mean.mean(0)
-        ranked = known[mean.argsort(descending=self._upwards, stable=True)]
-        improvement = improvement_over(at_target(ranked[:1]), self._posterior, self._upwards)
+        ranked = take(known, mean.argsort(dim=-1, descending=self._upwards, stable=True))
+        improvement = improvement_over(
+            at_target(ranked[..., :1, :]), self._posterior, self._upwards
+        )
         pool = search_pool(domain, ranked, lambda x: improvement(at_target(x)), size, self._random)
         return pool.representers(count, self._random)
 
-    def _configurations(self, name: str, x: Tensor) -> Tensor:
+    def _configurations(self, name: str, x: Tensor, runs: Sequence[int] = ()) -> Tensor:
         check_tensor(name, x)
-        if x.ndim != 2 or len(x) == 0:
+        if x.ndim not in (2, 2 + len(runs)) or x.shape[-2] == 0:
             raise ValueError(f"{name} must have a configuration in each row, not {tuple(x.shape)}.")
         check_columns(f"{name} (which leave out s)", x, len(self._columns.config))
         check_all(finite(name, x))
@@ -262,14 +278,20 @@ def _check_model(model: Model, transform: PosteriorTransform | None) -> None:
             f"posterior_transform must have {model.num_outputs} weights, one for each output and "
             f"not all zero, but has {weights.tolist()}."
         )
-    if len(model.batch_shape) > is_ensemble(model):
-        raise ValueError(f"model must not be batched, but has batch shape {model.batch_shape}.")
+    if len(model.batch_shape) > len(run_shape(model)) + is_ensemble(model):
+        raise ValueError(
+            f"model has the batch shape {tuple(model.batch_shape)}, but no parameters for "
+            "each of those runs. Fantasies are not supported: use X_pending."
+        )
 
 
 def _check_bounds(bounds: Tensor, *models: Any) -> None:
     check_tensor("bounds", bounds)
     if bounds.ndim != 2 or len(bounds) != 2 or bounds.shape[1] < 2:
         raise ValueError(f"bounds must be 2 x (d + 1), but has shape {tuple(bounds.shape)}.")
+    shapes = [tuple(run_shape(model)) for model in models]
+    if shapes[1] not in ((), shapes[0]):
+        raise ValueError(f"cost_model is a batch of {shapes[1]} runs, but model of {shapes[0]}.")
     for name, model in zip(("model", "cost_model"), models, strict=True):
         if hasattr(model, "fraction_dim"):
             columns = training_inputs(model).shape[-1]

@@ -5,12 +5,15 @@ This one draws once. An observation then only changes each draw's weight, which 
 smooth, never negative, and cheap.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
 from fabolas_botorch._engine.latent import LatentPosterior
 from fabolas_botorch.acquisition._draws import Draws
+from fabolas_botorch.acquisition._weights import Winners, weights_size
 
 # A sharp observation would put all weight on a few draws, so each is treated as a little noisy.
 # Both numbers were fitted to brute-force gains.
@@ -40,44 +43,51 @@ class InformationGain:
         mean = self.representers.mean if maximize else -self.representers.mean
         covariance = posterior.covariance(self.representers, self.representers)
         draws = Draws(mean, covariance, num_samples, seed)
-        self.winners, self.p_min, self.projection = draws.winners, draws.p_min, draws.projection
-        fixed = draws.z, self.p_min, *_fantasies(num_fantasies, mean)
+        self.p_min, self.labels = draws.p_min.view_as(mean), draws.labels
+        self.projection, self.num_fantasies = draws.projection.view_as(covariance), num_fantasies
+        fixed = draws.z, draws.p_min, *_fantasies(num_fantasies, mean)
         self.fixed = {torch.float64: fixed, torch.float32: tuple(part.float() for part in fixed)}
-        self.num_fantasies = num_fantasies
-        self.point_size = posterior.point_size + 4 * mean.numel()
         contenders = torch.special.entr(self.p_min).sum(-1, keepdim=True).exp()
-        self.least_noise = (DRAWS_PER_CONTENDER * contenders / num_samples).clamp_max(
-            MAX_ADDED_NOISE
-        )
+        least_noise = DRAWS_PER_CONTENDER * contenders / num_samples
+        self.least_noise = least_noise.clamp_max(MAX_ADDED_NOISE)
 
     def __call__(self, X: Tensor) -> Tensor:
         """Return the gain of each of `C x (d + 1)` points."""
-        return map_chunks(self._gain, X, self.point_size)
+        point_size = self.posterior.point_size + 4 * self.p_min.numel()
+        # The weights go by members, so a chunk of candidates need only fit for one of those.
+        weights = weights_size(X, self.fixed[torch.float64][0], self.num_fantasies)
+        return map_chunks(partial(self._gain, point_size), X, max(weights, self.p_min.numel()))
 
-    def _gain(self, X: Tensor) -> Tensor:
+    def _gain(self, point_size: int, X: Tensor) -> Tensor:
+        a = map_chunks(self._directions, X, point_size).flatten(0, -3)
+        z, p_min, *_ = self.fixed[a.dtype]
+        size = a.shape[-1] * weights_size(a, z, self.num_fantasies)
+        gains = map_chunks(self._reweight, a, size, z, p_min, self.labels, dim=0)
+        return gains.T.reshape(*self.p_min.shape[:-1], -1).mean(0).clamp_min(0)
+
+    def _directions(self, X: Tensor) -> Tensor:
+        """Return `H x R x C` vectors a. Given the draw z, a standardised y is N(aᵀz, 1 − |a|²)."""
         at = self.posterior.at(X)
         a = self.projection @ self.posterior.covariance(self.representers, at)
-        # The standardised observation, given the draw z, is N(aᵀz, 1 − |a|²).
-        explained = a.square().sum(1)
+        explained = a.square().sum(-2)
         total = (at.variance + at.noise).maximum(explained / (1 - self.least_noise))
-        a = a * total.clamp_min(1e-300).rsqrt().unsqueeze(1)
-        a = a.to(X.dtype if a.requires_grad else torch.float32)
-        point_size = self.winners.point_size(a, self.num_fantasies)
-        return map_chunks(self._reweight, a.permute(2, 0, 1), point_size)
+        a = a * total.clamp_min(1e-300).rsqrt().unsqueeze(-2)
+        return a.to(X.dtype if a.requires_grad else torch.float32)
 
-    def _reweight(self, a: Tensor) -> Tensor:
-        """Return the expected KL divergence of p_min, for the `C x H x R` vectors a."""
-        a = a.permute(1, 2, 0)
-        z, p_min, fantasies, fantasy_weights = self.fixed[a.dtype]
+    def _reweight(self, a: Tensor, z: Tensor, p_min: Tensor, labels: Tensor) -> Tensor:
+        """Return the expected KL divergence of p_min for N members, as `C x N`."""
+        *_, fantasies, fantasy_weights = self.fixed[a.dtype]
         precision = (2 * (1 - a.square().sum(1, keepdim=True))).rsqrt()
-        mass = self.winners.weigh(z @ (a * precision), fantasies[:, None] * precision)
+        mass = Winners(labels, a.shape[1]).weigh(
+            z @ (a * precision), fantasies[:, None] * precision
+        )
         p = p_min[..., None, None]
         mass = mass + 1e-20 * p  # A fantasy that no draw explains leaves p_min as it is.
         # The KL as Σ p·(r log r − r + 1), with r = q/p: each term is non-negative.
         r = (mass / mass.sum(1, keepdim=True)).div_(p.clamp_min(1e-20)).clamp_min_(1e-20)
         terms = (r * r.log()).sub_(r - 1).flatten(2)
         kl = (p_min.unsqueeze(1) @ terms).view(len(a), len(fantasies), -1)
-        return (fantasy_weights @ kl).mean(0).clamp_min(0)
+        return (fantasy_weights @ kl).T
 
 
 def _fantasies(count: int, like: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,10 +19,8 @@ def improvement_over(
 
     def chunk(X: Tensor) -> Tensor:
         at = posterior.at(X)
-        variance = at.variance + to_beat.variance - 2 * posterior.covariance(to_beat, at)[:, 0]
-        variance = variance.maximum(
-            1e-12 * to_beat.variance
-        )  # The reference's gap to itself has none.
+        variance = at.variance + to_beat.variance - 2 * posterior.covariance(to_beat, at)[..., 0, :]
+        variance = variance.maximum(1e-12 * to_beat.variance)  # Its gap to itself has none.
         return log_expected_improvement(sign * (at.mean - to_beat.mean), variance)
 
     return partial(map_chunks, chunk, point_size=posterior.point_size)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from fabolas_botorch._engine.latent import LatentPosterior
 from fabolas_botorch._fidelities import Columns, FractionDim
+from fabolas_botorch._groups import take
 from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.models._members import has_one_data_set, training_inputs, training_outcomes
 from fabolas_botorch.models._warp import is_of_losses
@@ -31,7 +32,9 @@ def recommend(
         fraction_dim: The column of s. By default it is a `FabolasModel`'s own, or else the last.
 
     Returns:
-        Its point with s set to 1, of shape `d + 1`, and the posterior mean there.
+        Its point with s set to 1, of shape `batch_shape x (d + 1)`, and the posterior mean there.
+        If the model of some runs of a batch cannot be factorised, theirs is NaN, and the others'
+        is the median.
 
     Example:
         >>> import torch
@@ -45,14 +48,18 @@ def recommend(
         raise TypeError("model is a list of models: pass the objective's, such as model.models[0].")
     maximize = not is_of_losses(model) if maximize is None else maximize
     if not hasattr(model, "train_targets") or not has_one_data_set(model):
-        raise ValueError("model must be an exact GP with one output, and no batch or fantasies.")
+        raise ValueError("model must be an exact GP with one output, and no fantasies.")
     X, y = training_inputs(model), training_outcomes(model)
     columns = Columns.for_model(model, fraction_dim, X.shape[-1])
-    merits, _ = full_data_merits(latent_posterior(model), X, y, columns, maximize)
-    if merits.isnan().any():
+    merits, medians = full_data_merits(latent_posterior(model), X, y, columns, maximize)
+    is_broken = merits.isnan().any(-1)
+    if is_broken.all():
         raise FloatingPointError("The model's predictions are not finite.")
-    best = columns.at_target(columns.config_of(X[merits.argmax()]))
-    return best, model.posterior(best[None]).mean.mean()
+    index = merits.argmax(-1, keepdim=True)
+    best = columns.at_target(columns.config_of(take(X, index)))
+    if is_broken.any():  # GPyTorch would raise an error for the whole batch.
+        return best.squeeze(-2), take(medians, index).squeeze(-1).where(~is_broken, torch.nan).to(X)
+    return best.squeeze(-2), model.posterior(best).mean.reshape(*X.shape[:-2], -1).mean(-1)
 
 
 def full_data_merits(
@@ -66,9 +73,11 @@ def full_data_merits(
     targets, full = columns.at_target(x), columns.share_of(X) == 1
     mean, sd = posterior.marginals(targets).mixture()
     # The best of many predictions is too hopeful, so it must beat a measurement clearly.
-    margin = (sd + LEAST_GAIN * mean.std(correction=0)) * full.any()
+    margin = (sd + LEAST_GAIN * mean.std(-1, correction=0, keepdim=True)) * full.any(
+        -1, keepdim=True
+    )
     cautious, median = posterior.outcome(torch.stack([mean - sign * margin, mean]), targets)
-    measurements = (torch.cdist(x, x, p=1) == 0) & full
-    measured = y.double().where(measurements, torch.nan).nanmean(1)
-    merits = sign * measured.where(measurements.any(1), cautious)
+    measurements = (torch.cdist(x, x, p=1) == 0) & full[..., None, :]
+    measured = y.double()[..., None, :].where(measurements, torch.nan).nanmean(-1)
+    merits = sign * measured.where(measurements.any(-1), cautious)
     return merits.where((mean + sd).isfinite(), torch.nan), median

@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from fabolas_botorch._groups import config_keys, is_repeat
+from fabolas_botorch._groups import config_keys, is_repeat, marked, take
 from fabolas_botorch._random import Random
 
 SEARCH_CENTRES = 8  # the best configurations, around which a round of the search looks; set by hand
@@ -31,9 +32,9 @@ class Pool(NamedTuple):
 
     def representers(self, count: int, random: Random) -> Tensor:
         """Return the incumbent, and other configurations drawn in proportion to their scores."""
-        scores = torch.cat([self.scores.new_full((1,), math.inf), self.scores[1:]])
+        scores = pad(self.scores[..., 1:], (1, 0), value=math.inf)
         drawn = random.choose(scores, count)
-        return self.configs[drawn[scores[drawn] > -math.inf]]
+        return take(self.configs, take(drawn, marked(take(scores, drawn) != -math.inf)))
 
 
 def search_pool(
@@ -43,12 +44,15 @@ def search_pool(
 
     Two more rounds then each score `count` neighbours of the best configurations so far.
     """
-    leaders = ranked[:SEARCH_CENTRES]
+    leaders = ranked[..., :SEARCH_CENTRES, :]
     nearby = domain.neighbours(leaders, count, random)
-    configs = torch.cat([leaders, domain.sample(count, random), nearby])
+    configs = torch.cat([leaders, domain.sample(count, random), nearby], dim=-2)
     scores = score(configs)
     for _ in range(2):
-        best = configs[scores.topk(min(SEARCH_CENTRES, len(configs))).indices]
-        if len(nearby := domain.neighbours(best, count, random)):
-            configs, scores = torch.cat([configs, nearby]), torch.cat([scores, score(nearby)])
+        best = take(configs, scores.topk(min(SEARCH_CENTRES, scores.shape[-1])).indices)
+        if (nearby := domain.neighbours(best, count, random)).numel():
+            configs, scores = (
+                torch.cat([configs, nearby], -2),
+                torch.cat([scores, score(nearby)], -1),
+            )
     return Pool(configs, scores.masked_fill(is_repeat(config_keys(configs)), -math.inf))

@@ -50,11 +50,11 @@ class Winners:
         parts = (_Weigh.apply(predicted, fantasy, self) for fantasy in observed.split(1, dim=1))
         return torch.cat(list(parts), dim=2)
 
-    def point_size(self, like: Tensor, fantasies: int) -> int:
-        """Return how many elements one candidate takes in the largest tensor of `weigh`."""
-        if _can_fuse(like):
-            return max(len(self.segments), self.counts.numel() * fantasies)
-        return len(self.segments) * fantasies
+
+def weights_size(like: Tensor, z: Tensor, fantasies: int) -> int:
+    """Return how many elements one member and candidate take in the largest tensor of `weigh`."""
+    draws, representers = z.shape[-2:]
+    return max(draws, representers * fantasies) if _can_fuse(like) else draws * fantasies
 
 
 class _Weigh(torch.autograd.Function):

@@ -21,7 +21,8 @@ class Basis(ABC):
 
     Args:
         log_scale: Whether s enters on a log scale, u = log(1 + s/ε) / log(1 + 1/ε), or as u = s.
-        epsilon: The ε above. Fractions well below it are not told apart.
+        epsilon: The ε above. Fractions well below it are not told apart. For a batch of
+            runs, it may be a `batch_shape x 1` tensor.
 
     Example:
         >>> import torch
@@ -35,17 +36,20 @@ class Basis(ABC):
     """
 
     log_scale: bool = True
-    epsilon: float = 1e-3
+    epsilon: float | Tensor = 1e-3
 
     def __post_init__(self) -> None:
-        if not self.epsilon > 0:
+        if not isinstance(self.epsilon, Tensor) and not self.epsilon > 0:
             raise ValueError(f"epsilon must be positive, not {self.epsilon!r}.")
 
     def scale(self, s: Tensor) -> Tensor:
         """Return u(s), which runs from 0 at s = 0 to 1 at s = 1."""
-        if self.log_scale:
-            return torch.log1p(s / self.epsilon) / math.log1p(1 / self.epsilon)
-        return s
+        if not self.log_scale:
+            return s
+        if isinstance(self.epsilon, Tensor):
+            epsilon = self.epsilon.to(s)
+            return torch.log1p(s / epsilon) / torch.log1p(1 / epsilon)
+        return torch.log1p(s / self.epsilon) / math.log1p(1 / self.epsilon)
 
     @abstractmethod
     def __call__(self, s: Tensor) -> Tensor:
@@ -72,7 +76,8 @@ class LossBasis(Basis):
     """
 
     def __call__(self, s: Tensor) -> Tensor:
-        return torch.stack([torch.ones_like(s), (1 - self.scale(s)).square()], dim=-1)
+        u = self.scale(s)
+        return torch.stack([torch.ones_like(u), (1 - u).square()], dim=-1)
 
 
 class CostBasis(Basis):
@@ -90,7 +95,8 @@ class CostBasis(Basis):
     """
 
     def __call__(self, s: Tensor) -> Tensor:
-        return torch.stack([torch.ones_like(s), self.scale(s)], dim=-1)
+        u = self.scale(s)
+        return torch.stack([torch.ones_like(u), u], dim=-1)
 
 
 @dataclass(frozen=True)
@@ -152,6 +158,8 @@ def as_basis(basis: BasisFunction, log_scale: bool = True) -> AnyBasis:
     return UserBasis(basis, log_scale=log_scale)
 
 
-def epsilon_for(fractions: Tensor) -> float:
-    """Return an ε that makes the scale logarithmic over all of these fractions."""
-    return max(float(fractions.where(fractions > 0, 1.0).min()), SMALLEST_FRACTION) / 4
+def epsilon_for(fractions: Tensor) -> float | Tensor:
+    """Return each run's ε, which makes the scale logarithmic over its `n x F` fractions."""
+    smallest = fractions.detach().where(fractions > 0, 1.0).amin((-2, -1)).double()
+    epsilon = smallest.clamp_min(SMALLEST_FRACTION) / 4
+    return epsilon[..., None] if epsilon.ndim else float(epsilon)

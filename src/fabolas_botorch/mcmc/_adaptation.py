@@ -1,6 +1,7 @@
 """Tuning the step size and the mass of Hamiltonian chains, on a schedule that runs across fits."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, Self
 
 import torch
@@ -13,7 +14,7 @@ MASS_UPDATES = 4, 10, 20, 35  # after these transitions, and after every 25th fr
 
 
 class Adaptation:
-    """All chains share one step size and one diagonal mass, so that each learns from all.
+    """A run's chains share one step size and one diagonal mass, so that each learns from all.
 
     The step size is found by dual averaging (Hoffman and Gelman, 2014). The mass comes from
     Welford's running variances of θ and of its gradient: for a Gaussian either gives it, and their
@@ -30,12 +31,12 @@ class Adaptation:
 
     def __init__(self, scale: Tensor) -> None:
         self.scale, self.transitions = scale, 0
-        self.settled_step = scale.new_full((), 0.1)
+        self.settled_step = scale.new_full(scale.shape[:-1], 0.1)
         self._start_window()
 
     def update(self, acceptance: Tensor, theta: Tensor, gradient: Tensor) -> None:
         """Learn from one transition of all chains."""
-        self._averaging.step(TARGET_ACCEPTANCE - acceptance.mean())
+        self._averaging.step(TARGET_ACCEPTANCE - acceptance.mean(0))
         self.trial_step, self.settled_step = (x.exp() for x in self._averaging.get_state())
         self._moments.update(torch.stack([theta, gradient]))
         self.transitions += 1
@@ -53,6 +54,15 @@ class Adaptation:
         fork._averaging, fork._moments = _cloned(self._averaging), _cloned(self._moments)
         return fork
 
+    def for_runs(self, index: Tensor) -> Self:
+        """Return a copy for some runs of a batch."""
+        part = copy.copy(self)
+        part.scale, part.settled_step = self.scale[index], self.settled_step[index]
+        part.trial_step = self.trial_step[index]
+        part._averaging = _cloned(self._averaging, lambda state: state[index])
+        part._moments = _cloned(self._moments, lambda state: state[:, :, index])
+        return part
+
     def _start_window(self) -> None:
         self.trial_step = self.settled_step
         # γ is three times the paper's, because a warm fit has few transitions in which to settle.
@@ -60,7 +70,7 @@ class Adaptation:
         self._moments = WelfordCovariance(diagonal=True)
 
 
-def _cloned(state: Any) -> Any:
+def _cloned(state: Any, change: Callable[[Tensor], Tensor] = Tensor.clone) -> Any:
     clone = copy.copy(state)
-    vars(clone).update((k, v.clone()) for k, v in vars(state).items() if isinstance(v, Tensor))
+    vars(clone).update((k, change(v)) for k, v in vars(state).items() if isinstance(v, Tensor))
     return clone

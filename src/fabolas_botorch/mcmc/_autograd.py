@@ -15,7 +15,7 @@ from fabolas_botorch._engine.formulas import factorise
 from fabolas_botorch._private_api import allow_any_value
 from fabolas_botorch.mcmc._coordinates import Coordinate
 from fabolas_botorch.mcmc._density import Density
-from fabolas_botorch.models._members import assign, member, slots_of
+from fabolas_botorch.models._members import assign, member, run_shape, slots_of
 
 WEAK_PRIOR_SD = 3.0  # around 0, for a coordinate of θ without a prior; `fit_mcmc` documents it
 
@@ -29,19 +29,20 @@ class AutogradDensity(Density):
     """
 
     def __init__(self, model: Any, paths: list[str], count: int | None) -> None:
-        self.paths, self.count = paths, count
+        self.paths, self.count, self.runs = paths, count, run_shape(model)
         self.single = _Evaluator(member(model, 0).train().double())
         self.batches: dict[int, _Evaluator | None] = {}
         with torch.enable_grad():
             subjects = self.single.subjects()
             self.coordinates = [Coordinate(self.single.slots[path], subjects) for path in paths]
-            self.sizes = [len(coordinate.start) for coordinate in self.coordinates]
-            start = torch.cat([coordinate.start for coordinate in self.coordinates])
-            self._find_what_priors_cover(start)
+            self.sizes = [len(c.start) // self.runs.numel() for c in self.coordinates]
+            blocks = zip(self.coordinates, self.sizes, strict=True)
+            start = torch.cat([c.start.view(*self.runs, size) for c, size in blocks], dim=-1)
+            self._find_what_priors_cover(start.view(-1, sum(self.sizes))[0])
             self.prior_region = self._find_prior_region(start)
 
     def raw_values(self, theta: Tensor) -> list[Tensor]:
-        blocks = theta.split(self.sizes, dim=-1)
+        blocks = super().raw_values(theta)
         return [c.raw(block) for c, block in zip(self.coordinates, blocks, strict=True)]
 
     @torch.enable_grad()
@@ -49,7 +50,7 @@ class AutogradDensity(Density):
         theta = theta if theta.requires_grad else theta.clone().requires_grad_()
         blocks = zip(self.coordinates, theta.split(self.sizes, dim=-1), strict=True)
         overflows = torch.stack([c.overflows(block) for c, block in blocks]).any(0)
-        theta = theta.where(~overflows[:, None], self.prior_region[0])
+        theta = theta.where(~overflows[..., None], self.prior_region[0])
         if len(theta) not in self.batches:
             self.batches[len(theta)] = self._make_batch(len(theta))
         if batch := self.batches[len(theta)]:
@@ -74,20 +75,17 @@ class AutogradDensity(Density):
             return None
         centre, spread = self.prior_region
         offsets = torch.linspace(-0.3, 0.3, chains, dtype=centre.dtype, device=centre.device)
-        theta = (centre + offsets[:, None] * spread).requires_grad_()
+        theta = (centre + offsets.view(-1, *[1] * spread.ndim) * spread).requires_grad_()
         model = member(self.single.model, 0)
         slots, values = slots_of(model), self.raw_values(theta.detach())
         assign(model, {slots[path]: raw for path, raw in zip(self.paths, values, strict=True)})
         batch, alone = _Evaluator(model), torch.stack(self._evaluate_in_turn(theta[[0, -1]]))
         try:
             together = torch.stack(self._evaluate(batch, theta))
-            agree = together.shape == (2, chains) and together[:, [0, -1]].allclose(alone)
-        except (
-            RuntimeError,
-            ValueError,
-            IndexError,
-            TypeError,
-        ):  # A module met an unexpected shape.
+            agree = together.shape == (2, chains, *self.runs) and together[:, [0, -1]].allclose(
+                alone
+            )
+        except (RuntimeError, ValueError, IndexError, TypeError):  # A module met an odd shape.
             agree = False
         return batch if agree else None
 
@@ -123,7 +121,10 @@ class AutogradDensity(Density):
         """
 
         def subject(i: int, theta: Tensor) -> Tensor:
-            return self._with_values(self.single, theta, self.single.subjects)[i][1].flatten()
+            """Return the first run's values. The other runs have the same priors."""
+            theta = theta.expand(*self.runs, -1)
+            values = self._with_values(self.single, theta, self.single.subjects)[i][1].flatten()
+            return values[: math.ceil(len(values) / self.runs.numel())]
 
         self.relevant, self.covering = [], []
         self.is_covered = torch.zeros_like(start, dtype=torch.bool)
@@ -141,16 +142,19 @@ class AutogradDensity(Density):
         """Return the priors' mode and width. A coordinate without a prior keeps its value."""
 
         def energy(values: Any) -> tuple[float, Any]:
-            theta = torch.as_tensor(values, device=start.device).requires_grad_()
+            theta = torch.as_tensor(values, device=start.device).view_as(start).requires_grad_()
             log_prior = partial(self._log_prior, self.single, theta)
-            value = -self._with_values(self.single, theta, log_prior)
+            value = -self._with_values(self.single, theta, log_prior).sum()
             gradient = torch.autograd.grad(value, theta)[0].where(self.is_covered, 0.0)
-            return value.item(), gradient.cpu().numpy()
+            return value.item(), gradient.flatten().cpu().numpy()
 
-        mode = scipy.optimize.minimize(energy, start.cpu().numpy(), jac=True, method="L-BFGS-B").x
+        first = start.flatten().cpu().numpy()
+        mode = scipy.optimize.minimize(energy, first, jac=True, method="L-BFGS-B").x
         step = 1e-3
         curvature = start.new_tensor(energy(mode + step)[1] - energy(mode - step)[1]) / (2 * step)
-        return start.new_tensor(mode), curvature.nan_to_num().clamp_min(1).rsqrt()
+        return start.new_tensor(mode).view_as(start), curvature.nan_to_num().clamp_min(
+            1
+        ).rsqrt().view_as(start)
 
 
 class _Evaluator(torch.nn.Module):
@@ -165,10 +169,8 @@ class _Evaluator(torch.nn.Module):
             for place, parameter in module.named_parameters(prefix, recurse=False):
                 self.places[id(parameter)].append(place)
         self.priors = [(p, partial(closure, m)) for _, m, p, closure, _ in model.named_priors()]
-        for prior, _ in self.priors:
-            allow_any_value(
-                prior
-            )  # A proposal outside the support is to be rejected, not an error.
+        for prior, _ in self.priors:  # A proposal outside the support is rejected, and no error.
+            allow_any_value(prior)
 
     def forward(self, function: Callable[[], Any]) -> Any:
         return function()

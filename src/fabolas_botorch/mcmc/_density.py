@@ -15,6 +15,7 @@ from fabolas_botorch.models._translate import Translation
 class Density(ABC):
     """θ has one block for each sampled parameter. Methods take `H x D` values, for H chains."""
 
+    runs: torch.Size  # The batch shape of the runs, which each have a θ of their own.
     sizes: list[int]  # The sizes of the blocks.
     prior_region: tuple[Tensor, Tensor]  # The centre and the width of the prior, each of shape `D`.
 
@@ -24,14 +25,14 @@ class Density(ABC):
 
     def raw_values(self, theta: Tensor) -> list[Tensor]:
         """Return the flattened values that the model's parameters have for this θ."""
-        return list(theta.split(self.sizes, dim=-1))
+        return [block.flatten(-1 - len(self.runs)) for block in theta.split(self.sizes, dim=-1)]
 
     def pyro_model(self) -> None:
         """The masked site adds nothing to the density: it only gives θ its shape."""
-        theta = pyro.sample("theta", Normal(*self.prior_region).mask(False).to_event(1))
+        theta = pyro.sample("theta", Normal(*self.prior_region).mask(False).to_event())
         log_prior, log_likelihood = self.log_prior_and_likelihood(theta[None])
-        pyro.factor("priors", log_prior[0])
-        pyro.factor("y", log_likelihood[0])
+        pyro.factor("priors", log_prior.sum())
+        pyro.factor("y", log_likelihood.sum())
 
     def potential(self, theta: Tensor) -> tuple[Tensor, Tensor]:
         """Return the −log density of `pyro_model`, and its gradient."""
@@ -45,12 +46,12 @@ class ClosedFormDensity(Density):
     """The density of a model that the engine can compute, and whose priors make θ Normal."""
 
     def __init__(self, model: Translation, mean: Tensor, sd: Tensor, count: int | None) -> None:
-        self.recipe, self.data = model.recipe, TrainingData(*(part[:count] for part in model.data))
-        self.sizes = [slot.shape.numel() for slot in self.recipe.parameters()]
-        self.prior_region, self.log_normaliser = (
-            (mean, sd),
-            -(math.sqrt(2 * math.pi) * sd).log().sum(),
-        )
+        X, y, noise = model.data
+        self.recipe, self.runs = model.recipe, y.shape[:-1]
+        self.data = TrainingData(X[..., :count, :], y[..., :count], noise[..., :count])
+        self.sizes = [slot.shape[-1] for slot in self.recipe.parameters()]
+        self.prior_region = mean, sd
+        self.log_normaliser = -(math.sqrt(2 * math.pi) * sd).log().sum(-1)
         self.features = self._process(mean[None]).features(self.data.X)
 
     def log_prior_and_likelihood(self, theta: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,4 +71,4 @@ class ClosedFormDensity(Density):
         return self.log_normaliser - 0.5 * z.square().sum(-1), z / sd, likelihood
 
     def _process(self, theta: Tensor) -> Process:
-        return self.recipe.build(iter(self.raw_values(theta)))
+        return self.recipe.build(iter(theta.split(self.sizes, dim=-1)))

@@ -1,5 +1,6 @@
 """`fit_mcmc`: from a model to an ensemble."""
 
+import copy
 import math
 import warnings
 from typing import Any, Literal, NamedTuple
@@ -10,6 +11,7 @@ from pyro.infer import MCMC, NUTS
 from torch import Tensor
 
 from fabolas_botorch._checks import check_count
+from fabolas_botorch._chunks import check_memory
 from fabolas_botorch._random import Random
 from fabolas_botorch.mcmc._adaptation import TARGET_ACCEPTANCE, Adaptation
 from fabolas_botorch.mcmc._autograd import AutogradDensity
@@ -18,8 +20,10 @@ from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
 from fabolas_botorch.mcmc._report import MCMCReport, block_sizes, make_report
 from fabolas_botorch.models._base import SubsetGP
 from fabolas_botorch.models._ensemble import attach_ensemble_methods
-from fabolas_botorch.models._members import Slot, assign, has_one_data_set, slots_of
+from fabolas_botorch.models._members import Slot, assign, has_one_data_set, run_shape, slots_of
 from fabolas_botorch.models._translate import normal_priors, translate
+
+MATRICES_AT_ONCE = 16  # of n x n, that one chain holds during a gradient; counted for our models
 
 
 class LastFit(NamedTuple):
@@ -53,7 +57,8 @@ def fit_mcmc(
     `load_state_dict` that handle this dimension, and call the class's own.
 
     Args:
-        model: Any exact GP with one output and no batch.
+        model: Any exact GP with one output. In a batch of runs, each has parameters and chains of
+            its own, and its posterior has the shape `... x batch_shape x members x q x 1`.
         method: "hmc" runs all chains as one batch. "nuts" is Pyro's NUTS, the slow reference.
         num_samples: The size of the ensemble.
         num_chains: By default 16 for "hmc" (or as many as are carried on), and 1 for "nuts".
@@ -90,7 +95,8 @@ def fit_mcmc(
         check_count("max_observations", max_observations)
     slots = slots_of(model)
     sampled = _sampled(slots)
-    blocks, device = block_sizes(sampled), model.train_targets.device
+    blocks, device = block_sizes(sampled, runs := run_shape(model)), model.train_targets.device
+    _check_runs(sampled, runs)
     chains = _carried_chains(model, blocks, warm_start, num_chains) if method == "hmc" else None
     warm = chains and (len(chains.theta), 2, 4)
     usual = (1, 200, 200) if method == "nuts" else warm or (16, 60, 40)
@@ -106,6 +112,9 @@ def fit_mcmc(
     )
     kept = max(kept, math.ceil(num_samples / count)) if num_draws is None else kept
 
+    n = min(model.train_targets.shape[-1], max_observations or math.inf)
+    doubles = runs.numel() * count * (MATRICES_AT_ONCE * n**2 + 2 * kept * sum(blocks.values()))
+    check_memory("fit_mcmc", doubles, device, "Take fewer runs or chains, or max_observations.")
     density, random = density_of(model, sampled, max_observations), Random(seed, device)
     chains = chains or Chains.start(*density.prior_region, count, random)
     if method == "nuts":
@@ -144,7 +153,23 @@ def can_carry_on(model: ExactGP, source: ExactGP, num_chains: int) -> bool:
     last: LastFit | None = getattr(source, "_last_fit", None)
     if last is None or len(last.chains.theta) != num_chains:
         return False
-    return last.blocks == block_sizes(_sampled(slots_of(model)))
+    return last.blocks == block_sizes(_sampled(slots_of(model)), run_shape(model))
+
+
+def chains_of_runs(model: Any, index: Tensor) -> Any:
+    """Return a `warm_start` for some runs of a fitted batch. It serves for nothing else."""
+    part, (blocks, (theta, adaptation)) = copy.copy(model), model._last_fit
+    part._last_fit = LastFit(blocks, Chains(theta[:, index], adaptation.for_runs(index)))
+    part.run_shape = index.shape
+    return part
+
+
+def _check_runs(sampled: dict[str, Slot], runs: torch.Size) -> None:
+    for path in (path for path, slot in sampled.items() if slot.shape[: len(runs)] != runs):
+        raise ValueError(
+            f"model is a batch of {tuple(runs)} runs, but they share {path}: give its module that "
+            "batch_shape, or stop it from requiring a gradient."
+        )
 
 
 def _check_model(model: Any) -> None:
@@ -152,7 +177,7 @@ def _check_model(model: Any) -> None:
         raise TypeError(f"model must be an exact GP, such as a FabolasModel, not {type(model)}.")
     if getattr(model, "num_outputs", 1) != 1 or not has_one_data_set(model):
         raise ValueError(
-            "model must have one output and no batch or fantasies: fit one model for each output, "
+            "model must have one output and no fantasies: fit one model for each output, "
             "and join them in a ModelListGP."
         )
     for path, owner, prior, *_ in model.named_priors():
@@ -179,7 +204,14 @@ def _carried_chains(
     if source is not None:
         if not isinstance(source, ExactGP):
             raise TypeError(f"warm_start must be a model, not {type(source)}.")
-        if blocks != (last.blocks if last else block_sizes(_sampled(slots_of(source)))):
+        if run_shape(source) != run_shape(model):
+            raise ValueError(
+                f"warm_start has the batch shape {tuple(run_shape(source))}, but model has "
+                f"{tuple(run_shape(model))}: each run continues its own chains."
+            )
+        if blocks != (
+            last.blocks if last else block_sizes(_sampled(slots_of(source)), run_shape(source))
+        ):
             raise ValueError("warm_start must be a model with the same parameters to sample.")
     if last is None or last.blocks != blocks or count not in (None, len(last.chains.theta)):
         return None

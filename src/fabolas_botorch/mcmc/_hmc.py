@@ -25,7 +25,7 @@ class Chains(NamedTuple):
     @classmethod
     def start(cls, centre: Tensor, spread: Tensor, count: int, random: Random) -> Self:
         """Start well inside the prior, because the data will make the posterior narrower."""
-        theta = centre + 0.3 * spread * random.normal(count, len(centre))
+        theta = centre + 0.3 * spread * random.normal(count, *centre.shape)
         return cls(theta, Adaptation(0.5 * spread))
 
 
@@ -60,15 +60,17 @@ class BatchedHMC(MCMCKernel):
         size = adaptation.trial_step if self.warmup_left else adaptation.settled_step
         # A random factor keeps a trajectory from matching a period of the target. It also lets a
         # chain out of a place that is too narrow for the shared step.
-        step = size * (0.4 + self.random.uniform(len(start), 1)) * adaptation.scale
+        step = (
+            size[..., None] * (0.4 + self.random.uniform(*start.shape[:-1], 1)) * adaptation.scale
+        )
         theta, energy, gradient, final = self._leapfrog(start, momentum, step)
         error = energy - self.energy + 0.5 * (final.square() - momentum.square()).sum(-1)
         error = error.nan_to_num(math.inf)
         acceptance = error.neg().exp().clamp_max(1)
-        accepted = self.random.uniform(len(start)) < acceptance
-        self.theta = theta.where(accepted[:, None], start)
+        accepted = self.random.uniform(*acceptance.shape) < acceptance
+        self.theta = theta.where(accepted[..., None], start)
         self.energy = energy.where(accepted, self.energy)
-        self.gradient = gradient.where(accepted[:, None], self.gradient)
+        self.gradient = gradient.where(accepted[..., None], self.gradient)
         if self.warmup_left:
             self.warmup_left -= 1
             self._restart_lost_chains()
@@ -101,6 +103,7 @@ class BatchedHMC(MCMCKernel):
         """
         lowest, best = self.energy.min(0)
         lost = self.energy > lowest + 10 + self.theta.shape[-1]
-        source = best.where(lost, torch.arange(len(lost), device=lost.device))
-        self.theta, self.energy = self.theta[source], self.energy[source]
-        self.gradient = self.gradient[source]
+        index = best[None, ..., None].expand(1, *self.theta.shape[1:])
+        self.theta = self.theta.gather(0, index).where(lost[..., None], self.theta)
+        self.gradient = self.gradient.gather(0, index).where(lost[..., None], self.gradient)
+        self.energy = lowest.where(lost, self.energy)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -33,8 +33,8 @@ class MCMCReport:
     their dotted names in the model. With fewer than 4 draws, the diagnostics are NaN.
 
     Attributes:
-        samples: All draws after warm-up, unconstrained, `chains x draws x size`.
-        r_hat: Split R-hat of each hyperparameter. Near 1 is good.
+        samples: All draws after warm-up, unconstrained, `chains x draws x batch_shape x size`.
+        r_hat: Split R-hat of each hyperparameter, `batch_shape x size`. Near 1 is good.
         effective_sample_size: Of each hyperparameter, over all chains.
         divergences: The number of divergent transitions after warm-up.
 
@@ -55,12 +55,12 @@ class MCMCReport:
     @property
     def max_r_hat(self) -> float:
         """The worst R-hat of any hyperparameter."""
-        return float(torch.cat(list(self.r_hat.values())).max())
+        return float(torch.cat(list(self.r_hat.values()), -1).max())
 
     @property
     def min_effective_sample_size(self) -> float:
         """The smallest effective sample size of any hyperparameter."""
-        return float(torch.cat(list(self.effective_sample_size.values())).min())
+        return float(torch.cat(list(self.effective_sample_size.values()), -1).min())
 
     def __repr__(self) -> str:
         return (
@@ -69,11 +69,14 @@ class MCMCReport:
         )
 
 
-def block_sizes(slots: Mapping[str, Slot]) -> dict[str, int]:
+def block_sizes(slots: Mapping[str, Slot], runs: Sequence[int] = ()) -> dict[str, int]:
     """Return the name and the size of each block of θ."""
     short = {path: SHORT_NAMES.get((type(s.owner), s.name), path) for path, s in slots.items()}
     uses = Counter(short.values())
-    return {name if uses[name] == 1 else p: slots[p].shape.numel() for p, name in short.items()}
+    return {
+        name if uses[name] == 1 else p: slots[p].size_for(torch.Size(runs))
+        for p, name in short.items()
+    }
 
 
 def make_report(draws: Tensor, blocks: dict[str, int], divergences: int) -> MCMCReport:

@@ -35,10 +35,12 @@ def check_training_data(train_X: Tensor, fraction_dim: FractionDim, **targets: A
     columns, conditions = Columns.of(fraction_dim, train_X.shape[-1]), finite("train_X", train_X)
     for name, values in ((name, values) for name, values in targets.items() if values is not None):
         check_tensor(name, values)
-        may_be_wide = name.startswith("train_Y")  # Only these can have outputs or a batch.
-        if values.shape[:-1] != train_X.shape[:-1] or not (may_be_wide or values.shape[1:] == (1,)):
+        may_be_wide = name.startswith("train_Y")  # Only these can have several outputs.
+        if values.shape[:-1] != train_X.shape[:-1] or not (
+            may_be_wide or values.shape[-1:] == (1,)
+        ):
             raise ValueError(
-                f"{name} must be n x 1{' (or n x m)' * may_be_wide}, with a row for each of "
+                f"{name} must be n x 1{' (or n x m)' * may_be_wide}, with the batch and rows of "
                 f"train_X {tuple(train_X.shape)}, but has shape {tuple(values.shape)}."
             )
         conditions |= finite(name, values)
@@ -87,7 +89,7 @@ class SubsetGP(MovableGP):
             outcome_transform,
             input_transform,
         )
-        first, *others = columns.fidelities
+        self.run_shape, (first, *others) = train_X.shape[:-2], columns.fidelities
         self.fraction_dim = [first, *others] if others else first
 
     @classmethod

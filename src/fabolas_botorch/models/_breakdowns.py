@@ -13,6 +13,7 @@ from torch import Tensor
 
 from fabolas_botorch._engine.formulas import inner_products
 from fabolas_botorch._fidelities import Columns
+from fabolas_botorch._groups import marked, take
 from fabolas_botorch.kernels._bases import SMALLEST_FRACTION
 
 # Both were set by hand on made-up breakdowns. Changing them changes what saved models predict.
@@ -30,19 +31,26 @@ class BreakdownKernel(Kernel):
     def __init__(self, X: Tensor, broken: Tensor, columns: Columns) -> None:
         super().__init__()
         self.columns = columns
-        x, size, ids = columns.config_of(X.detach()), self._size(X.detach()), broken.nonzero()[:, 0]
-        worked = ~broken & (size >= size[ids, None])
-        room = torch.cdist(x[ids], x).where(worked, torch.inf).amin(1)
+        x, size, ids = columns.config_of(X.detach()), self._size(X.detach()), marked(broken)
+        centres, sizes, is_bump = take(x, ids), take(size, ids), take(broken, ids)
+        worked = ~broken[..., None, :] & (size[..., None, :] >= sizes[..., None])
+        room = torch.cdist(centres, x).where(worked, torch.inf).amin(-1)
         width = BUMP_WIDTH * x.shape[-1] ** 0.5
-        widths = (room / 2).clamp(width / 2, width * len(ids))
-        for name, value in {"centres": x[ids], "sizes": size[ids], "widths": widths}.items():
-            self.register_buffer(name, value, persistent=False)  # They follow from the data.
+        widths = (room / 2).minimum(width * broken.sum(-1, keepdim=True).to(x)).clamp_min(width / 2)
+        bumps = {
+            "centres": centres,
+            "sizes": sizes,
+            "widths": widths,
+            "heights": BUMP_HEIGHT * is_bump.to(x),
+        }
+        for name, value in bumps.items():  # They follow from the data, and so are not saved.
+            self.register_buffer(name, value.unsqueeze(broken.ndim - 1), persistent=False)
 
     def features(self, X: Tensor) -> Tensor:
         """Return g(X), with a column for each breakdown."""
         squares = (self.columns.config_of(X).unsqueeze(-2) - self.centres).square().sum(-1)
         onset = (1 + (self._size(X).unsqueeze(-1) / self.sizes).log2()).clamp(0, 1)
-        return BUMP_HEIGHT * onset * (-squares / (2 * self.widths.square())).exp()
+        return self.heights * onset * (-squares / (2 * self.widths.square())).exp()
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
         return inner_products(self.features(x1), self.features(x2), diag)
@@ -61,8 +69,12 @@ def find_breakdowns(
     among them for which that nearest configuration is their own.
     """
     x, size, each = columns.config_of(X), columns.share_of(X), columns.fidelities_of(X)
-    smaller = (size < size[:, None]) & (each <= each[:, None]).all(-1) & among
+    smaller = (size[..., None, :] < size[..., None]) & (
+        each[..., None, :, :] <= each[..., None, :]
+    ).all(-1)
+    smaller &= among if among is True else among[..., None, :]
     distances = torch.cdist(x, x, p=1).where(smaller, torch.inf)
-    nearest = distances.amin(1, keepdim=True)
-    broken = badness - badness.where((distances == nearest) & smaller, torch.inf).amin(1) > 0.5
-    return broken, broken & (nearest[:, 0] == 0)
+    nearest = distances.amin(-1, keepdim=True)
+    before = badness[..., None, :].where((distances == nearest) & smaller, torch.inf).amin(-1)
+    broken = badness - before > 0.5
+    return broken, broken & (nearest[..., 0] == 0)

@@ -15,13 +15,14 @@ from linear_operator import to_linear_operator
 from torch import Tensor
 
 from fabolas_botorch._checks import check_columns
+from fabolas_botorch._chunks import over_runs
 from fabolas_botorch._engine.latent import LatentPosterior
 from fabolas_botorch._fidelities import FractionDim
 from fabolas_botorch._private_api import StandardizeLog
 from fabolas_botorch.kernels._bases import BasisFunction, CostBasis, as_basis
 from fabolas_botorch.models._base import SubsetGP, check_training_data
 from fabolas_botorch.models._latent import latent_posterior
-from fabolas_botorch.models._members import count_members, training_inputs
+from fabolas_botorch.models._members import count_members, run_shape, training_inputs
 from fabolas_botorch.models._translate import behaves_as
 
 LEAST_SECONDS = 1e-9  # a timer's resolution; it keeps logs and rates finite where trials are free
@@ -34,8 +35,8 @@ class FabolasCostModel(SubsetGP):
     Until the data say otherwise, it expects a cost in proportion to s.
 
     Args:
-        train_X: An `n x (d + 1)` tensor of configurations and fractions, as for `FabolasModel`.
-        train_cost: An `n x 1` tensor of the seconds that they took.
+        train_X: A `batch_shape x n x (d + 1)` tensor of points, as for `FabolasModel`.
+        train_cost: A `batch_shape x n x 1` tensor of the seconds that they took.
         input_transform: A transform of every column but s.
         fraction_dim: The column of s, or the columns of several fidelities.
         basis: φ. By default it is a `CostBasis`, which makes the cost a power of s.
@@ -67,7 +68,10 @@ class FabolasCostModel(SubsetGP):
         columns = check_training_data(train_X, fraction_dim, train_cost=train_cost)
         basis = as_basis(CostBasis(log_scale=log_scale) if basis is None else basis, log_scale)
         # A few trials that cost alike do not show that all will, so the scale has a lower limit.
-        targets, standardise = _log_seconds(train_cost), StandardizeLog(1, min_stdv=1.0)
+        targets, standardise = (
+            log_seconds(train_cost),
+            StandardizeLog(1, batch_shape=train_X.shape[:-2], min_stdv=1.0),
+        )
         super().__init__(
             train_X, targets, None, standardise, input_transform, columns, basis, residual
         )
@@ -80,10 +84,14 @@ class FabolasCostModel(SubsetGP):
         return super().batch_shape[: -1 if count_members(self) else None]
 
     def expected_cost(self, X: Tensor) -> Tensor:
-        """Return the expected seconds of `... x (d + 1)` points, as a tensor of shape `...`."""
+        """Return the expected seconds of `... x (d + 1)` points, as a tensor of shape `...`.
+
+        For a batch of runs, the points are `... x batch_shape x q x (d + 1)`, as for `posterior`.
+        """
         check_columns("X", X, training_inputs(self).shape[-1])
-        seconds = expected_seconds(log_cost_posterior(self), X.reshape(-1, X.shape[-1]))
-        return seconds.reshape(X.shape[:-1]).to(X)
+        seconds = partial(expected_seconds, log_cost_posterior(self))
+        values = over_runs(seconds, torch.atleast_2d(X), run_shape(self)).to(X)
+        return values if X.ndim > 1 else values[..., 0]
 
     def posterior(
         self,
@@ -93,8 +101,11 @@ class FabolasCostModel(SubsetGP):
         posterior_transform: PosteriorTransform | None = None,
     ) -> Posterior:
         """Return a log-normal in seconds with the mean `expected_cost`, and no members."""
-        points = X if count_members(self) else X.unsqueeze(-3)
-        members = super().posterior(points, output_indices, observation_noise)
+        members = super().posterior(X, output_indices, observation_noise)
+        if not count_members(self):
+            one = members.distribution
+            covariance = to_linear_operator(one.covariance_matrix.unsqueeze(-3))
+            members = GPyTorchPosterior(MultivariateNormal(one.mean.unsqueeze(-2), covariance))
         covariance = GaussianMixturePosterior(members.distribution).mixture_covariance_matrix
         covariance = to_linear_operator(covariance.to_dense())
         moments = (m.squeeze(-1).movedim(-2, 0) for m in (members.mean, members.variance))
@@ -106,17 +117,18 @@ class FabolasCostModel(SubsetGP):
     def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: Any) -> Self:
         """Return a model that has also seen the seconds Y at X."""
         X = X.expand(*Y.shape[:-1], -1) if count_members(self) else X  # Y has no members.
-        return super().condition_on_observations(X, _log_seconds(Y), **kwargs)
+        return super().condition_on_observations(X, log_seconds(Y), **kwargs)
 
     @torch.no_grad()
     def _expect_proportion(self, basis: Any, fidelities: Tensor) -> None:
         """Centre the mean's prior on log(s + ε), which makes the cost a power 1 of the size."""
         # As u goes from 0 to 1, log(s + ε) rises by log(1 + 1/ε).
-        slope = math.log1p(1 / basis.epsilon) / self.outcome_transform.stdvs.squeeze()
-        intercepts = -slope * basis.scale(fidelities).mean(0)  # The targets have mean 0.
-        weights = torch.stack([intercepts, slope.expand_as(intercepts)], dim=-1).flatten()
-        self.mean_module.weights_prior.loc = weights
-        self.mean_module.weights_prior.scale[1::2] = POWER_SD * slope
+        slope = math.log1p(1 / basis.epsilon) / self.outcome_transform.stdvs[..., 0]
+        intercepts = -slope * basis.scale(fidelities).mean(-2)  # The targets have mean 0.
+        weights = torch.stack([intercepts, slope.expand_as(intercepts)], dim=-1).flatten(-2)
+        prior = self.mean_module.weights_prior
+        prior.loc, prior.scale = weights, prior.scale.expand_as(weights).clone()
+        prior.scale[..., 1::2] = POWER_SD * slope
         self.mean_module.weights.copy_(weights)
 
 
@@ -136,7 +148,7 @@ def _mean_of_log_normals(mean: Tensor, variance: Tensor) -> Tensor:
     return (mean + variance / 2).clamp(-50, 50).exp().mean(0)
 
 
-def _log_seconds(cost: Tensor) -> Tensor:
+def log_seconds(cost: Tensor) -> Tensor:
     """A cost of 0 is below the timer's resolution, so it counts as the smallest one measured."""
-    smallest = cost.where(cost > 0, cost.max()).min()
+    smallest = cost.where(cost > 0, cost.amax(-2, keepdim=True)).amin(-2, keepdim=True)
     return cost.maximum(smallest).clamp_min(LEAST_SECONDS).log()

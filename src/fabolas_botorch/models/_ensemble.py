@@ -18,9 +18,16 @@ from gpytorch.distributions import MultivariateNormal
 from linear_operator import to_linear_operator
 from torch import Tensor
 
-from fabolas_botorch._private_api import posterior_parts, set_inner_posterior
+from fabolas_botorch._chunks import with_runs
+from fabolas_botorch._private_api import (
+    mark_ensemble,
+    posterior_parts,
+    set_inner_posterior,
+    wrap_transforms,
+)
 from fabolas_botorch.kernels import Basis
 from fabolas_botorch.models import _members
+from fabolas_botorch.models._frontier import LossPosterior
 from fabolas_botorch.models._translate import translate
 
 
@@ -37,9 +44,14 @@ def posterior(
     options = {"output_indices": output_indices, "observation_noise": observation_noise}
     if not _members.count_members(model):
         return stock(model, X, posterior_transform=posterior_transform, **options)
-    if isinstance(observation_noise, Tensor) and observation_noise.ndim == X.ndim:
-        options["observation_noise"] = observation_noise.unsqueeze(-3)
-    parts = [stock(each, X.unsqueeze(-3), **options) for each in copies or [model]]
+    # Inside the model the members come before the runs, so that the runs' data broadcast.
+    runs, noise = _members.run_shape(model), observation_noise
+    if isinstance(noise, Tensor) and noise.ndim == X.ndim:
+        options["observation_noise"] = with_runs("observation_noise", noise, runs).unsqueeze(
+            -3 - len(runs)
+        )
+    points = (X := with_runs("X", X, runs)).unsqueeze(-3 - len(runs))
+    parts = [_members_last(stock(each, points, **options), len(runs)) for each in copies or [model]]
     members = _joined(parts) if copies else parts[0]
     if posterior_transform is not None:
         members = posterior_transform(posterior=members, X=X.unsqueeze(-3))
@@ -59,11 +71,19 @@ def condition_on_observations(
             "This ensemble cannot be conditioned, because one of its modules does not "
             "broadcast over a batch of parameters. Build a new model from all the data."
         )
-    if members := _members.count_members(model):
+    members, runs = _members.count_members(model), _members.run_shape(model)
+    if members:
         if Y.ndim == X.ndim:  # Only a fantasy has a value for each member.
+            Y = with_runs("Y", Y, runs)
             Y = Y.unsqueeze(-3).expand(*Y.shape[:-2], members, -1, -1)
+        X = with_runs("X", X, runs)
         X = X.unsqueeze(-3).expand(*X.shape[:-2], members, -1, -1)
+        X, Y = X.movedim(-3, -3 - len(runs)), Y.movedim(-3, -3 - len(runs))
     conditioned = stock(model, X, Y, **kwargs)
+    if members and runs:
+        mark_ensemble(
+            conditioned, members, conditioned.train_targets.shape[: -2 - len(runs)] + runs
+        )
     conditioned.cached_for = _snapshot(conditioned)
     return conditioned
 
@@ -123,11 +143,8 @@ def _after_edits(model: Any, stock: Callable[..., Posterior]) -> tuple[Any, ...]
 
 def _snapshot(model: Any) -> tuple[list[Any], Tensor]:
     """Put the model in eval mode, and copy its modules' public settings, parameters and data."""
-    settings, tensors = (
-        list[Any](),
-        [*model.eval().train_inputs, *model.parameters(), *model.buffers()],
-    )
-    tensors.append(model.train_targets)
+    settings, data = list[Any](), [*model.eval().train_inputs, model.train_targets]
+    tensors = [*data, *model.parameters(), *model.buffers()]
     for module in model.modules():
         public = [value for name, value in vars(module).items() if name[0] != "_"]
         settings += [type(module), *(v for v in public if isinstance(v, float | int | str | Basis))]
@@ -141,11 +158,11 @@ def _broadcasts(model: Any, stock: Callable[..., Posterior]) -> bool:
     """Return whether the batch of members predicts what its last member predicts alone."""
     if not _members.has_one_data_set(model):  # It is a fantasy, so its parent was a batch.
         return True
-    X = _members.training_inputs(model)[:2]
+    X = _members.training_inputs(model)[..., :2, :]
     alone = gaussian_of(stock(_members.member(model, -1), X))
     try:
         together = gaussian_of(stock(model, X.expand(3, 1, *X.shape)))
-        return together.mean.shape == (3, _members.count_members(model), len(X)) and all(
+        return together.mean.shape == (3, _members.count_members(model), *X.shape[:-1]) and all(
             torch.allclose(getattr(together, name)[-1, -1], getattr(alone, name), 1e-2, 1e-6)
             for name in ("mean", "variance")
         )
@@ -153,9 +170,34 @@ def _broadcasts(model: Any, stock: Callable[..., Posterior]) -> bool:
         return False
 
 
+def _members_last(posterior: Any, run_dims: int) -> Posterior:
+    """Move the members of a posterior from before its runs to after them, as BoTorch expects."""
+
+    def wrap(transform: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        def wrapped(*values: Tensor) -> Tensor:
+            moved = (each.movedim(-3, -3 - run_dims) for each in values)
+            return transform(*moved).movedim(-3 - run_dims, -3)
+
+        return wrapped
+
+    if not run_dims:
+        return posterior
+    if isinstance(posterior, LossPosterior):
+        return LossPosterior(_members_last(posterior.gaps, run_dims), wrap(posterior.losses))
+    if isinstance(posterior, TransformedPosterior):
+        set_inner_posterior(posterior, _members_last(posterior_parts(posterior)[0], run_dims))
+        wrap_transforms(posterior, wrap)
+        return posterior
+    mean = posterior.distribution.mean.movedim(-2 - run_dims, -2)
+    covariance = posterior.distribution.covariance_matrix.movedim(-3 - run_dims, -3)
+    return GPyTorchPosterior(MultivariateNormal(mean, to_linear_operator(covariance)))
+
+
 def _joined(posteriors: list[Any]) -> Posterior:
     """Join the posteriors of single members, which all have the same outcome transform."""
-    if isinstance(first := posteriors[0], TransformedPosterior):
+    if isinstance(first := posteriors[0], LossPosterior):
+        return LossPosterior(_joined([each.gaps for each in posteriors]), first.losses)
+    if isinstance(first, TransformedPosterior):
         set_inner_posterior(first, _joined([posterior_parts(each)[0] for each in posteriors]))
         return first
     mean = torch.cat([p.distribution.mean for p in posteriors], dim=-2)

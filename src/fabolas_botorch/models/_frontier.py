@@ -7,7 +7,7 @@ poor loss and a terrible one counts for little.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -53,15 +53,24 @@ class FrontierWarp(_warp.Warp):
     def learn(self, losses: Tensor, X: Tensor) -> None:
         self._find_floor(losses)
         log_loss, log_size = self._log(losses), self._log_size(X)
-        self.intercepts = (log_loss[:, None] - log_size[:, None] * _slopes(log_loss)).amin(0)
-        smallest, best = log_size.min(), log_size.where(log_loss == 0, -math.inf).max()
+        each, heights = (
+            _warp.per_run(losses),
+            log_loss[..., None] - log_size[..., None] * _slopes(losses),
+        )
+        self.intercepts = heights.amin(-2, keepdim=each["keepdim"])
+        smallest, best = (
+            log_size.amin(**each),
+            log_size.where(log_loss == 0, -math.inf).amax(**each),
+        )
         self.known_sizes = torch.stack([smallest, best])
         gaps = log_loss - self._hull(log_size)
         gaps = gaps.where(gaps > 1e-6, torch.nan)  # Leave out the trials on the frontier.
         # The median gap would not do for δ, because it shrinks to nothing as a search closes in.
-        self.delta = RESOLUTION * gaps.nanquantile(0.9).nan_to_num(1.0)
+        self.delta = RESOLUTION * gaps.nanquantile(0.9, **each).nan_to_num(1.0)
         # Losses that differ little between configurations also fall little with the size.
-        usual = (2 * gaps.nanmedian().nan_to_num(1.0)).clamp_max(USUAL_EXPONENT)
+        usual = (
+            2 * gaps.nanquantile(0.5, interpolation="lower", **each).nan_to_num(1.0)
+        ).clamp_max(USUAL_EXPONENT)
         seen = (best - smallest).clamp_max(LOOK_BACK)
         self.rate = (self._hull(best - seen) + PRIOR_DISTANCE * usual) / (seen + PRIOR_DISTANCE)
         # An error in the exponent adds up over the whole way to the full data, so there the fall's
@@ -80,7 +89,7 @@ class FrontierWarp(_warp.Warp):
         return (self.lowest + self.height * log_loss.expm1()).clamp(*self.limits)
 
     def untransform_posterior(self, posterior: Posterior, X: Tensor | None = None) -> Posterior:
-        return LossPosterior(posterior, self, _required(X))
+        return LossPosterior(posterior, partial(_losses, self, _required(X)))
 
     def in_wide_gaps(self, loss: Tensor) -> Tensor:
         """Return the log loss on a scale where a poor configuration is about 1 above a good one."""
@@ -101,7 +110,7 @@ class FrontierWarp(_warp.Warp):
 
     def _find_floor(self, losses: Tensor) -> None:
         """The floor is 0 for errors, −1 for negated scores such as accuracy, or else far below."""
-        self.lowest, spread = losses.min(), _warp.typical_gap(losses, 0.75)
+        self.lowest, spread = losses.amin(**_warp.per_run(losses)), _warp.typical_gap(losses, 0.75)
         floor = torch.where(self.lowest >= -1, -(self.lowest < 0).to(losses), -math.inf)
         # For the log, the floor is put 1/100 to 100 spreads below the lowest loss. If many losses
         # have exploded, their spread would flatten all others, so the lower quartile serves.
@@ -132,8 +141,8 @@ class LossPosterior(TransformedPosterior):
     All points share that fall, so a sample at q points takes 1 + q standard normal base samples.
     """
 
-    def __init__(self, gaps: Posterior, warp: FrontierWarp, X: Tensor) -> None:
-        self.gaps, self.losses = gaps, partial(_losses, warp, X)
+    def __init__(self, gaps: Posterior, losses: Callable[..., Tensor]) -> None:
+        self.gaps, self.losses = gaps, losses
         super().__init__(gaps, self.losses)
 
     @property
@@ -153,16 +162,16 @@ class LossPosterior(TransformedPosterior):
 
     def rsample(self, sample_shape: torch.Size | None = None) -> Tensor:
         gaps = self.gaps.rsample(sample_shape)
-        return self.losses(gaps, torch.randn_like(gaps[..., :1, 0]))
+        return self.losses(gaps, torch.randn_like(gaps[..., :1, :]))
 
     def rsample_from_base_samples(self, sample_shape: torch.Size, base_samples: Tensor) -> Tensor:
         gaps = self.gaps.rsample_from_base_samples(sample_shape, base_samples[..., 1:].contiguous())
-        return self.losses(gaps, base_samples[..., :1])
+        return self.losses(gaps, base_samples[..., :1, None])
 
     def _quadrature(self) -> tuple[Tensor, Tensor]:
         """Return losses and weights on a grid, with the fall and the gap as its two dimensions."""
         nodes, weights = _warp.normal_quadrature(mean := self.gaps.mean)
-        losses = self.losses(mean + self.gaps.variance.sqrt() * nodes, nodes[:, None].squeeze(-1))
+        losses = self.losses(mean + self.gaps.variance.sqrt() * nodes, nodes[:, None])
         return losses, weights * weights[:, None]
 
 
@@ -172,8 +181,8 @@ def _slopes(like: Tensor) -> Tensor:
     return torch.nn.functional.pad(falling, (1, 0))
 
 
-def _losses(warp: FrontierWarp, X: Tensor, gaps: Tensor, fall: Tensor | float = 0.0) -> Tensor:
-    return warp.unwarp(gaps.squeeze(-1), X, fall).unsqueeze(-1)
+def _losses(warp: FrontierWarp, X: Tensor, gaps: Tensor, fall: Tensor | None = None) -> Tensor:
+    return warp.unwarp(gaps.squeeze(-1), X, 0.0 if fall is None else fall.squeeze(-1)).unsqueeze(-1)
 
 
 def _required(X: Tensor | None) -> Tensor:

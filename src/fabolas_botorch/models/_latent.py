@@ -37,29 +37,30 @@ class GenericPosterior(LatentPosterior):
             noisy = self._moments(X, observation_noise=True)[1].diagonal(dim1=-2, dim2=-1)
             return torch.stack([mean, variance.clamp_min(1e-30), (noisy - variance).clamp_min(0)])
 
-        mean, variance, noise = torch.cat(list(map(block, X.split(POINTS_PER_CALL))), dim=-1)
+        mean, variance, noise = torch.cat(list(map(block, X.split(POINTS_PER_CALL, -2))), dim=-1)
         return Marginals(mean, variance, noise, context=X)
 
     def covariance(self, a: Marginals, b: Marginals) -> Tensor:
-        A, blocks = len(a.context), b.context.split(POINTS_PER_CALL)
-        joints = (self._moments(torch.cat([a.context, X]))[1] for X in blocks)
-        return torch.cat([joint[:, :A, A:] for joint in joints], dim=-1)
+        A, blocks = a.context.shape[-2], b.context.split(POINTS_PER_CALL, -2)
+        joints = (self._moments(torch.cat([a.context, X], -2))[1] for X in blocks)
+        return torch.cat([joint[..., :A, A:] for joint in joints], dim=-1)
 
     def outcome(self, latent: Tensor, X: Tensor) -> Tensor:
         latent = (self.sign or 1.0) * latent
-        blocks = zip(X.split(POINTS_PER_CALL), latent.split(POINTS_PER_CALL, -1), strict=True)
-        return torch.cat([_transformed(self._call(X), values) for X, values in blocks], dim=-1)
+        blocks = zip(X.split(POINTS_PER_CALL, -2), latent.split(POINTS_PER_CALL, -1), strict=True)
+        return torch.cat([_transformed(self._call(X), values, X) for X, values in blocks], dim=-1)
 
     def _moments(self, X: Tensor, **options: Any) -> tuple[Tensor, Tensor]:
         """Return the `H x n` means and the `H x n x n` covariances of the Gaussian values."""
-        posterior, n = self._call(X, **options), len(X)
+        posterior, n = self._call(X, **options), X.shape[-2]
         with torch.inference_mode(False), torch.set_grad_enabled(X.requires_grad):
             gaussian = gaussian_of(posterior)
-            mean = gaussian.mean.reshape(-1, n).double()
-            covariance = gaussian.lazy_covariance_matrix.to_dense().reshape(-1, n, n).double()
+            mean = gaussian.mean.reshape(*X.shape[:-2], -1, n).movedim(-2, 0).double()
+            covariance = gaussian.lazy_covariance_matrix.to_dense().double()
+            covariance = covariance.reshape(*X.shape[:-2], -1, n, n).movedim(-3, 0)
         if self.sign is None:
             higher = mean + covariance.diagonal(dim1=-2, dim2=-1).abs().sqrt()
-            falls = (_transformed(posterior, higher) < _transformed(posterior, mean)).any()
+            falls = (_transformed(posterior, higher, X) < _transformed(posterior, mean, X)).any()
             self.sign = -1.0 if falls else 1.0
         return self.sign * mean, covariance
 
@@ -69,9 +70,11 @@ class GenericPosterior(LatentPosterior):
             return self.posterior(X.clone(), **options)
 
 
-def _transformed(posterior: Posterior, latent: Tensor) -> Tensor:
-    """Apply the posterior's outcome transforms to values of its Gaussian."""
+def _transformed(posterior: Posterior, latent: Tensor, X: Tensor) -> Tensor:
+    """Apply the outcome transforms of the posterior at X to values of its Gaussian."""
     if not isinstance(posterior, TransformedPosterior):
         return latent
     inner, transform = posterior_parts(posterior)
-    return transform(_transformed(inner, latent).unsqueeze(-1)).reshape(latent.shape)
+    values = _transformed(inner, latent, X).unsqueeze(-1)
+    has_members = gaussian_of(posterior).mean.ndim == X.ndim
+    return transform(values.unsqueeze(-3) if has_members else values).reshape(latent.shape)

@@ -1,7 +1,9 @@
 """The model of the loss, or of any score, over (x, s)."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
+import torch
 from botorch.models.transforms import ChainedOutcomeTransform, Standardize
 from botorch.models.transforms.input import InputTransform
 from botorch.models.transforms.outcome import OutcomeTransform
@@ -98,8 +100,9 @@ class FabolasModel(SubsetGP):
         and lets curves cross. `posterior` is in the units of `train_loss`, and so is skewed.
 
         Args:
-            train_X: An `n x (d + 1)` tensor of configurations and fractions.
-            train_loss: An `n x 1` tensor of losses, of any sign and size.
+            train_X: A `batch_shape x n x (d + 1)` tensor of configurations and fractions. Each run
+                of a batch gets the model that it would get alone.
+            train_loss: A `batch_shape x n x 1` tensor of losses, of any sign and size.
             input_transform: A transform of every column but s.
             fraction_dim: The column of s, or the columns of several fidelities.
             covar_module: The kernel in x, in place of Matérn 5/2.
@@ -119,12 +122,15 @@ class FabolasModel(SubsetGP):
         input_transform = keeping_fraction(input_transform, columns, train_X)
         seen = columns if input_transform is None else input_transform.after
         X = train_X if input_transform is None else input_transform(train_X)
-        basis = CostBasis(epsilon=epsilon_for(columns.fidelities_of(train_X)))
-        default, warp = Defaults(train_X, seen, basis), FrontierWarp([columns, seen])
+        basis, runs = (
+            CostBasis(epsilon=epsilon_for(columns.fidelities_of(train_X))),
+            train_X.shape[:-2],
+        )
+        default, warp = Defaults(train_X, seen, basis, runs), FrontierWarp([columns, seen])
         model = cls(
             train_X,
             train_loss,
-            outcome_transform=standardised(warp),
+            outcome_transform=standardised(warp, runs),
             input_transform=input_transform,
             fraction_dim=fraction_dim,
             basis=basis,
@@ -133,12 +139,15 @@ class FabolasModel(SubsetGP):
             mean_module=default.bowl_mean(X),
         )
         model.covar_module += default.short_range_kernel()
-        broken, certain = find_breakdowns(X, seen, warp.in_wide_gaps(train_loss[:, 0]))
-        if certain.any():  # Until then, a rise may only be a cliff between two configurations.
+        broken, certain = find_breakdowns(X, seen, warp.in_wide_gaps(train_loss[..., 0]))
+        # Until one is certain, a rise may only be a cliff between two configurations.
+        if (broken := broken & certain.any(-1, keepdim=True)).any():
             model.covar_module += BreakdownKernel(X, broken, seen)
         return model
 
 
-def standardised(warp: OutcomeTransform) -> ChainedOutcomeTransform:
+def standardised(warp: OutcomeTransform, runs: Sequence[int] = ()) -> ChainedOutcomeTransform:
     """Return the warp followed by `Standardize`, which the priors assume."""
-    return ChainedOutcomeTransform(warp=warp, standardize=Standardize(1))
+    return ChainedOutcomeTransform(
+        warp=warp, standardize=Standardize(1, batch_shape=torch.Size(runs))
+    )

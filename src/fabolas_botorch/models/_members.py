@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 import torch
+from botorch.models.model import ModelList
 from botorch.models.transforms.input import InputTransform
 from gpytorch.kernels import Kernel
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
@@ -31,13 +32,17 @@ class Slot(NamedTuple):
 
     @property
     def shape(self) -> torch.Size:
-        """The parameter's shape for one member."""
+        """The parameter's shape for one member, which starts with that of any runs."""
         return _unstacked_shapes(self.owner).get(self.name, self.parameter.shape)
 
     def values(self) -> Tensor:
         """Return the parameter as `H x size`, or as `1 x size` if all members share it."""
         values = self.parameter.detach()
         return values.reshape(len(values) if self.is_stacked else 1, self.shape.numel())
+
+    def size_for(self, runs: torch.Size) -> int:
+        """Return the number of values that one member has for each run."""
+        return self.shape.numel() // runs.numel()
 
     def shaped(self, values: Tensor) -> Tensor:
         """Give values of shape `size` or `H x size` the shape that the module expects."""
@@ -67,8 +72,9 @@ def count_members(model: Module) -> int:
 
 
 def assign(model: Any, values: Mapping[Slot, Tensor]) -> None:
-    """Set parameters to values of shape `size` for a point estimate, or `H x size`."""
-    if model.train_targets.ndim > 1 and has_one_data_set(model):
+    """Set parameters to flat values of shape `size` for a point estimate, or `H x size`."""
+    model.run_shape = runs = run_shape(model)
+    if model.train_targets.ndim > 1 + len(runs) and has_one_data_set(model):
         _keep_one_copy_of_data(model)
     elif not model.training:
         model.train()  # This drops all that GPyTorch cached for predictions.
@@ -87,11 +93,10 @@ def assign(model: Any, values: Mapping[Slot, Tensor]) -> None:
         lineage[-1].unstacked_shapes = shapes | ({name: slot.shape} if value.ndim > 1 else {})
         setattr(slot.owner, name, made.setdefault(id(old), new))
         # GPyTorch passes a batch shape outwards from the innermost module that has one.
-        for module in [m for m in lineage[1:] if isinstance(m, Kernel) or "batch_shape" in vars(m)][
-            -1:
-        ]:
-            module.batch_shape = value.shape[:-1]
-    mark_ensemble(model, count_members(model))
+        batched = [m for m in lineage[1:] if isinstance(m, Kernel) or "batch_shape" in vars(m)]
+        for module in batched[-1:]:
+            module.batch_shape = value.shape[:-1] + runs
+    mark_ensemble(model, count_members(model), runs)
 
 
 def member(model: Any, index: int) -> Any:
@@ -101,24 +106,43 @@ def member(model: Any, index: int) -> Any:
     return copy
 
 
+def run_shape(model: Any) -> torch.Size:
+    """Return the batch shape of the model's independent runs, which is empty for a single run.
+
+    Our models know theirs. Another GP has runs if its data and all its parameters have one batch.
+    """
+    if (known := getattr(model, "run_shape", None)) is not None:
+        return known
+    if isinstance(model, ModelList):
+        return run_shape(model.models[0])
+    batch = getattr(model, "train_targets", torch.empty(0)).shape[:-1]
+    if not batch or getattr(model, "num_outputs", 1) > 1 or count_members(model):
+        return torch.Size()
+    return (
+        batch if all(p.shape[: len(batch)] == batch for p in model.parameters()) else torch.Size()
+    )
+
+
 def has_one_data_set(model: Any) -> bool:
-    """Return False for several outputs, batches of data and fantasies.
+    """Return whether each run has one set of targets, unlike several outputs or fantasies.
 
     Conditioning an ensemble gives each member a copy of the same data, which counts as one set.
     """
-    y = model.train_targets
-    return y.ndim == 1 or (y.shape[:-1] == (count_members(model),) and bool((y == y[0]).all()))
+    y, runs = model.train_targets, run_shape(model)
+    if y.shape[:-1] == runs:
+        return True
+    return y.shape[:-1] == (count_members(model), *runs) and bool((y == y[0]).all())
 
 
 def training_inputs(model: Any) -> Tensor:
-    """Return the `n x (d + 1)` inputs as the user gave them, before any input transform."""
+    """Return the `B x n x (d + 1)` inputs as the user gave them, before any input transform."""
     X = original_inputs(model)
-    return X.reshape(-1, *X.shape[-2:])[0]
+    return X.reshape(-1, *run_shape(model), *X.shape[-2:])[0]
 
 
 def training_targets(model: Any) -> Tensor:
-    """Return the `n` targets after the outcome transform."""
-    return model.train_targets.reshape(-1, model.train_targets.shape[-1])[0]
+    """Return the `B x n` targets after the outcome transform."""
+    return model.train_targets.reshape(-1, *run_shape(model), model.train_targets.shape[-1])[0]
 
 
 def training_outcomes(model: Any) -> Tensor:
@@ -134,7 +158,7 @@ def known_noise(model: Any) -> Tensor | None:
     if not isinstance(model.likelihood, FixedNoiseGaussianLikelihood):
         return None
     noise = model.likelihood.noise_covar.noise
-    return noise.reshape(-1, noise.shape[-1])[0]
+    return noise.reshape(-1, *run_shape(model), noise.shape[-1])[0]
 
 
 def _unstacked_shapes(module: Module) -> dict[str, torch.Size]:

@@ -66,14 +66,15 @@ class BowlMean(Mean):
 
     def __init__(self, basis: AnyBasis, columns: Columns, train_X: Tensor, prior: Prior) -> None:
         super().__init__()
-        self.basis, self.columns, self.batch_shape = basis, columns, torch.Size()
-        add_parameter(self, "weights", (len(columns.fidelities) + 2,), prior)
-        self.register_buffer("usual_distance", self._distance(train_X).mean().detach())
+        self.basis, self.columns, self.batch_shape = basis, columns, train_X.shape[:-2]
+        add_parameter(self, "weights", (*self.batch_shape, len(columns.fidelities) + 2), prior)
+        usual = self._distance(train_X).mean((-2, -1), keepdim=bool(self.batch_shape))
+        self.register_buffer("usual_distance", usual.detach())
 
     def features(self, X: Tensor) -> Tensor:
         bowl = self._distance(X) - self.usual_distance
-        u = self.basis.scale(self.columns.fidelities_of(X))
-        return torch.cat([torch.ones_like(bowl), u, bowl], dim=-1)
+        u = (self.basis.scale(X[..., column]) for column in self.columns.fidelities)
+        return torch.stack([torch.ones_like(bowl[..., 0]), *u, bowl[..., 0]], dim=-1)
 
     def forward(self, x: Tensor) -> Tensor:
         return linear(self.features(x), self.weights)

@@ -64,7 +64,12 @@ def translate(model: Any) -> Translation | None:
         _require(behaves_as(model).__module__.startswith(f"{__package__}."))
         _require(_members.has_one_data_set(model) and not list(model.added_loss_terms()))
         _require(not any(map(has_forward_hooks, model.modules())))
-        recipe = Recipe(Process, (_kernel(model.covar_module), *_mean_and_noise(model)))
+        recipe, runs = (
+            Recipe(Process, (_kernel(model.covar_module), *_mean_and_noise(model))),
+            _members.run_shape(model),
+        )
+        for slot in recipe.parameters():  # Each holds one vector for each run.
+            _require(slot.shape[:-1] == (*runs, *[1] * (slot.name == "raw_lengthscale")))
         parameters = [id(slot.parameter) for slot in recipe.parameters()]
         _require(len(set(parameters)) == len(parameters))  # No two modules share one.
         X, y = _members.training_inputs(model), _members.training_targets(model)
@@ -83,15 +88,20 @@ def closed_form_posterior(model: Any) -> ClosedFormPosterior | None:
     """Return the engine's version of the model's posterior, if there is one."""
     if (transforms := _transforms(model)) is None or (translation := translate(model)) is None:
         return None
-    blocks = [slot.values().double() for slot in translation.recipe.parameters()]
-    members = max(map(len, blocks))
-    process = translation.recipe.build(block.expand(members, -1) for block in blocks)
+    blocks, runs = (
+        [slot.values().double() for slot in translation.recipe.parameters()],
+        translation.data.y.shape[:-1],
+    )
+    shape = max(map(len, blocks)), *runs
+    process = translation.recipe.build(
+        block.expand(shape[0], -1).view(*shape, block.shape[-1] // runs.numel()) for block in blocks
+    )
     return ClosedFormPosterior(process, translation.data, transforms)
 
 
 def normal_priors(model: Any, slots: list[Slot]) -> Tensor | None:
     """Return the `2 x D` means and standard deviations of θ, if each slot has one Normal prior."""
-    normals = {}
+    normals, runs = {}, _members.run_shape(model)
     for _, owner, prior, closure, _ in model.named_priors():
         name, kind = closure.name if isinstance(closure, Getter) else None, behaves_as(prior)
         if kind is LogNormalPrior and name == "lengthscale":
@@ -99,9 +109,11 @@ def normal_priors(model: Any, slots: list[Slot]) -> Tensor | None:
         elif kind is not NormalPrior or name is None or hasattr(owner, f"{name}_constraint"):
             return None
         slot, loc, scale = Slot(owner, name), prior.loc, prior.scale
-        if slot in normals or prior.transform(loc) is not loc or loc.ndim > 1 or scale.ndim > 1:
+        fits = all(part.ndim <= 1 or part.shape == slot.shape for part in (loc, scale))
+        if slot in normals or prior.transform(loc) is not loc or not fits:
             return None
-        normals[slot] = torch.stack([part.expand(slot.shape[-1]) for part in (loc, scale)])
+        both = torch.stack([part.expand(slot.shape) for part in (loc, scale)])
+        normals[slot] = both.view(2, *runs, slot.shape[-1])
     slots = [slot for slot in slots if slot.shape.numel()]
     if set(normals) != set(slots):
         return None
@@ -129,15 +141,15 @@ def _kernel(kernel: Kernel) -> Recipe:
         _require(
             behaves_as(constraint) is Positive and constraint_transform(constraint) is torch.exp
         )
-        _require(kernel.nu == 2.5 and lengthscale.shape == (1, len(columns)))
+        _require(kernel.nu == 2.5 and lengthscale.shape[-1] == len(columns))
         return Recipe(partial(terms.Matern52, select), (lengthscale,))
     _require(kind in (SubsetKernel, ResidualKernel) and len(columns) == 1)
     _require(isinstance(kernel.basis, Basis))
     if kind is SubsetKernel:
         subset = partial(terms.Subset, partial(_of_column, kernel.basis, select))
-        return Recipe(subset, (_vector(kernel, "log_diagonal"), _vector(kernel, "off_diagonal")))
+        return Recipe(subset, (Slot(kernel, "log_diagonal"), Slot(kernel, "off_diagonal")))
     brownian = partial(terms.Brownian, partial(_of_column, kernel.basis.scale, select))
-    return Recipe(brownian, (_vector(kernel, "log_variance"),))
+    return Recipe(brownian, (Slot(kernel, "log_variance"),))
 
 
 def _mean_and_noise(model: Any) -> list[Recipe]:
@@ -151,7 +163,7 @@ def _mean_and_noise(model: Any) -> list[Recipe]:
         _require(behaves_as(likelihood.noise_covar) is _modules.SubsetNoise)
         linear.append(likelihood.noise_covar)
     _require(all(isinstance(module.basis, Basis) for module in linear))
-    return [Recipe(partial(Linear, m.features), (_vector(m, "weights"),)) for m in linear]
+    return [Recipe(partial(Linear, m.features), (Slot(m, "weights"),)) for m in linear]
 
 
 def _transforms(model: Any) -> Transforms | None:
@@ -164,13 +176,7 @@ def _transforms(model: Any) -> Transforms | None:
         return Transforms(inputs, unwarp=unwarp)
     if list(map(behaves_as, steps)) not in ([Standardize], [StandardizeLog]):
         return None
-    return Transforms(inputs, steps[0].means.squeeze(), steps[0].stdvs.squeeze(), unwarp)
-
-
-def _vector(owner: torch.nn.Module, name: str) -> Slot:
-    """Return the slot of a parameter, which must be one vector for each member."""
-    _require(len(Slot(owner, name).shape) == 1)
-    return Slot(owner, name)
+    return Transforms(inputs, steps[0].means[..., 0], steps[0].stdvs[..., 0], unwarp)
 
 
 def _of_column(function: terms.Features, select: terms.Features, X: Tensor) -> Tensor:

@@ -20,17 +20,22 @@ def normal_quadrature(like: Tensor) -> tuple[Tensor, Tensor]:
     return like.new_tensor(nodes).view(shape), like.new_tensor(weights / weights.sum()).view(shape)
 
 
+def per_run(losses: Tensor) -> dict[str, Any]:
+    """Return options for reducing `... x n` losses, so that the result broadcasts with them."""
+    return {"dim": -1, "keepdim": losses.ndim > 1}
+
+
 def typical_gap(losses: Tensor, quantile: float = 0.5) -> Tensor:
     """Return a quantile of the gaps above the lowest loss, or with no gap, that loss's size."""
-    lowest = losses.min()
+    lowest = losses.amin(**per_run(losses))
     gaps = (losses - lowest).where(losses > lowest, torch.nan)
-    typical = gaps.nanquantile(quantile, interpolation="lower")
+    typical = gaps.nanquantile(quantile, interpolation="lower", **per_run(losses))
     return typical.where(~typical.isnan(), lowest.abs().where(lowest != 0, 1.0))
 
 
 def highest_prediction(losses: Tensor, spread: Tensor) -> Tensor:
     """Return the worst loss plus a quarter of the range, within [0, 1] or [−1, 0] if all are."""
-    lowest, worst = losses.aminmax()
+    lowest, worst = losses.aminmax(**per_run(losses))
     highest = worst + (worst - lowest).maximum(spread) / 4
     highest = highest.clamp_max(0).where((lowest >= -1) & (worst <= 0) & (lowest < 0), highest)
     return highest.clamp_max(1).where((lowest >= 0) & (worst <= 1), highest)
@@ -86,7 +91,7 @@ class LossWarp(Warp):
         super().__init__(LossWarp.__annotations__)
 
     def learn(self, losses: Tensor, X: Any) -> None:
-        self.lowest, typical = losses.min(), typical_gap(losses)
+        self.lowest, typical = losses.amin(**per_run(losses)), typical_gap(losses)
         self.like_error_rate = (self.lowest >= 0) & (self.lowest <= EXPLODED * typical)
         # An error rate can be 0, so its δ is at least a hundredth of the typical gap.
         self.delta = self.lowest.maximum(typical / 100).where(self.like_error_rate, 0.3 * typical)
@@ -110,11 +115,14 @@ class LossWarp(Warp):
 
     def untransform_posterior(self, posterior: Posterior, X: Tensor | None = None) -> Posterior:
         moments = partial(self._moment, 0), partial(self._moment, 1)
-        return TransformedPosterior(posterior, self.unwarp, *moments)
+        return TransformedPosterior(posterior, self._losses, *moments)
+
+    def _losses(self, warped: Tensor) -> Tensor:
+        return self.untransform(warped)[0]
 
     def _moment(self, which: int, mean: Tensor, variance: Tensor) -> Tensor:
         """Return the mean (0) or the variance (1) of the loss, by Gauss-Hermite quadrature."""
         nodes, weights = normal_quadrature(mean)
-        losses = self.unwarp(mean + variance.sqrt() * nodes)
+        losses = self._losses(mean + variance.sqrt() * nodes)
         expected = (weights * losses).sum(0)
         return (weights * (losses - expected).square()).sum(0) if which else expected

@@ -167,7 +167,7 @@ def plot_gain(run: Result | Tuner, x: str | None = None, ax: Axes | None = None)
         overhead_for(state.setup, state.table, Budget(result._overhead)),
     )
     gain = candidates.entropy_search.information_gain(X[:, None]).detach()
-    alpha = per_second(gain, candidates.predict.seconds(X), overhead)
+    alpha = per_second(gain, candidates.predict.seconds(X), overhead[0])
     # With epochs, each fraction is shown at its best number of epochs.
     fractions, by_fraction = state.setup.sizes[:, 0].unique(), state.setup.sizes[:, 0].argsort()
     alpha = (

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from fabolas_botorch._groups import marked, take
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
 from fabolas_botorch.acquisition._improvement import improvement_over
@@ -32,14 +32,6 @@ MAX_PENDING = 64  # running trials that are accounted for, the latest first
 CHANCE_POWER = 4
 
 
-class Proposal(NamedTuple):
-    """A trial to run, and the name of the rule that chose it."""
-
-    config: Tensor
-    size: list[float]
-    purpose: str
-
-
 class Candidates:
     """Draws, prices and scores the possible next trials, for one call of `propose`.
 
@@ -50,11 +42,15 @@ class Candidates:
         self, setup: Setup, table: Table, models: Models, ranking: Ranking, seed: int
     ) -> None:
         self.setup, self.table, self.models, self.ranking = setup, table, models, ranking
-        self.predict, self.random = Predictor(models), Random(seed, table.configs.device)
+        self.predict, self.random = (
+            Predictor(models),
+            Random(seed, table.configs.device, table.runs),
+        )
         # The search goes on from the best configurations that are likely to work on the full data.
-        ranked = table.configs[ranking.trials]
+        ranked = take(table.configs, ranking.trials)
         unlikely = self.predict.chance(setup.points(ranked)) < 0.5
-        self.leaders = ranked[unlikely.argsort(stable=True)]
+        self.leaders = take(ranked, unlikely.argsort(dim=-1, stable=True))
+        self.first = self.leaders[..., :1, :]
         self.domain: Domain = setup.domain
         if models.plateaus is not None:
             self.domain = WithoutPlateaus(setup.domain, ranked, models.plateaus, self.random)
@@ -63,33 +59,25 @@ class Candidates:
         """Return `m x K` costs, which are infinite if a trial is not new or is likely to fail."""
         table, sizes, X = self.table, self.setup.sizes, self.setup.grid(configs)
         # A paused training saves the part of its last fidelity that it has behind it.
-        done = table.sizes[:, -1:] / sizes[:, -1]
-        usable = (table.sizes[:, None, :-1] == sizes[:, :-1]).all(-1) & (done < 1)
-        saved = table.highest(configs, done * (usable & table.is_paused[:, None]))
+        done = table.sizes[..., -1:] / sizes[:, -1]
+        usable = (table.sizes[..., None, :-1] == sizes[:, :-1]).all(-1) & (done < 1)
+        saved = table.highest(configs, done * (usable & table.is_paused[..., None]))
         seconds = self.predict.seconds(X).view_as(saved) * (1 - saved)
-        new = table.is_new(configs, sizes) & (sizes.prod(-1) > self.models.blind_share)
+        new = table.is_new(configs, sizes) & (sizes.prod(-1) > self.models.blind_share[..., None])
         return seconds.where(new & (self.predict.chance(X).view_as(saved) > 0.5), math.inf)
 
     def values(
         self, acquisition: Callable[[Tensor], Tensor], configs: Tensor, allowed: Tensor
     ) -> Tensor:
         """Return the `m x K` values of a BoTorch acquisition, or −∞ where not `allowed`."""
-        values, cells = configs.new_full((allowed.numel(),), -math.inf), allowed.flatten().nonzero()
-        if len(cells):
-            values[cells[:, 0]] = acquisition(self.setup.grid(configs)[cells]).to(values)
-        return values.view_as(allowed)
-
-    def best(self, configs: Tensor, scores: Tensor, purpose: str) -> Proposal | None:
-        """Return the trial with the highest of the `m x K` scores, unless that is −∞."""
-        score, cell = torch.stack(scores.flatten().max(0)).tolist()
-        if math.isnan(score):
-            raise FloatingPointError("The acquisition is not finite.")
-        config, size = divmod(int(cell), scores.shape[1])
-        return (
-            None
-            if score == -math.inf
-            else Proposal(configs[config], self.setup.size_list[size], purpose)
+        values, cells = (
+            torch.full_like(allowed, -math.inf, dtype=configs.dtype),
+            marked(allowed.flatten(-2)),
         )
+        if cells.numel():
+            X = take(self.setup.grid(configs), cells).movedim(-2, 0).unsqueeze(-2)
+            values.flatten(-2).scatter_(-1, cells, acquisition(X).movedim(0, -1).to(values))
+        return values.where(allowed, -math.inf)
 
     def search(self, score: Callable[[Tensor], Tensor]) -> Pool:
         """Look for the configurations with the highest score."""
@@ -99,18 +87,17 @@ class Candidates:
     @cached_property
     def pending(self) -> Tensor | None:
         """The points of the trials that are running, if there are any."""
-        ids = self.table.is_pending.nonzero()[-MAX_PENDING:, 0]
-        return (
-            self.setup.points(self.table.configs[ids], self.table.sizes[ids]) if len(ids) else None
-        )
+        ids = marked(self.table.is_pending)[..., -MAX_PENDING:]
+        configs, sizes = take(self.table.configs, ids), take(self.table.sizes, ids)
+        return self.setup.points(configs, sizes) if ids.numel() else None
 
     @cached_property
     def promising(self) -> Pool:
         """Configurations with their log expected improvement on the full data."""
-        columns, to_beat = self.setup.columns, self.setup.points(self.leaders[:1])
+        columns, to_beat = self.setup.columns, self.setup.points(self.first)
         if self.pending is not None:  # A running trial that looks better is the one to beat.
-            X = torch.cat([to_beat, columns.at_target(columns.config_of(self.pending))])
-            to_beat = X[self.predict.mean(X).argmin(0, keepdim=True)]
+            X = torch.cat([to_beat, columns.at_target(columns.config_of(self.pending))], dim=-2)
+            to_beat = take(X, self.predict.mean(X).argmin(-1, keepdim=True))
         improvement = improvement_over(
             to_beat, self.predict.loss.given_pending(self.pending), maximize=False
         )
@@ -142,10 +129,20 @@ class Candidates:
             seed=0,  # The representers differ at each step, so the same base samples can serve.
         )
 
+    def appraise(self, configs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the configurations with their `seconds`, and their information gains."""
+        seconds = self.seconds(configs)
+        # The acquisition is only built if some trial is allowed.
+        gains = self.values(
+            lambda X: self.entropy_search.information_gain(X), configs, seconds.isfinite()
+        )
+        return configs, seconds, gains
+
     @cached_property
-    def shortlist(self) -> tuple[Tensor, Tensor]:
-        """The configurations among which entropy search chooses, and their `seconds`."""
-        paused = self.table.configs[worth_resuming(self.table, self.ranking, EXTRA_CANDIDATES)]
+    def shortlist(self) -> tuple[Tensor, Tensor, Tensor]:
+        """What `appraise` gives for the configurations among which entropy search chooses."""
+        paused = take(
+            self.table.configs, worth_resuming(self.table, self.ranking, EXTRA_CANDIDATES)
+        )
         others = self.domain.sample(EXTRA_CANDIDATES, self.random)
-        configs = torch.cat([self.representers, paused, others])
-        return configs, self.seconds(configs)
+        return self.appraise(torch.cat([self.representers, paused, others], dim=-2))

@@ -11,13 +11,14 @@ from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
 from fabolas_botorch.models._latent import GenericPosterior
-from fabolas_botorch.search._candidates import Candidates, Proposal
+from fabolas_botorch.search._candidates import Candidates
+from fabolas_botorch.search._proposal import Proposal, highest
 from fabolas_botorch.search._setup import MakeAcquisition
 
 
 @torch.inference_mode(False)  # The user's code may need autograd.
 @torch.no_grad()
-def maximise(make: MakeAcquisition, candidates: Candidates, seconds: float) -> Proposal | None:
+def maximise(make: MakeAcquisition, candidates: Candidates, seconds: float) -> Proposal:
     """Return the new trial with the highest value among those that take at most these seconds."""
 
     def values(configs: Tensor) -> Tensor:
@@ -28,7 +29,7 @@ def maximise(make: MakeAcquisition, candidates: Candidates, seconds: float) -> P
         acquisition = _build(make, candidates)
         pool = candidates.search(lambda configs: values(configs).amax(1))
         best = pool.configs[pool.scores.argmax(0, keepdim=True)]
-        return candidates.best(best, values(best), "explore")
+        return highest(best, candidates.setup.sizes, values(best), "explore")
 
 
 @torch.enable_grad()  # Building an acquisition can take an optimisation of its own.
@@ -38,7 +39,7 @@ def _build(make: MakeAcquisition, candidates: Candidates) -> Callable[[Tensor], 
     if not isinstance(acqf, AcquisitionFunction):
         raise TypeError(f"acquisition must return an AcquisitionFunction, not {type(acqf)}.")
     if not isinstance(acqf, OneShotAcquisitionFunction):
-        return partial(map_chunks, acqf, point_size=GenericPosterior.point_size)
+        return partial(map_chunks, acqf, point_size=GenericPosterior.point_size, dim=0)
     # Only `optimize_acqf` can maximise this kind, so the trial nearest to its answer is taken.
     wanted, _ = optimize_acqf(acqf, bounds, q=1, num_restarts=4, raw_samples=64)
     return lambda X: -(X - wanted).square().sum((-2, -1))

@@ -2,19 +2,18 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from fabolas_botorch._groups import order_by
+from fabolas_botorch._groups import order_by, take
 from fabolas_botorch._random import Random
-from fabolas_botorch.search._candidates import Proposal
+from fabolas_botorch.search._proposal import Proposal, first_allowed, highest
 from fabolas_botorch.search._setup import Budget, Setup, Strategy
 from fabolas_botorch.search._table import Table
 
-DESIGN_TRIALS = (
-    4  # of "auto", or a third of the run if that is fewer; set on the development tables
-)
+DESIGN_TRIALS = 4  # of "auto", or a third of the run if that is fewer; set on the race
 PAPER_CONFIGS = 10  # in the design of Klein et al. (2017)
 PAPER_FRACTIONS = 1 / 64, 1 / 32, 1 / 16, 1 / 8  # at which they run each of those
 
@@ -32,33 +31,39 @@ def from_design(
     }[strategy.name][budget.designed :]
     if not design:
         return None
-    points, (first, *others) = setup.domain.design(seed), _telling_sizes(setup)[0].tolist()
-    for index, fraction in design:
-        config, size = (
-            points[index : index + 1],
-            [max(fraction or first, _workable(setup, table)), *others],
-        )
-        if len(config) and table.highest(config, table.sizes[:, 0]) < size[0]:
-            return Proposal(config[0], size, "design")
-    return None
+    points, first = (
+        setup.domain.design(Random(seed, setup.sizes.device, table.runs)),
+        _telling_sizes(setup)[0],
+    )
+    if not (design := [trial for trial in design if trial[0] < points.shape[-2]]):
+        return None
+    index, fraction = first.new_tensor(design).unbind(-1)
+    configs = points[..., index.long(), :]
+    fraction = fraction.where(fraction > 0, first[0]).maximum(_workable(setup, table))
+    is_new = table.highest(configs, table.sizes[..., 0]) < fraction
+    trial = highest(configs, first[None], first_allowed(is_new[..., None]), "design")
+    fraction = take(fraction, is_new.double().argmax(-1, keepdim=True))
+    return trial._replace(size=torch.cat([fraction, trial.size[..., 1:]], dim=-1))
 
 
-def untried(setup: Setup, table: Table, seed: int) -> Proposal | None:
-    """Return a random trial of the least tried configuration, unless all have run in full."""
-    random = Random(seed, table.configs.device)
-    for count in (64, 2**15):  # The second sample finds the last configurations of a small space.
-        configs = setup.domain.sample(count, random)
-        if ((tried := table.highest(configs, table.share)) < 1).any():
-            config = configs[tried.argmin()]
-            return Proposal(config, smallest_new_size(setup, table, config), "random")
-    return None
+def untried(setup: Setup, table: Table, seed: int) -> Iterator[Proposal | None]:
+    """Yield a random trial of the least tried configuration, unless that has run in full.
+
+    A second and larger sample finds the last configurations of a small space.
+    """
+    random = Random(seed, table.configs.device, table.runs)
+    for count in (64, max(2**15 // table.runs.numel(), 256)):
+        if (configs := setup.domain.sample(count, random)).numel():
+            tried, least = table.highest(configs, table.share).min(-1, keepdim=True)
+            trial = at_smallest_new_size(setup, table, take(configs, least), "random")
+            yield trial.only(tried[..., 0] < 1)
 
 
-def smallest_new_size(setup: Setup, table: Table, config: Tensor) -> list[float]:
-    """Return the smallest size that is new for the configuration, or else the full size."""
+def at_smallest_new_size(setup: Setup, table: Table, config: Tensor, purpose: str) -> Proposal:
+    """Return a trial of a `1 x p` configuration at the smallest new size, or else the full size."""
     sizes = _telling_sizes(setup)
-    new = (sizes[:, 0] >= _workable(setup, table)) & table.is_new(config[None], sizes)[0]
-    return torch.cat([sizes[new], sizes[-1:]])[0].tolist()
+    new = (sizes[:, 0] >= _workable(setup, table)[..., None]) & table.is_new(config, sizes)
+    return highest(config, sizes, first_allowed(new | (sizes.prod(-1) == 1)), purpose)
 
 
 def _telling_sizes(setup: Setup) -> Tensor:
@@ -71,12 +76,13 @@ def _telling_sizes(setup: Setup) -> Tensor:
     return sizes[order_by(sizes.prod(1), -sizes[:, 0])]
 
 
-def _workable(setup: Setup, table: Table) -> float:
+def _workable(setup: Setup, table: Table) -> Tensor:
     """Return the smallest fraction worth trying, since a trial can fail for want of rows.
 
     That is the smallest that has worked. Before any has, it quadruples after every second failure.
     """
-    fractions, failures = sorted({size[0] for size in setup.size_list}), int(table.failed.sum())
-    if failures and len(worked := table.sizes[table.has("loss"), 0]):
-        return max(float(worked.min()), fractions[0])
-    return fractions[min(failures // 2 * 2, len(fractions) - 1)]
+    fractions, failures = setup.sizes[:, 0].unique(), table.failed.sum(-1, keepdim=True)
+    worked = table.sizes[..., 0].where(table.has("loss"), math.inf)
+    worked = torch.nn.functional.pad(worked, (1, 0), value=math.inf).amin(-1, keepdim=True)
+    rising = fractions[(failures // 2 * 2).clamp_max(len(fractions) - 1)]
+    return worked.maximum(fractions[0]).where((failures > 0) & worked.isfinite(), rising)

@@ -11,16 +11,16 @@ from botorch.models.transforms import Standardize
 from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
-from fabolas_botorch._groups import is_repeat
+from fabolas_botorch._groups import is_repeat, marked, take
 from fabolas_botorch.kernels._bases import CostBasis, LossBasis, epsilon_for
-from fabolas_botorch.mcmc._fit import can_carry_on, fit_mcmc
+from fabolas_botorch.mcmc._fit import can_carry_on, chains_of_runs, fit_mcmc
 from fabolas_botorch.models._breakdowns import BreakdownKernel, find_breakdowns
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._loss import FabolasModel, standardised
 from fabolas_botorch.models._members import has_one_data_set, training_outcomes
 from fabolas_botorch.models._warp import LossWarp
 from fabolas_botorch.search._plateaus import plateau_widths
-from fabolas_botorch.search._selection import by_importance, largest_blind_share
+from fabolas_botorch.search._selection import largest_blind_share, most_important
 from fabolas_botorch.search._setup import Setup, Strategy
 from fabolas_botorch.search._table import Table
 
@@ -51,6 +51,12 @@ class Models(NamedTuple):
     plateaus: Tensor | None  # Their widths in each feature, once two neighbours have tied.
     results: int  # The number of finished trials in the table.
 
+    def for_runs(self, index: Tensor) -> "Models":
+        """Return the `last` models for a table that keeps only these runs of a batch."""
+        loss, cost = chains_of_runs(self.loss, index), chains_of_runs(self.cost, index)
+        success = self.success and chains_of_runs(self.success, index)
+        return self._replace(loss=loss, cost=cost, success=success)
+
 
 def fit(
     setup: Setup, table: Table, strategy: Strategy, seed: int, last: Models | None = None
@@ -60,26 +66,30 @@ def fit(
     `last` holds the models of the step before. Their chains are continued, since new chains
     would need many more transitions to reach the same distribution.
     """
-    order, blind_share = by_importance(table), largest_blind_share(table)
-    results, failures = torch.stack([table.has("success"), table.failed]).sum(-1).tolist()
+    blind_share, counts = (
+        largest_blind_share(table),
+        torch.stack([table.has("success"), table.failed]).sum(-1),
+    )
+    results, failures = counts.view(2, -1).amax(-1).tolist()
 
     def fitted(outcome: str, build: Any, effort: Effort, among: Any = True) -> tuple[Any, Tensor]:
-        entries = order[(table.has(outcome) & among)[order]][: effort.entries]
-        X = setup.points(table.configs[entries], table.sizes[entries])
-        model = build(setup, X, table.outcomes[outcome][entries, None])
+        entries = most_important(table, outcome, effort.entries, among)
+        X = setup.points(take(table.configs, entries), take(table.sizes, entries))
+        model = build(setup, X, take(table.outcomes[outcome], entries)[..., None])
         earned = _transitions(results, effort) - _transitions(last.results if last else 0, effort)
         return fit_outcome(model, seed, effort, getattr(last, outcome, None), earned), entries
 
     # Blind sizes are left out, unless the model of the loss would then have no data at all.
     informative = table.share > blind_share
-    informative |= ~(informative & table.has("loss")).any()
+    informative |= ~(informative & table.has("loss")).any(-1, keepdim=True)
     loss, entries = fitted("loss", partial(_loss_model, strategy), FOR_LOSS, informative)
     cost, _ = fitted("cost", _cost_model, FOR_COST)
     success = fitted("success", _success_model, FOR_OTHERS)[0] if failures else None
-    features = setup.domain.features(table.configs[entries])
-    plateaus = plateau_widths(features, table.sizes[entries], table.loss[entries])
-    trials = table.trial[entries]
-    trials = trials[~is_repeat(trials)]  # A trial may have several entries.
+    configs, sizes, losses, trials = (
+        take(column, entries) for column in (table.configs, table.sizes, table.loss, table.trial)
+    )
+    plateaus = plateau_widths(setup.domain.features(configs), sizes, losses)
+    trials = take(trials, marked(~is_repeat(trials)))  # A trial may have several entries.
     return Models(loss, cost, success, trials, blind_share, plateaus, results)
 
 
@@ -118,10 +128,13 @@ def _transitions(results: int, effort: Effort) -> int:
 def _loss_model(strategy: Strategy, setup: Setup, X: Tensor, loss: Tensor) -> Model:
     fidelities = setup.columns.fidelities
     if strategy.model is not None:
-        return _checked(strategy.model(X.clone(), loss.clone()), setup.columns, loss[:, 0])
+        return _checked(strategy.model(X.clone(), loss.clone()), setup.columns, loss[..., 0])
     if strategy.name == "auto":
         return FabolasModel.for_losses(X, loss, fraction_dim=fidelities)
-    basis, warp = LossBasis(epsilon=epsilon_for(setup.sizes)), standardised(LossWarp())
+    basis, warp = (
+        LossBasis(epsilon=epsilon_for(setup.sizes)),
+        standardised(LossWarp(), X.shape[:-2]),
+    )
     return FabolasModel(X, loss, outcome_transform=warp, fraction_dim=fidelities, basis=basis)
 
 
@@ -140,14 +153,15 @@ def _success_model(setup: Setup, X: Tensor, signs: Tensor) -> Model:
     Nearly all trials are small and succeed, so a flexible model would blame the size alone for a
     failure on many rows. This one is linear in the log size, and leaves such failures to its bumps.
     """
-    X, worked = X[:, : setup.domain.dims + 1], signs[:, 0] > 0
-    columns, basis = Columns.of(-1, X.shape[-1]), CostBasis(epsilon=epsilon_for(X[:, -1]))
-    centred = Standardize(1, min_stdv=2.0)  # It leaves the scale of ±1, which the bumps assume.
+    X, worked = X[..., : setup.domain.dims + 1], signs[..., 0] > 0
+    columns, basis = Columns.of(-1, X.shape[-1]), CostBasis(epsilon=epsilon_for(X[..., -1:]))
+    # This transform leaves the scale of ±1, which the bumps assume.
+    centred = Standardize(1, batch_shape=X.shape[:-2], min_stdv=2.0)
     # Labels jump at a boundary. Fitted exactly, they would make the mean swing between failures.
     model = FabolasModel(X, signs, torch.full_like(signs, 0.2), centred, basis=basis)
     # A failure on more rows is compared with what works, or with what fails even on the fewest.
-    on_fewest = X[:, -1] <= X[:, -1].where(worked, 1).min()
-    broken, _ = find_breakdowns(X, columns, -signs[:, 0], among=worked | on_fewest)
+    on_fewest = X[..., -1] <= X[..., -1].where(worked, 1).amin(-1, keepdim=True)
+    broken, _ = find_breakdowns(X, columns, -signs[..., 0], among=worked | on_fewest)
     if broken.any():
         model.covar_module += BreakdownKernel(X, broken, columns)
     return model
@@ -160,11 +174,8 @@ def _checked(model: Any, columns: Columns, losses: Tensor) -> Model:
     Columns.for_model(model, list(columns.fidelities), len(columns))  # It checks fraction_dim.
     outcomes = training_outcomes(model).double() if has_one_data_set(model) else None
     rounding = 1e-6 * float(losses.abs().max())  # An outcome transform and its inverse lose this.
-    if (
-        outcomes is None
-        or outcomes.shape != losses.shape
-        or not outcomes.allclose(losses, atol=rounding)
-    ):
+    is_alike = outcomes is not None and outcomes.shape == losses.shape
+    if outcomes is None or not (is_alike and outcomes.allclose(losses, atol=rounding)):
         raise ValueError(
             "model must return a GP of train_loss as it is given, where lower is better. "
             "To model it on another scale, give the GP an outcome_transform."

@@ -8,6 +8,7 @@ trying them. So the search learns how wide the plateaus are, and counts each as 
 import torch
 from torch import Tensor
 
+from fabolas_botorch._groups import take
 from fabolas_botorch._random import Random
 from fabolas_botorch.search._setup import Configurations
 
@@ -19,38 +20,35 @@ PLATEAU_REACH = 1.8
 def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | None:
     """Return the half-axes of an ellipsoid within which losses are likely to tie, if any do.
 
+    They are `1 x d`, and NaN for a run that has no tie to trust.
     Its shape is that of the steps between tied neighbours, and its radius is the likeliest.
     Only the better half of each size counts, since poor losses also tie at the level of chance.
     """
-    same_size = (sizes[:, None] == sizes).all(-1)
-    better, worse = (
-        (same_size & mask).sum(1) for mask in (loss < loss[:, None], loss > loss[:, None])
-    )
-    is_good = (better <= worse) & (worse > 0)
+    same_size = (sizes.unsqueeze(-2) == sizes.unsqueeze(-3)).all(-1)
+    others, own = loss.unsqueeze(-2), loss.unsqueeze(-1)
+    better, worse = ((same_size & mask).sum(-1) for mask in (others < own, others > own))
+    is_good = ((better <= worse) & (worse > 0)).unsqueeze(-1)
     distances = torch.cdist(features, features, compute_mode="donot_use_mm_for_euclid_dist")
-    pairs = same_size & (is_good | is_good[:, None]) & (distances > 0)
-    equal = loss == loss[:, None]
+    pairs, equal = same_size & (is_good | is_good.mT) & (distances > 0), others == own
     if not (pairs & equal).any():
         return None
     # A limit may only start to bind on more rows. Once a tied pair has differed at another size,
     # no tie at its size or below is trusted.
-    same_config, share = (distances == 0).double(), sizes.prod(-1)
+    same_config, share = (distances == 0).double(), sizes.prod(-1, keepdim=True)
     refuted = pairs & equal & (same_config @ (same_size & ~equal).double() @ same_config > 0)
-    pairs &= share > (share * refuted).max()
-    tied = pairs & equal
-    if not tied.any():
-        return None
-    steps = (features[distances.where(tied, torch.inf).argmin(1)] - features) * tied.any(1)[:, None]
-    squares, ties = steps.square().sum(0), tied.any(1).sum()
+    pairs &= share > (share * refuted).amax((-2, -1), keepdim=True)
+    has_tie = (tied := pairs & equal).any(-1, keepdim=True)
+    steps = (take(features, distances.where(tied, torch.inf).argmin(-1)) - features) * has_tie
+    squares, ties = steps.square().sum(-2, keepdim=True), has_tie.sum(-2, keepdim=True)
     # Few ties say little about each direction, so the shape is pulled towards a sphere.
-    shape = ((squares + 4 * squares.mean() / ties) / ties).sqrt()
-    radii = torch.logspace(-2, 0.5, 16, dtype=loss.dtype, device=loss.device)
-    relative = torch.cdist(features / shape, features / shape) / (
-        radii[:, None, None] * len(shape) ** 0.5
-    )
-    chance = 0.01 + 0.94 / (1 + relative.square().square())  # Far ties and near misses both occur.
-    likelihood = (chance.where(tied, 1 - chance).log() * pairs).sum((1, 2))
-    return PLATEAU_REACH * shape * radii[likelihood.argmax(0, keepdim=True)] * len(shape) ** 0.5
+    shape = ((squares + 4 * squares.mean(-1, keepdim=True) / ties) / ties).sqrt()
+    radii = shape.shape[-1] ** 0.5 * torch.logspace(-2, 0.5, 16, device=loss.device)
+    apart = torch.cdist(features / shape, features / shape).float().flatten(-2).unsqueeze(-2)
+    # Far ties and near misses both occur, so the chance of a tie stays between 0.01 and 0.95.
+    chance = 0.01 + 0.94 / (1 + (apart / radii[:, None]).square_().square_())
+    tied, pairs = (mask.flatten(-2).unsqueeze(-2) for mask in (tied, pairs))
+    likelihood = (chance.where(tied, 1 - chance).log_() * pairs).sum(-1)
+    return PLATEAU_REACH * shape * radii[likelihood.argmax(-1, keepdim=True)].unsqueeze(-1)
 
 
 class WithoutPlateaus:
@@ -63,8 +61,8 @@ class WithoutPlateaus:
         self, domain: Configurations, tried: Tensor, widths: Tensor, random: Random
     ) -> None:
         self.domain, self.tried, self.widths = domain, tried, widths
-        distances, _ = self._nearest(torch.cat([tried[:1], domain.sample(64, random)]))
-        self.reach = distances.median().clamp_max(1)
+        distances, _ = self._nearest(torch.cat([tried[..., :1, :], domain.sample(64, random)], -2))
+        self.reach = distances.median(-1, keepdim=True).values.clamp_max(1)
 
     def sample(self, count: int, random: Random) -> Tensor:
         return self._merged(self.domain.sample(count, random))
@@ -74,9 +72,9 @@ class WithoutPlateaus:
 
     def _merged(self, configs: Tensor) -> Tensor:
         distances, nearest = self._nearest(configs)
-        return self.tried[nearest].where(distances[:, None] < self.reach, configs)
+        return take(self.tried, nearest).where((distances < self.reach)[..., None], configs)
 
     def _nearest(self, configs: Tensor) -> tuple[Tensor, Tensor]:
         """Return the distance to the nearest tried configuration in widths, and its index."""
         new, old = (self.domain.features(each) / self.widths for each in (configs, self.tried))
-        return torch.cdist(new, old).min(1)
+        return torch.cdist(new, old).min(-1)

@@ -47,6 +47,6 @@ class Predictor:
     def chance(self, X: Tensor) -> Tensor:
         """Return the probability that a trial gives a loss."""
         if self.models.success is None:
-            return torch.ones_like(X[:, 0])
-        at = self._success.marginals(X[:, : self.models.success.fraction_dim + 1])
+            return torch.ones_like(X[..., 0])
+        at = self._success.marginals(X[..., : self.models.success.fraction_dim + 1])
         return torch.special.ndtr(at.mean / (at.variance + at.noise).sqrt()).mean(0)

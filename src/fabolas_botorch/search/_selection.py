@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fabolas_botorch._groups import order_by
+from fabolas_botorch._groups import order_by, take
 from fabolas_botorch.search._table import Table
 
 BLIND_TIES = 6  # equal losses at one size, after which that size is given up; set by hand
@@ -16,9 +16,9 @@ def by_importance(table: Table) -> Tensor:
     latest failures.
     """
     loss, size = table.loss.nan_to_num(torch.inf), table.share.log2().round()
-    index = torch.arange(len(loss), device=loss.device)
+    index = torch.arange(loss.shape[-1], device=loss.device).expand_as(loss)
     grouped = order_by(size, loss)
-    place_at_size = grouped.argsort() - torch.searchsorted(size[grouped], size)
+    place_at_size = grouped.argsort() - torch.searchsorted(take(size, grouped), size)
     spread = (index * 0.6180339887).frac()  # Multiples of the golden ratio fill [0, 1] evenly.
     lists = [
         (place_at_size, size),
@@ -30,10 +30,16 @@ def by_importance(table: Table) -> Tensor:
     return torch.stack([order_by(*keys).argsort() for keys in lists]).amin(0).argsort(stable=True)
 
 
-def most_important(table: Table, among: Tensor, count: int) -> Tensor:
-    """Return the first `count` entries of that order that are in the mask `among`."""
-    order = by_importance(table)
-    return order[among[order]][:count]
+def most_important(table: Table, outcome: str, count: int, among: Tensor | bool = True) -> Tensor:
+    """Return the first `count` entries of that order that have the outcome, and are `among` those.
+
+    The runs of a batch must get equally many. So one with few `among` those gets others too, and
+    none gets more than the run that has the outcome least often.
+    """
+    order, has = by_importance(table), table.has(outcome)
+    wanted = has & among
+    count = int(torch.minimum(wanted.sum(-1).max(), has.sum(-1).min()).clamp_max(count))
+    return take(order, order_by(~take(wanted, order), ~take(has, order))[..., :count])
 
 
 def largest_blind_share(table: Table) -> Tensor:
@@ -42,6 +48,7 @@ def largest_blind_share(table: Table) -> Tensor:
     Sizes that small cannot tell configurations apart, as when every model scores at chance.
     """
     share, order = table.share.where(table.has("loss"), 1.0).sort()
-    differs = table.loss[order] != table.loss[order[:1]]
+    differs = take(table.loss, order) != take(table.loss, order[..., :1])
     counts = torch.searchsorted(share, share, right=True) - torch.searchsorted(share, share)
-    return share.where((share < share.where(differs, 1).min()) & (counts >= BLIND_TIES), 0).max()
+    is_blind = (share < share.where(differs, 1).amin(-1, keepdim=True)) & (counts >= BLIND_TIES)
+    return share.where(is_blind, 0).amax(-1, keepdim=True)

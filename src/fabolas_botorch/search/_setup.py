@@ -12,6 +12,7 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
+from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._representers import Domain
 
 MakeModel = Callable[[Tensor, Tensor], Model]
@@ -27,7 +28,7 @@ class Configurations(Domain, Protocol):
     def features(self, configs: Tensor) -> Tensor:
         """Return what the models see of the configurations."""
 
-    def design(self, seed: int) -> Tensor:
+    def design(self, random: Random) -> Tensor:
         """Return the centre of the space, if it is valid, and then quasi-random configurations."""
 
 
@@ -59,12 +60,20 @@ class Setup:
     def points(self, configs: Tensor, sizes: Tensor | None = None) -> Tensor:
         """Return the models' points for `m x p` configurations, by default at the full size."""
         sizes = self.sizes[-1] if sizes is None else sizes
-        return torch.cat([self.domain.features(configs), sizes.expand(len(configs), -1)], dim=-1)
+        return torch.cat(
+            [self.domain.features(configs), sizes.expand(*configs.shape[:-1], -1)], dim=-1
+        )
 
     def grid(self, configs: Tensor) -> Tensor:
         """Return the points of each configuration at each size, as `(m · K) x (d + F)`."""
-        repeated = configs[:, None].expand(-1, len(self.sizes), -1).flatten(0, 1)
-        return self.points(repeated, self.sizes.repeat(len(configs), 1))
+        repeated = configs.unsqueeze(-2).expand(*configs.shape[:-1], len(self.sizes), -1)
+        return self.points(repeated, self.sizes).flatten(-3, -2)
+
+
+def fractions_from(smallest: float) -> list[float]:
+    """Return the fractions that trials may have: the smallest, and powers of two above it."""
+    halvings = range(max(0, math.floor(math.log2(1 / smallest) - 0.5)) + 1)
+    return sorted({smallest, *(0.5**k for k in halvings)})
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,7 @@ class Budget(NamedTuple):
 
     overhead: float = 0.0  # The search's own seconds for one step.
     seconds: float = math.inf
-    seconds_left: float = math.inf
+    seconds_left: Any = math.inf  # For a batch, it is a `B x 1 x 1` tensor.
     trials: float = math.inf
     trials_left: float = math.inf
     designed: int = 0  # The number of trials that count towards the initial design.

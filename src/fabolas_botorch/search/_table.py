@@ -56,6 +56,11 @@ class Table:
         return self.sizes.prod(-1)
 
     @property
+    def runs(self) -> torch.Size:
+        """The batch shape, which is empty for a single run."""
+        return self.trial.shape[:-1]
+
+    @property
     def loss(self) -> Tensor:
         return self.outcomes["loss"]
 

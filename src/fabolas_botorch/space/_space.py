@@ -89,7 +89,7 @@ class Space:
 
     def features(self, unit: Tensor) -> Tensor:
         """Return the models' columns. An inactive parameter sits at its centre."""
-        own = unit[:, self._owner]
+        own = unit[..., self._owner]
         # A one-hot feature is 0.5, so that two categories are about as far apart as a range's ends.
         chosen = 0.5 * ((own - self._centre).abs() < 1e-9)
         return chosen.double().where(self._one_hot, own.nan_to_num(0.5))
@@ -104,14 +104,17 @@ class Space:
         return None if self.max_epochs is None else round(size[-1] * self.max_epochs)
 
     def sample(self, count: int, random: Random) -> Tensor:
-        return self.snap(random.uniform(count, len(self.parameters)))
+        return self.snap(random.uniform(*random.runs, count, len(self.parameters)))
 
-    def design(self, seed: int) -> Tensor:
+    def design(self, random: Random) -> Tensor:
         """Return the centre and then Sobol points: many, since the space may forbid most."""
         with torch.device("cpu"):  # Torch's Sobol engine only works there.
-            engine = torch.quasirandom.SobolEngine(len(self.parameters), True, seed % 2**32)
+            engine = torch.quasirandom.SobolEngine(len(self.parameters), True, random.seed % 2**32)
             points = engine.draw(256, dtype=torch.float64).to(self.device)
-        return self.snap(torch.cat([torch.full_like(points[:1], 0.5), points]))
+        if random.runs:  # Flipping the same random bits in every point gives another Sobol design.
+            flips = random.integers(2**30, *random.runs, 1, len(self.parameters))
+            points = ((points * 2**30).long() ^ flips).double() / 2**30
+        return self.snap(torch.nn.functional.pad(points, (0, 0, 1, 0), value=0.5))
 
     def neighbours(self, unit: Tensor, count: int, random: Random) -> Tensor:
         unit = unit.where(~unit.isnan(), random.uniform(*unit.shape))
@@ -124,8 +127,9 @@ class Space:
         """Round the points, make their inactive parameters NaN, and drop the forbidden ones."""
         numbers = self.numbers(points)
         if self.constrained:
-            blanked, allowed = self.constrain(numbers.cpu().numpy())
-            numbers = torch.from_numpy(blanked[allowed]).to(self.device)
+            blanked, allowed = self.constrain(numbers.flatten(0, -2).cpu().numpy())
+            blanked = blanked[allowed] if self.forbidden else blanked.reshape(numbers.shape)
+            numbers = torch.from_numpy(np.ascontiguousarray(blanked)).to(self.device)
         return self.unit(numbers)
 
     def constrain(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -32,13 +32,6 @@ def as_seed(seed: Any) -> int:
     return int(seed)
 
 
-def as_device(device: str | torch.device | None) -> torch.device:
-    try:
-        return torch.zeros((), dtype=torch.float64, device=device or "cpu").device
-    except (RuntimeError, AssertionError, TypeError) as error:  # Torch raises all of these here.
-        raise ValueError(f"device {device!r} cannot be used: {error}") from None
-
-
 def as_max_epochs(max_epochs: Any) -> int | None:
     if max_epochs is None:
         return None

@@ -17,7 +17,7 @@ from linear_operator.utils.errors import NanError, NotPSDError
 from torch import Tensor
 
 from fabolas_botorch import search
-from fabolas_botorch._groups import config_keys
+from fabolas_botorch._groups import config_keys, highest_by_key
 from fabolas_botorch._threads import one_thread
 from fabolas_botorch.records import History, Record
 from fabolas_botorch.search import Budget, Strategy
@@ -47,11 +47,8 @@ class Run:
     ) -> Self:
         """Return a run that is not fitted yet. `stoppable` says if trials can have fewer epochs."""
         space, most = history.space, history.space.max_epochs or 1
-        halvings = range(max(0, math.floor(math.log2(1 / min_fraction) - 0.5)) + 1)
-        fractions = sorted({min_fraction, *(0.5**k for k in halvings)})
-        sizes = [
-            space.size(s, n) for s in fractions for n in (rungs(most) if stoppable else [most])
-        ]
+        lengths = rungs(most) if stoppable else [most]
+        sizes = [space.size(s, n) for s in search.fractions_from(min_fraction) for n in lengths]
         return cls(history, search.Setup(space, space.tensor(sorted(sizes, key=math.prod))), seed)
 
     @cached_property
@@ -174,12 +171,15 @@ class Run:
     def _record_of(self, proposal: search.Proposal | None, numbers: Any) -> Record | None:
         if proposal is None:
             return None
-        space, (config, size, purpose) = self.history.space, proposal
-        if numbers is None:  # A configuration that is run again keeps its exact values.
-            same = self.table.trial[self.table.keys == config_keys(config)][:1].tolist()
-            numbers = (
-                self.history.records[same[0]].numbers if same else space.numbers(config).tolist()
-            )
+        space, keys = self.history.space, config_keys(proposal.config[None])
+        # A configuration that is run again keeps its exact values, which its first trial holds.
+        same = -highest_by_key(self.table.keys, -self.table.trial.double(), keys, -math.inf)
+        parts = same, proposal.purpose[None], proposal.size, space.numbers(proposal.config)
+        earlier, purpose, *values = torch.cat(parts).tolist()
+        size, new = values[: len(proposal.size)], values[len(proposal.size) :]
+        if numbers is None:
+            numbers = new if math.isinf(earlier) else self.history.records[int(earlier)].numbers
+        purpose = search.PURPOSES[int(purpose)]
         return Record(
             len(self.history), tuple(numbers), size[0], purpose, epochs=space.epochs(size)
         )

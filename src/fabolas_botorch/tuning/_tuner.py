@@ -17,7 +17,7 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from fabolas_botorch import records
-from fabolas_botorch._checks import as_number, check_fraction, check_seconds
+from fabolas_botorch._checks import as_device, as_number, check_fraction, check_seconds
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.records import Direction, Location, Record, Request, Trial
 from fabolas_botorch.search import Budget, MakeAcquisition, MakeModel, Strategy
@@ -109,7 +109,7 @@ class Tuner:
         seed, max_epochs = _arguments.as_seed(seed), _arguments.as_max_epochs(max_epochs)
         self._strategy = _arguments.as_strategy(strategy, model, acquisition)
         self._callbacks = _arguments.as_callbacks(callbacks)
-        self._space = Space(space, _arguments.as_device(device), max_epochs)
+        self._space = Space(space, as_device(device), max_epochs)
         initial = _arguments.as_list("initial", initial, "configurations")
         first = [read_config(c, self._space, f"initial[{i}]") for i, c in enumerate(initial)]
 

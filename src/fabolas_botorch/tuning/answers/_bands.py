@@ -96,7 +96,7 @@ class Bands:
         The search has no use for it, so it is fitted when a prediction first needs it.
         """
         table, columns = self.run.table, self.run.setup.columns
-        entries = most_important(table, table.has("overshoot"), 256)
+        entries = most_important(table, "overshoot", 256)
         X, y = self.run.points(entries), table.outcomes["overshoot"][entries, None]
         basis = CostBasis(epsilon=epsilon_for(columns.fidelities_of(X)))
         options: dict[str, Any] = {

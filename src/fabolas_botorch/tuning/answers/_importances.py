@@ -31,7 +31,7 @@ def importances(run: Run) -> pd.Series:
     """Return Sobol's total effects on the predicted loss, by Jansen's estimator, as shares."""
     run.predictor()  # It refuses a run without a result.
     space, table, d = run.history.space, run.table, len(run.history.space.parameters)
-    entries = most_important(table, table.has("loss"), FOR_LOSS.entries)
+    entries = most_important(table, "loss", FOR_LOSS.entries)
     gaps, sizes = _tamed_gaps(table.loss[entries]), table.share[entries, None]
     X = torch.cat([space.features(table.configs[entries]), sizes], dim=-1)
     posterior = latent_posterior(fit_outcome(_model(X, gaps[:, None]), 0, FOR_LOSS))
@@ -86,7 +86,7 @@ class _Constant(Basis):
 
 def _model(X: Tensor, y: Tensor) -> Any:
     """Build a model of the full-data loss, plus a subset's excess with lengthscales of its own."""
-    columns, epsilon = Columns.of(-1, X.shape[-1]), epsilon_for(X[:, -1])
+    columns, epsilon = Columns.of(-1, X.shape[-1]), epsilon_for(X[:, -1:])
     (column,), bases = columns.fidelities, (CostBasis, _Constant, _Shortfall)
     usual, full, excess = (Defaults(X, columns, basis(epsilon=epsilon)) for basis in bases)
     model = FabolasModel(X, y, mean_module=usual.basis_mean(), likelihood=usual.likelihood())

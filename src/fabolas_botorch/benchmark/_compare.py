@@ -1,0 +1,190 @@
+"""`compare`: every method on every batch of seeds, with each finished batch saved."""
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from fabolas_botorch._checks import as_device, check_count, check_seconds
+from fabolas_botorch._chunks import check_memory
+from fabolas_botorch._random import Random
+from fabolas_botorch.benchmark import _peers
+from fabolas_botorch.benchmark._batch import MOST_TRIALS, run_batch
+from fabolas_botorch.benchmark._methods import FromStep, Method, Search, Step
+from fabolas_botorch.benchmark._problem import Problem
+from fabolas_botorch.benchmark._results import Results, as_frame
+from fabolas_botorch.search import Budget
+from fabolas_botorch.space import Space
+
+# Each takes a space, the smallest fraction and a seed. The designs' lengths were set by hand.
+METHODS: dict[str, Callable[..., Method]] = {
+    "fabolas": partial(Search, "auto"),
+    "paper": partial(Search, "paper"),
+    "paper-short": partial(Search, "paper-short"),
+    "random": partial(FromStep, _peers.at_random, design=0, on_subsets=False),
+    "ei": partial(FromStep, _peers.expected_improvement, design=3, on_subsets=False),
+    "gibbon": partial(FromStep, _peers.gibbon, design=8),
+}
+
+
+def compare(
+    problem: Problem,
+    methods: Sequence[str | Step] | Mapping[str, str | Step],
+    seeds: int = 64,
+    max_trials: int | None = None,
+    *,
+    device: str | torch.device | None = None,
+    overhead: float = 0.0,
+    initial_trials: int = 4,
+    seed: int = 0,
+    batch_size: int | None = None,
+    storage: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Run each method many times on a problem, with a batch of runs sharing every call.
+
+    A method of your own is a function `step(train_X, train_loss, train_cost, bounds)` of B runs
+    with n trials each: `B x n x (d + 1)` points in the unit cube, with the fraction last, and two
+    `B x n x 1` tensors. It returns the next points, `B x 1 x (d + 1)`. It may return a pair of
+    those and the incumbents, `B x (d + 1)`. Otherwise a run's incumbent is its lowest loss at its
+    largest size. Each batch gets a deep copy of it, so an object can keep models between steps.
+
+    Args:
+        problem: What to tune.
+        methods: A list, or a dict by name, of such functions and of these names: "fabolas" (the
+            tuner's search), "paper", "paper-short", "random" and "ei" (both on the full data),
+            and "gibbon".
+        seeds: The number of runs of each method.
+        max_trials: The most trials of a run. It also ends at the problem's budget, or without
+            `max_trials`, after 500 trials.
+        device: Where to run, such as "cuda".
+        overhead: Seconds that each step adds to a run's clock, for the method's own time.
+        initial_trials: The trials on the smallest subset before your function is first called.
+        seed: With the same `batch_size` and device, it repeats the comparison.
+        batch_size: The runs in one batch: by default 64 on a CPU, and 1,024 on a GPU.
+        storage: A folder that keeps each finished batch, so that the same call resumes.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        All trials, with a summary and a plot.
+
+    Example:
+        >>> from botorch.test_functions.multi_fidelity import AugmentedBranin
+        >>> from fabolas_botorch.benchmark import Problem, compare
+        >>> problem = Problem.from_function(AugmentedBranin(), lambda X: 0.1 + X[..., -1], budget=8)
+        >>> results = compare(problem, ["fabolas", "random"], seeds=3, max_trials=5, progress=False)
+        >>> results.trials.groupby("method").size().tolist()
+        [15, 15]
+    """
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a Problem, not {type(problem)}.")
+    space = Space(problem.space, as_device(device))
+    batch_size = (1024 if space.device.type == "cuda" else 64) if batch_size is None else batch_size
+    check_count("seeds", seeds)
+    check_count("batch_size", batch_size)
+    check_count("seed", seed, least=0)
+    check_count("initial_trials", initial_trials, most=256)
+    check_seconds("overhead", overhead)
+    if max_trials is not None:
+        check_count("max_trials", max_trials, most=50_000)
+    elif math.isinf(problem.budget):
+        raise ValueError("compare needs max_trials, since problem has no budget.")
+    makers = _by_name(methods, initial_trials)
+    _check_size(space, seeds * len(makers), min(seeds, batch_size), max_trials or MOST_TRIALS)
+    limits = Budget(overhead, problem.budget, trials=max_trials or math.inf)
+    settings = [limits, initial_trials, seed, batch_size]
+    folder = None if storage is None else _folder(storage, problem, settings)
+    frames, own_seconds = [], dict.fromkeys(makers, 0.0)
+    form = "{l_bar}{bar}| {n:.0f}/{total} runs [{elapsed}<{remaining}]"
+    with tqdm(total=seeds * len(makers), bar_format=form, disable=not progress) as bar:
+        for name, first in itertools.product(makers, range(0, seeds, batch_size)):
+            count, before = min(batch_size, seeds - first), bar.n
+            bar.set_description(name)
+
+            def run(
+                name: str = name, first: int = first, count: int = count, before: float = before
+            ) -> Any:
+                # All methods get the same seeds, and so the same initial designs.
+                own = int(np.random.SeedSequence([seed, first]).generate_state(1)[0])
+                method = makers[name](space, problem.min_fraction, own)
+                return run_batch(
+                    method,
+                    problem,
+                    space,
+                    count,
+                    limits,
+                    own,
+                    lambda share: bar.update(before + share * count - bar.n),
+                )
+
+            columns = (
+                _saved(folder / f"{joblib.hash(name)}-{first}-{count}.pt", run) if folder else run()
+            )
+            bar.update(round(before) + count - bar.n)
+            own_seconds[name] += columns["own_seconds"]
+            frames.append(as_frame(columns, name, first, problem))
+    return Results(problem, frames, own_seconds)
+
+
+def _by_name(methods: Any, initial_trials: int) -> dict[str, Callable[..., Method]]:
+    """Return a function that starts each method, by the method's name."""
+    if isinstance(methods, str) or not isinstance(methods, Sequence | Mapping) or not methods:
+        raise TypeError(f"methods must be a list of names and functions, not {methods!r}.")
+    names = [m if isinstance(m, str) else getattr(m, "__name__", type(m).__name__) for m in methods]
+    if len(set(names)) < len(names):
+        raise ValueError(f"methods has a name twice, in {names}: give a dict that names each.")
+    makers = {}
+    for name, method in zip(
+        names, methods.values() if isinstance(methods, Mapping) else methods, strict=True
+    ):
+        if callable(method):
+            makers[name] = partial(FromStep, method, design=initial_trials, has_state=True)
+        elif isinstance(method, str) and method in METHODS:
+            makers[name] = METHODS[method]  # type: ignore[assignment]
+        else:
+            raise ValueError(f"methods must be functions or among {list(METHODS)}, not {method!r}.")
+    return makers  # type: ignore[return-value]
+
+
+def _check_size(space: Space, runs: int, batch_size: int, trials: int) -> None:
+    """Refuse a comparison that would not fit in memory. docs/comparing.md gives the formula."""
+    n = min(trials, 256)  # No model of ours is given more trials.
+    doubles = batch_size * (40 * n**2 + 200_000)
+    check_memory(f"A batch of {batch_size:,} runs", doubles, space.device, "Lower batch_size.")
+    doubles = 4 * runs * trials * (len(space.parameters) + 10)
+    check_memory(f"The trials of {runs:,} runs", doubles, torch.device("cpu"), "Take fewer seeds.")
+
+
+def _folder(storage: Any, problem: Problem, settings: list[Any]) -> Path:
+    """Return the folder, unless it holds a comparison with another problem or other settings."""
+    space = Space(problem.space, cpu := torch.device("cpu"))
+    random = Random(0, cpu)
+    with random.as_global():  # What a problem gives for some trials tells it from any other.
+        fractions = problem.min_fraction ** random.uniform(256)
+        probes = torch.stack(problem._lookup(space, space.sample(256, random), fractions))
+    mark = joblib.hash([[f"{value:.6g}" for value in probes.flatten().tolist()], settings])
+    (folder := Path(storage)).mkdir(parents=True, exist_ok=True)
+    if not (file := folder / "comparison.txt").exists():
+        file.write_text(mark)
+    if file.read_text() != mark:
+        raise ValueError(
+            f"storage {folder} holds a comparison with another problem, limits, seed or "
+            "batch_size. Name a new folder."
+        )
+    return folder
+
+
+def _saved(file: Path, run: Callable[[], Any]) -> Any:
+    """Return what the file holds, after running and writing it if there is none."""
+    if not file.exists():
+        torch.save(run(), part := file.with_suffix(".part"))
+        part.replace(file)  # An interruption then leaves the whole file, or none.
+    return torch.load(file, weights_only=True)

@@ -1,0 +1,169 @@
+"""The methods that can be compared. Each chooses the next trial of all its runs at once."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from fabolas_botorch import search
+from fabolas_botorch._checks import check_all, finite
+from fabolas_botorch._groups import order_by, take
+from fabolas_botorch._random import Random
+from fabolas_botorch.search._design import DESIGN_TRIALS, PAPER_CONFIGS, PAPER_FRACTIONS
+from fabolas_botorch.space import Space
+
+Step = Callable[[Tensor, Tensor, Tensor, Tensor], Any]
+
+
+class Trials(NamedTuple):
+    """The n trials so far of B runs. `configs` is `B x n x p`, and the others are `B x n`."""
+
+    configs: Tensor
+    fraction: Tensor
+    loss: Tensor
+    cost: Tensor
+    is_check: Tensor
+
+    def best_measured(self) -> Tensor:
+        """Return each run's configuration with the lowest loss at the largest size it has seen."""
+        return take(self.configs, order_by(-self.fraction, self.loss)[:, :1])[:, 0]
+
+
+class Choice(NamedTuple):
+    """Each run's next trial, and its incumbent before that, which is None before any trial."""
+
+    config: Tensor
+    fraction: Tensor
+    incumbent: Tensor | None
+    is_check: Tensor
+    is_found: Tensor  # A run for which this is false has ended.
+
+    @classmethod
+    def of(cls, config: Tensor, fraction: Tensor, incumbent: Tensor | None) -> "Choice":
+        """Return a choice that has a trial for every run."""
+        always = torch.ones_like(fraction, dtype=torch.bool)
+        return cls(config, fraction, incumbent, ~always, always)
+
+
+class Method(Protocol):
+    """A method, for one batch of runs."""
+
+    design: int  # The most trials that its initial design may have.
+
+    def choose(self, trials: Trials, budget: search.Budget, seed: int) -> Choice: ...
+
+    def keep(self, runs: Tensor) -> bool:
+        """Drop all but these runs and return True, or return False if the batch must stay."""
+
+
+class Search:
+    """The tuner's own search, with one of its strategies."""
+
+    def __init__(self, strategy: str, space: Space, min_fraction: float, seed: int) -> None:
+        sizes = space.tensor(search.fractions_from(min_fraction))[:, None]
+        self.setup, self.strategy = search.Setup(space, sizes), search.Strategy(strategy)
+        self.seed, self.design = (
+            seed,
+            DESIGN_TRIALS if strategy == "auto" else PAPER_CONFIGS * len(PAPER_FRACTIONS),
+        )
+        self.models: search.Models | None = None
+
+    @torch.no_grad()
+    def choose(self, trials: Trials, budget: search.Budget, seed: int) -> Choice:
+        table, ranking, incumbent = _table_of(trials), None, None
+        if trials.loss.numel():
+            self.models = search.fit(self.setup, table, self.strategy, seed, self.models)
+            ranking = search.rank(self.setup, table, self.models)
+            incumbent = take(trials.configs, ranking.trials[:, :1])[:, 0]
+        state = self.setup, table, self.models, ranking
+        if (new := search.propose(*state, self.strategy, budget, seed + 1, self.seed)) is None:
+            ended = Choice.of(trials.configs[:, 0], trials.fraction[:, 0], incumbent)
+            return ended._replace(is_found=~ended.is_found)
+        is_check = new.purpose == search.PURPOSES.index("confirm")
+        return Choice(new.config, new.size[:, 0], incumbent, is_check, new.is_found)
+
+    def keep(self, runs: Tensor) -> bool:
+        self.models = self.models and self.models.for_runs(runs)
+        return True
+
+
+def _table_of(trials: Trials) -> search.Table:
+    loss, never = trials.loss, torch.zeros_like(trials.is_check)
+    return search.Table(
+        configs=trials.configs,
+        sizes=trials.fraction[..., None],
+        outcomes={"loss": loss, "cost": trials.cost, "success": torch.ones_like(loss)},
+        trial=torch.arange(loss.shape[-1], device=loss.device).expand_as(loss),
+        task=never.long(),
+        spent=trials.cost,
+        ceiling=torch.full_like(loss, math.inf),
+        is_check=trials.is_check,
+        is_retry=never,
+        is_pending=never,
+        is_paused=never,
+    )
+
+
+class FromStep:
+    """An initial design, and then a function of the trials so far. `compare` gives its signature.
+
+    Args:
+        design: The number of trials in the design.
+        on_subsets: Whether those are on the smallest subset, and not on the full data.
+        has_state: Whether the function may remember its runs, so that none can be dropped.
+    """
+
+    def __init__(
+        self,
+        step: Step,
+        space: Space,
+        min_fraction: float,
+        seed: int,
+        design: int,
+        on_subsets: bool = True,
+        has_state: bool = False,
+    ) -> None:
+        self.step, self.space, self.seed = copy.deepcopy(step), space, seed
+        self.design, self.has_state, count = design, has_state, len(space.parameters)
+        self.bounds = space.tensor(
+            [[0] * count + [min_fraction if on_subsets else 1], [1] * (count + 1)]
+        )
+
+    def choose(self, trials: Trials, budget: search.Budget, seed: int) -> Choice:
+        (runs, n), space = trials.loss.shape, self.space
+        incumbent = trials.best_measured() if n else None
+        if n < self.design:
+            configs = space.design(Random(self.seed, space.device, [runs]))[:, n]
+            return Choice.of(configs, self.bounds[0, -1].expand(runs), incumbent)
+        X = torch.cat([trials.configs.nan_to_num(0.5), trials.fraction[..., None]], dim=-1)
+        with Random(seed, space.device).as_global():
+            answer = self.step(
+                X,
+                trials.loss[..., None].clone(),
+                trials.cost[..., None].clone(),
+                self.bounds.clone(),
+            )
+        candidates, best = answer if isinstance(answer, tuple) else (answer, None)
+        candidates = self._checked("candidates", candidates, runs)
+        if best is not None:
+            incumbent = space.snap(self._checked("incumbents", best, runs)[:, :-1])
+        return Choice.of(space.snap(candidates[:, :-1]), candidates[:, -1], incumbent)
+
+    def keep(self, runs: Tensor) -> bool:
+        return not self.has_state
+
+    def _checked(self, name: str, X: Any, runs: int) -> Tensor:
+        """Return a point for each run as `B x (d + 1)`, unless it is not one within the bounds."""
+        columns, name = self.bounds.shape[-1], f"The {name} of a method"
+        if not isinstance(X, Tensor) or X.shape not in ((runs, columns), (runs, 1, columns)):
+            raise ValueError(
+                f"{name} must be a tensor of shape {(runs, 1, columns)}, a point for each run, "
+                f"not {getattr(X, 'shape', type(X))}."
+            )
+        X = X.detach().reshape(runs, columns).to(self.bounds)
+        inside = X.clamp(*self.bounds)
+        check_all(finite(name, X) | {f"{name} must be in bounds.": (X - inside).abs() < 1e-6})
+        return inside

@@ -1,0 +1,133 @@
+"""What a comparison found: its trials, a summary and a plot."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from fabolas_botorch.benchmark._problem import Problem
+from fabolas_botorch.space import Space
+
+PLACE_FROM = 0.03  # of the budget, from where the place is averaged, as in docs/benchmarks.md
+
+
+def as_frame(
+    columns: Mapping[str, Any], method: str, first_seed: int, problem: Problem
+) -> pd.DataFrame:
+    """Return the trials of one batch, with the problem's own values for the parameters."""
+    space = Space(problem.space, torch.device("cpu"))
+    frame = pd.DataFrame({"method": method, "seed": first_seed + columns["run"].numpy()})
+    for name in "trial", "fraction", "loss", "cost", "clock":
+        frame[name] = columns[name].numpy()
+    frame["regret"] = columns["incumbent_loss"].numpy() - problem.best_loss
+    for p, numbers in zip(space.parameters, space.numbers(columns["configs"]).T, strict=True):
+        frame[f"param_{p.name}"] = pd.Series(numbers.numpy()).map(p.shown, na_action="ignore")
+    return frame.sort_values(["seed", "trial"])
+
+
+class Results:
+    """The runs of a comparison, as `compare` returns them.
+
+    Attributes:
+        problem: What was tuned.
+        trials: A row for each trial. Its `clock` is the seconds spent when it ended, and its
+            `regret` is the full-data loss of the incumbent just after, above the problem's best.
+            The other columns are `method`, `seed`, `trial`, `fraction`, `loss`, `cost` and
+            `param_NAME`. A run's last trial may end past the budget, and is then not scored.
+
+    Example:
+        >>> from botorch.test_functions.multi_fidelity import AugmentedBranin
+        >>> from fabolas_botorch.benchmark import Problem, compare
+        >>> problem = Problem.from_function(AugmentedBranin(), lambda X: 0.1 + X[..., -1], budget=8)
+        >>> compare(problem, ["random"], seeds=9, progress=False).summary().runs.tolist()
+        [9]
+    """
+
+    def __init__(
+        self, problem: Problem, frames: Sequence[pd.DataFrame], own_seconds: Mapping[str, float]
+    ) -> None:
+        self.problem, self._own_seconds = problem, own_seconds
+        self.trials = pd.concat(frames, ignore_index=True)
+
+    def scores(self) -> pd.DataFrame:
+        """Return a row for each method and seed, with the scores that `summary` averages."""
+        frames = {}
+        for method, trials in self.trials.groupby("method", sort=False):
+            regrets = self._regrets(trials, self._end * np.geomspace(PLACE_FROM, 1, 200))
+            scores = {"trials": trials.groupby("seed").size(), "regret": regrets[:, -1]}
+            if (losses := self.problem.full_losses) is not None:
+                better = np.searchsorted(losses.numpy() - self.problem.best_loss, regrets)
+                places = np.log2(1 + better)
+                scores |= {"place": places.mean(1), "final_place": places[:, -1]}
+            frames[method] = pd.DataFrame(scores)
+        return pd.concat(frames, names=["method"])
+
+    def summary(self) -> pd.DataFrame:
+        """Return a row for each method, with means over its runs and their standard errors.
+
+        `regret` is at the end of the budget. For a table, `place` is log₂ of the incumbent's rank
+        in it, averaged over log time from 3% of the budget on, and `final_place` that at the end.
+        Each has its standard error as `NAME_se`. `step_seconds` is the real time that the method
+        took for each run and trial.
+        """
+        scores = self.scores().groupby("method", sort=False)
+        means, errors = scores.mean(), scores.sem()
+        summary = pd.DataFrame({"runs": scores.size(), "trials": means.pop("trials")})
+        for name in means:
+            summary[name], summary[f"{name}_se"] = means[name], errors[name]
+        own = pd.Series(self._own_seconds) / self.trials.groupby("method").size()
+        return summary.assign(step_seconds=own)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each method's mean regret against the clock, with a band of two standard errors.
+
+        It needs the `plot` extra.
+
+        Args:
+            ax: The Matplotlib axes to draw on. By default they are new.
+
+        Returns:
+            The axes.
+        """
+        import matplotlib.pyplot as plt
+
+        ax = ax or plt.subplots(figsize=(5.5, 3.8), layout="constrained")[1]
+        start = min(max(self.trials.clock.min(), self._end / 1000), self._end / 2)
+        times, lines, lowest = np.geomspace(start, self._end, 300), {}, np.inf
+        for i, (method, trials) in enumerate(self.trials.groupby("method", sort=False)):
+            regrets = pd.DataFrame(self._regrets(trials, times))
+            # A line starts once half of its runs have an incumbent.
+            shown = times >= min(trials.groupby("seed").clock.min().median(), times[-2])
+            x, mean, error = times[shown], regrets.mean()[shown], 2 * regrets.sem()[shown]
+            (lines[method],) = ax.plot(x, mean, linestyle=["-", "--", "-.", ":"][i % 4])
+            colour, lowest = lines[method].get_color(), min(lowest, mean.min())
+            ax.fill_between(x, mean - error, mean + error, color=colour, alpha=0.2, linewidth=0)
+        ax.set(xscale="log", xlabel="seconds spent", ylabel="regret on the full data")
+        if lowest > 0:
+            ax.set_yscale("log")
+            ax.set_ylim(bottom=lowest / 2)
+        ax.spines[["top", "right"]].set_visible(False)
+        for text in ax.legend(lines.values(), lines.keys(), frameon=False).get_texts():
+            text.set_parse_math(False)
+        return ax
+
+    def __repr__(self) -> str:
+        return self.summary().to_string(float_format="{:.3g}".format)
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html(float_format="{:.3g}".format)
+
+    @property
+    def _end(self) -> float:
+        """The budget, or without one, the time at which the last run ended."""
+        return self.problem.budget if self.problem.budget < np.inf else self.trials.clock.max()
+
+    def _regrets(self, trials: pd.DataFrame, times: np.ndarray) -> np.ndarray:
+        """Return `seeds x times` regrets. Before its first incumbent, a run has the worst known."""
+        losses, rows = self.problem.full_losses, []
+        worst = self.trials.regret.max() if losses is None else float(losses[-1] - losses[0])
+        for _, run in trials.groupby("seed"):
+            rows.append(np.append(worst, run.regret)[np.searchsorted(run.clock, times, "right")])
+        return np.array(rows)
