@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import figures
+from benchmarks import figures, many_runs
 from benchmarks.timing import table
 
 
@@ -34,8 +34,10 @@ def main():
         figures.edited_model(device, shape[0], draws),
         figures.steps(device, sizes),
     )
+    batches = many_runs.rows(device, *(([3], 2, 6) if args.small else ([64, 1024], 16)))
     name = torch.cuda.get_device_name(device) if device.startswith("cuda") else platform.machine()
     text = table(rows, ("What", f"{name}, torch {torch.__version__}"))
+    text += "\n\n" + table(list(batches), many_runs.HEADER)
     args.out.parent.mkdir(parents=True, exist_ok=True)
     args.out.write_text(text + "\n", encoding="utf-8")
     print(text)

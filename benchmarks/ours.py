@@ -1,22 +1,12 @@
-"""Our strategies, and "auto" with some ingredients taken out, in the form that the races take."""
+"""Our strategies, in the form that the races take."""
 
-import contextlib
 import functools
-import math
-from unittest.mock import patch
 
 import optuna
-import torch
 from ConfigSpace.hyperparameters import IntegerHyperparameter
 
-from fabolas_botorch import EntropySearchPerCost, Tuner
-from fabolas_botorch.acquisition import _cost, _recommend
-from fabolas_botorch.models import _frontier, _loss
-from fabolas_botorch.models._defaults import Defaults
-from fabolas_botorch.models._warp import LossWarp
+from fabolas_botorch import Tuner
 from fabolas_botorch.optuna import FabolasSampler
-from fabolas_botorch.search import _propose, _selection
-from fabolas_botorch.space import Space
 
 
 def tune(problem, seed, clock, **options):
@@ -73,63 +63,8 @@ def starting_from(quantile):
     return run
 
 
-def patched(*changes):
-    """Return the tuner with each (target, name, value) of the `changes` in place while it runs."""
-
-    def run(problem, seed, clock):
-        torch.manual_seed(seed)
-        with contextlib.ExitStack() as stack:
-            for change in changes:
-                stack.enter_context(patch.object(*change))
-            tune(problem, seed, clock)
-
-    return run
-
-
-class WithoutFrontier(LossWarp):
-    def __init__(self, layouts):
-        super().__init__()
-
-    def in_wide_gaps(self, loss):
-        return 0 * loss
-
-
-def at_random(acqf, X):
-    return torch.rand(X.shape[:-2], dtype=X.dtype)
-
-
-def without_centre(space, random, design=Space.design):
-    return design(space, random)[..., 1:, :]
-
-
-NO_BUMPS = _loss, "find_breakdowns", lambda *_: (None, torch.tensor(False))
-ABLATIONS = {
-    "no-entropy-search": [(EntropySearchPerCost, "information_gain", at_random)],
-    "no-frontier": [(_loss, "FrontierWarp", WithoutFrontier)],
-    "no-bowl": [(Defaults, "bowl_mean", lambda self, X: self.basis_mean())],
-    "no-short-range": [
-        (
-            Defaults,
-            "short_range_kernel",
-            lambda self: self._residual(self.columns.fidelities[0], -20.0, 0.1),
-        )
-    ],
-    "no-centre": [(Space, "design", without_centre)],
-    "no-growing-overhead": [(_cost, "OVERHEAD_SHARE", 0.0)],
-    "no-checks": [(_propose, "CHECK_SHARE", 0)],
-    "no-ending": [(_propose, "MAX_FULL_RUNS", 0)],
-    # The small constants, and the rules that only a hostile input needs.
-    "no-small-rules": [
-        NO_BUMPS,
-        (_selection, "BLIND_TIES", math.inf),
-        (_recommend, "LEAST_GAIN", 0.0),
-        (_propose, "COST_MARGIN", 1.0),
-        (_frontier, "LEVELLING_DISTANCE", 1e6),
-    ],
-}
 OURS = {
     **{name: functools.partial(tune, strategy=name) for name in ("auto", "paper", "paper-short")},
-    **{name: patched(*changes) for name, changes in ABLATIONS.items()},
     "sampler": through_optuna,
     "good-default": starting_from(0.05),
     "bad-default": starting_from(0.9),

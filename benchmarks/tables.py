@@ -92,23 +92,25 @@ def _space_of(configs, numeric_kind):
     return space
 
 
-def load_table(name: str, data: Path) -> Table:
+def read_runs(name: str, data: Path) -> pd.DataFrame:
     """`data` holds the public tables, in `svm_mnist/` and `measured/`."""
     if name == "svm":
         files = (data / f"svm_mnist/{part}.csv" for part in ("configs", "fvals", "costs"))
         columns = np.column_stack([np.loadtxt(file, delimiter=",") for file in files])
-        return Table(pd.DataFrame(columns, columns=["ln_C", "ln_gamma", *MEASURED]), True)
+        return pd.DataFrame(columns, columns=["ln_C", "ln_gamma", *MEASURED])
     if name in ("cnn", "rnn"):
-        return Table(pd.read_csv(data / f"measured/trimtuner_{name}.csv"))
+        return pd.read_csv(data / f"measured/trimtuner_{name}.csv")
     if name in ("lenet", "lenet-epochs"):
         runs = pd.read_csv(data / "measured/hyperjump_mnist.csv")
-        if name in EPOCH_TABLES:
-            return EpochTable(runs)
-        return Table(runs[runs.epochs == runs.epochs.max()].drop(columns="epochs"))
+        last = runs[runs.epochs == runs.epochs.max()].drop(columns="epochs")
+        return runs if name in EPOCH_TABLES else last
     runs = pd.read_csv(OWN_TABLES / f"{name}.csv")
-    return (EpochTable if name in EPOCH_TABLES else Table)(
-        runs.assign(seconds=STRETCH * runs.seconds)
-    )
+    return runs.assign(seconds=STRETCH * runs.seconds)
+
+
+def load_table(name: str, data: Path) -> Table:
+    runs = read_runs(name, data)
+    return EpochTable(runs) if name in EPOCH_TABLES else Table(runs, continuous=name == "svm")
 
 
 # The held-out tables play no part in choosing the defaults.

@@ -44,7 +44,7 @@ def test_a_proposal_that_cannot_be_factorised_is_rejected_and_counted():
     model, random = FabolasModel(X, LOSS), Random(0, X.device)
     density = density_of(model, slots_of(model))
     chains = Chains.start(*density.prior_region, 4, random)
-    chains.adaptation.settled_step = X.new_tensor([[1e4], [1e4], [1e-3], [1e-3]])
+    chains.adaptation.settled_step = X.new_tensor([1e4, 1e4, 1e-3, 1e-3])
     kernel = BatchedHMC(density.potential, chains, random, leapfrogs=3)
     kernel.setup(0)
     theta = kernel.sample(kernel.initial_params)["theta"]

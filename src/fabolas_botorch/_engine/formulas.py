@@ -5,6 +5,7 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 # The lengthscale of `short_range_correlation`, in diagonals of the unit cube. Saved models need it.
 SHORT_LENGTHSCALE = 0.05
@@ -52,9 +53,10 @@ def brownian(u1: Tensor, u2: Tensor, variance: Tensor, diag: bool = False) -> Te
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    """Return |aᵢ − bⱼ|² for all i and j."""
-    products = (a @ (-2 * b).mT).add_(a.square().sum(-1, keepdim=True))
-    return products.add_(b.square().sum(-1).unsqueeze(-2))
+    """Return |aᵢ − bⱼ|² for all i and j, as one product, which is quicker than a sum of three."""
+    left = pad(torch.cat([a, a.square().sum(-1, keepdim=True)], dim=-1), (0, 1), value=1.0)
+    right = torch.cat([pad(-2 * b, (0, 1), value=1.0), b.square().sum(-1, keepdim=True)], dim=-1)
+    return left @ right.mT
 
 
 def short_range_correlation(x1: Tensor, x2: Tensor, diag: bool = False) -> Tensor:

@@ -81,7 +81,7 @@ class ClosedFormPosterior(LatentPosterior):
         self.known_noise = data.fixed_noise.mean(
             -1, keepdim=True
         )  # BoTorch uses it for new points.
-        self.point_size = 4 * factorised.numel() * sum(data.X.shape[-2:])
+        self.point_size = 2 * factorised.numel() * sum(data.X.shape[-2:])
 
     def at(self, X: Tensor) -> Marginals:
         kernel, (inputs, shift, scale, _) = self.process.kernel, self.transforms

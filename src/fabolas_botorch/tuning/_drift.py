@@ -40,14 +40,14 @@ def contradicts(run: Run, added: Run | None) -> bool:
     latest = [r for r in history.records if r.purpose != "added" and not math.isnan(r.loss)][-32:]
     if not latest or added is None or added.models is None:
         return False
-    own, known = [record.id for record in latest], added.table.loss[added.table.has("loss")]
-    _, lower, upper = Bands(added).lowest_loss(run.points(own))
     # The table would not do for the losses, since it merges the curves of equal trials.
-    lowest = [np.nanmin(history.sign * np.array(r.losses or [r.loss])) for r in latest]
-    loss, width = history.space.tensor(lowest), upper - lower
+    facts = [(r.id, np.nanmin(history.sign * np.array(r.losses or [r.loss]))) for r in latest]
+    ids, loss = history.space.tensor(facts).unbind(-1)
+    _, lower, upper = Bands(added).lowest_loss(run.points(own := ids.long()))
+    known = [history.sign * r.loss for r in added.history.records if not math.isnan(r.loss)]
+    width, (first, third) = upper - lower, np.quantile(known, [0.25, 0.75]).tolist()
     # Equal losses give an interval without width, so a miss must also be more than rounding.
     miss = torch.maximum(lower - loss, loss - upper) / width.maximum(1e-3 * loss.abs())
-    first, third = known.quantile(known.new_tensor([0.25, 0.75]))
     is_narrow = (width < (third - first) / 2) & (len(known) >= 10)
     mild = is_narrow * ((miss > 0.25).long() - (miss <= 0).long())
     strong = torch.where(run.table.share[own] == 1, VOTES_NEEDED, 1)

@@ -63,8 +63,8 @@ class Run:
         if all(math.isnan(r.loss) or r.status == "outdated" for r in self.history.records):
             return run
         setup, table = self.setup, self.table
-        # New chains always get one seed, so that equal trials give equal models.
-        seed = self.seed_for("fit") if self.models else 0
+        # A fresh fit of many trials always gets one seed, so that equal trials give equal models.
+        seed = self.seed_for("fit") if self.models or len(self.history) == 1 else 0
         warm = strategy.name if self.models and strategy.model is None else None
         with falling_back("going by measured losses"):
             models = search.fit(setup, table, strategy, seed, self.models)

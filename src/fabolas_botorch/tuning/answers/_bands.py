@@ -75,7 +75,8 @@ class Bands:
             # The gap and the frontier's fall are both uncertain, which leaves no closed form.
             mean, sd = predict.loss.marginals(X).mixture(noisy=True)
             gap, fall = sobol_normal(1024, 2, 0, X.device).split(1, dim=1)
-            return warp.unwarp(mean + sd * gap, X, fall).quantile(X.new_tensor(LEVELS), dim=0)
+            draws = warp.unwarp(mean + sd * gap, X, fall)
+            return torch.stack([draws.kthvalue(round(p * len(draws)), 0).values for p in LEVELS])
         if (self.run.setup.columns.fidelities_of(X) > 1).any():
             raise ValueError(
                 "fraction can only be above 1 with the model of FabolasModel.for_losses: "
