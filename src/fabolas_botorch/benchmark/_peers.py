@@ -64,11 +64,9 @@ class Gibbon(AcquisitionFunction):
     def forward(self, X: Tensor) -> Tensor:
         both = torch.cat([X, _at_target(X[..., :-1])], dim=-2)
         joint = self.model.posterior(both).distribution
-        (own, shared), (_, target) = (
-            row.split(1, -1) for row in joint.covariance_matrix.unbind(-2)
-        )
-        target = target.clamp_min(1e-8)
-        correlation = shared.square() / ((own + self.model.likelihood.noise) * target)
+        shared, target = joint.covariance_matrix[..., 1].split(1, dim=-1)
+        own = self.model.posterior(X, observation_noise=True).variance[..., 0]
+        correlation = shared.square() / (own * (target := target.clamp_min(1e-8)))
         gap = (self.maxima - joint.mean[..., 1:]) / target.sqrt()
         ratio = (-gap.square() / 2 - torch.special.log_ndtr(gap)).exp() / math.sqrt(2 * math.pi)
         gain = -0.5 * (1 - correlation * ratio * (gap + ratio)).clamp_min(1e-8).log().mean(-1)
