@@ -73,10 +73,8 @@ def scores(ablation, args):
         for change in ABLATIONS.get(ablation, []):
             stack.enter_context(patch.object(*change))
         for name in args.problems:
-            problem, folder = (
-                Problem.from_table(read_runs(name, args.data)),
-                args.out / ablation / name,
-            )
+            problem = Problem.from_table(read_runs(name, args.data))
+            folder = args.out / ablation / name
             options = {"overhead": OVERHEAD, "device": args.device, "storage": folder}
             frames[name] = compare(problem, ["fabolas"], args.seeds, **options).scores()
     return pd.concat(frames)[["place", "final_place"]]

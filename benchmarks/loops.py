@@ -1,11 +1,10 @@
-"""Plain BoTorch loops, for spaces without categories: ours, and two of BoTorch's own.
+"""Plain BoTorch loops: ours, and two of BoTorch's own.
 
-All start from the same cheap design, and maximise their acquisition with the same effort.
+All start from the same cheap design. They see a category as one number, which is rounded.
 """
 
 import functools
 
-import numpy as np
 import torch
 from botorch.acquisition import (
     FixedFeatureAcquisitionFunction,
@@ -17,7 +16,6 @@ from botorch.acquisition.max_value_entropy_search import qMultiFidelityLowerBoun
 from botorch.fit import fit_gpytorch_mll
 from botorch.models import GenericDeterministicModel, SingleTaskGP, SingleTaskMultiFidelityGP
 from botorch.optim import optimize_acqf
-from ConfigSpace import Configuration
 from gpytorch.mlls import ExactMarginalLogLikelihood
 
 from fabolas_botorch import (
@@ -25,8 +23,10 @@ from fabolas_botorch import (
     FabolasCostModel,
     FabolasModel,
     fit_mcmc,
+    optimize_batched_acqf,
     recommend,
 )
+from fabolas_botorch.space import Space
 
 DESIGN = 8
 KG_FANTASIES = 16
@@ -38,9 +38,9 @@ def short_loop_step(train_X, train_loss, train_cost, bounds, last_model, last_co
     cost_model = FabolasCostModel(train_X, train_cost)
     fit_mcmc(model, warm_start=last_model)
     fit_mcmc(cost_model, warm_start=last_cost_model)
-    acqf = EntropySearchPerCost(model, cost_model, bounds, overhead="auto", maximize=False)
-    candidate, _ = optimize_acqf(acqf, bounds, q=1, num_restarts=4, raw_samples=128)
-    x, _ = recommend(model, maximize=False)
+    acqf = EntropySearchPerCost(model, cost_model, bounds, overhead="auto")
+    candidate, _ = optimize_batched_acqf(acqf, bounds, num_restarts=2, raw_samples=32, steps=3)
+    x, _ = recommend(model)
     return candidate, x, (model, cost_model)
 
 
@@ -76,25 +76,23 @@ def knowledge_gradient(model, utility, cube):
 
 def loop(step, problem, seed, clock):
     def config_of(x):
-        return dict(Configuration(problem.space, vector=_as_vector(problem.space, x[:-1])))
+        return space.config(space.numbers(space.snap(x[None, :-1]))[0].tolist())
+
+    def rounded(X):
+        return torch.cat([space.snap(X[:, :-1]).nan_to_num(0.5), X[:, -1:]], dim=-1)
 
     torch.manual_seed(seed)
-    d = len(problem.space)
+    space, d = Space(problem.space, torch.device("cpu")), len(problem.space)
     bounds = torch.tensor([[0] * d + [problem.min_fraction], [1] * (d + 1)], dtype=torch.float64)
     X = torch.quasirandom.SobolEngine(d + 1, scramble=True).draw(DESIGN, dtype=torch.float64)
     X[:, -1] = problem.min_fraction
+    X = rounded(X)
     results, last = [clock.evaluate(config_of(x), problem.min_fraction) for x in X], (None, None)
     while True:
         candidate, best, last = step(X, *X.new_tensor(results).split(1, dim=-1), bounds, *last)
         clock.recommend(config_of(best))
-        X = torch.cat([X, candidate])
+        X = torch.cat([X, rounded(candidate)])
         results.append(clock.evaluate(config_of(X[-1]), float(X[-1, -1])))
-
-
-def _as_vector(space, x):
-    return np.array(
-        [p.to_vector(p.to_value(float(v))) for p, v in zip(space.values(), x, strict=True)]
-    )
 
 
 def _fitted(model):

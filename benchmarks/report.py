@@ -6,7 +6,7 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from benchmarks.clock import Trial
 from benchmarks.loops import DESIGN, LOOPS
-from benchmarks.scoring import geometric_mean, load_runs, readings, standard_error
+from benchmarks.scoring import PLACE_FROM, geometric_mean, load_runs, readings, standard_error
 from benchmarks.tables import HELD_OUT
 from benchmarks.timing import table
 
@@ -45,35 +45,14 @@ def speed_ups(races, peers):
     return table(rows, ("Speed-up over", *races, "Mean"))
 
 
-def places(races, tuners):
+def places(races, tuners, title="Place", start=PLACE_FROM):
     rows = []
     for tuner in tuners:
-        each = [race.best_reading(tuner).places() for race in races.values()]
+        each = [race.best_reading(tuner).places(start) for race in races.values()]
         means, errors = np.array([(p.mean(), standard_error(p)) for p in each]).T
         overall = f"{means.mean():.2f} ± {np.linalg.norm(errors) / len(errors):.2f}"
         rows.append((tuner, *(f"{mean:.2f}" for mean in means), overall))
-    return table(rows, ("Place", *races, "Mean"))
-
-
-def ablations(races, tuners):
-    """Against `auto` with the same seeds, which start from the same design."""
-
-    def scores(race, tuner):
-        (curves,), runs = race.readings[tuner], race.runs[tuner]
-        full = [
-            {t.loss for t in map(Trial._make, run["trials"]) if t.fraction == 1} for run in runs
-        ]
-        measured = [run["curve"][-1][1] in losses for run, losses in zip(runs, full, strict=True)]
-        return np.array([curves.places(), curves.places(start=1), measured])
-
-    rows = []
-    for tuner in tuners:
-        pairs = [(scores(race, tuner), scores(race, "auto")) for race in races.values()]
-        seeds = min(each.shape[1] for pair in pairs for each in pair)
-        changes = np.array([theirs[:, :seeds] - ours[:, :seeds] for theirs, ours in pairs])
-        cells = (f"{c.mean():+.2f} ± {standard_error(c):.2f}" for c in changes.mean(0))
-        rows.append((tuner, *cells))
-    return table(rows, ("Change in", "Place", "Final place", "Share that end measured"))
+    return table(rows, (title, *races, "Mean"))
 
 
 def endings(races, peers):
@@ -152,12 +131,10 @@ def report(out, problems, peers):
     races = {name: Race(out / name, problem) for name, problem in problems.items()}
     tuners = sorted(set.intersection(*(set(race.runs) for race in races.values())))
     peers = [peer for peer in peers if peer in tuners]
-    parts = [places(races, tuners)]
+    parts = [places(races, tuners), places(races, tuners, "Final place", start=1)]
     if peers and "auto" in tuners:
         parts += [speed_ups(races, peers), endings(races, peers)]
         draw(races, ["auto", *peers], out / "race.png")
-    if "auto" in tuners and (ablated := [tuner for tuner in tuners if tuner.startswith("no-")]):
-        parts.append(ablations(races, ablated))
     if "svm" in races and "short-loop" in races["svm"].runs:
         parts.append(arrivals(races["svm"], SVM_TARGET))
     text = "\n\n".join(parts)

@@ -37,7 +37,9 @@ def test_links_lead_to_files():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
-@pytest.mark.parametrize("module", ["", ".kernels", ".sklearn", ".optuna", ".ax", ".plots"])
+@pytest.mark.parametrize(
+    "module", ["", ".kernels", ".sklearn", ".optuna", ".ax", ".plots", ".benchmark"]
+)
 def test_the_api_page_has_every_public_name(module):
     names = pytest.importorskip(f"fabolas_botorch{module}").__all__
     assert [

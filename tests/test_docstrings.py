@@ -5,7 +5,7 @@ import importlib
 
 import pytest
 
-PACKAGES = ["", ".kernels", ".sklearn", ".optuna", ".ax", ".plots"]
+PACKAGES = ["", ".kernels", ".sklearn", ".optuna", ".ax", ".plots", ".benchmark"]
 PUBLIC = {
     name: getattr(module, name)
     for module in (importlib.import_module(f"fabolas_botorch{each}") for each in PACKAGES)

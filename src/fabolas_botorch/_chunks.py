@@ -14,9 +14,8 @@ CPU_CHUNK_ELEMENTS = 2**20  # of one tensor, which then about fits a processor's
 
 def chunk_elements(like: Tensor) -> int:
     """Return how many elements the largest tensor of one chunk may have on this device."""
-    if (
-        like.is_cuda
-    ):  # A tensor of doubles gets a 32nd of the card, since several are alive at once.
+    # A tensor of doubles gets a 32nd of the card, since several are alive at once.
+    if like.is_cuda:
         return torch.cuda.get_device_properties(like.device).total_memory // (32 * 8)
     return CPU_CHUNK_ELEMENTS
 

@@ -78,9 +78,8 @@ class ClosedFormPosterior(LatentPosterior):
         self.inverse = likelihood.inverse_cholesky().where(factorised, torch.nan)
         self.process, self.transforms, self.train_features = process, transforms, features[0]
         self.whitened_y = likelihood.whitened
-        self.known_noise = data.fixed_noise.mean(
-            -1, keepdim=True
-        )  # BoTorch uses it for new points.
+        # BoTorch gives new points the mean of the known noises.
+        self.known_noise = data.fixed_noise.mean(-1, keepdim=True)
         self.point_size = 2 * factorised.numel() * sum(data.X.shape[-2:])
 
     def at(self, X: Tensor) -> Marginals:

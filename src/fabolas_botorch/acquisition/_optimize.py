@@ -128,10 +128,8 @@ def _climb(value_of: Any, start: Tensor, values: Tensor, steps: int) -> tuple[Te
     for step in range(steps + 1 if steps else 0):
         found = value_of(unit.requires_grad_())
         is_better = found > values
-        best, values = (
-            unit.detach().where(is_better[..., None, None], best),
-            found.detach().where(is_better, values),
-        )
+        best = unit.detach().where(is_better[..., None, None], best)
+        values = found.detach().where(is_better, values)
         if step < steps:
             sign = torch.autograd.grad(found.sum(), unit)[0].nan_to_num(0.0).sign()
             size = (size * torch.where(sign * last < 0, 0.5, 1 + 0.2 * sign * last)).clamp_max(0.25)

@@ -51,8 +51,6 @@ def search_pool(
     for _ in range(2):
         best = take(configs, scores.topk(min(SEARCH_CENTRES, scores.shape[-1])).indices)
         if (nearby := domain.neighbours(best, count, random)).numel():
-            configs, scores = (
-                torch.cat([configs, nearby], -2),
-                torch.cat([scores, score(nearby)], -1),
-            )
+            configs = torch.cat([configs, nearby], -2)
+            scores = torch.cat([scores, score(nearby)], -1)
     return Pool(configs, scores.masked_fill(is_repeat(config_keys(configs)), -math.inf))

@@ -106,32 +106,24 @@ def compare(
     form = "{l_bar}{bar}| {n:.0f}/{total} runs [{elapsed}<{remaining}]"
     with tqdm(total=seeds * len(makers), bar_format=form, disable=not progress) as bar:
         for name, first in itertools.product(makers, range(0, seeds, batch_size)):
-            count, before = min(batch_size, seeds - first), bar.n
+            count, before = min(batch_size, seeds - first), round(bar.n)
+            # All methods get the same seeds, and so the same initial designs.
+            own = int(np.random.SeedSequence([seed, first]).generate_state(1)[0])
+            method = makers[name](space, problem.min_fraction, own)
+            report = partial(_show_progress, bar, before, count)
+            run = partial(run_batch, method, problem, space, count, limits, own, report)
             bar.set_description(name)
-
-            def run(
-                name: str = name, first: int = first, count: int = count, before: float = before
-            ) -> Any:
-                # All methods get the same seeds, and so the same initial designs.
-                own = int(np.random.SeedSequence([seed, first]).generate_state(1)[0])
-                method = makers[name](space, problem.min_fraction, own)
-                return run_batch(
-                    method,
-                    problem,
-                    space,
-                    count,
-                    limits,
-                    own,
-                    lambda share: bar.update(before + share * count - bar.n),
-                )
-
-            columns = (
-                _saved(folder / f"{joblib.hash(name)}-{first}-{count}.pt", run) if folder else run()
-            )
-            bar.update(round(before) + count - bar.n)
+            file = folder and folder / f"{joblib.hash(name)}-{first}-{count}.pt"
+            columns = _saved(file, run) if file else run()
+            report(1.0)
             own_seconds[name] += columns["own_seconds"]
             frames.append(as_frame(columns, name, first, problem))
     return Results(problem, frames, own_seconds)
+
+
+def _show_progress(bar: tqdm, before: int, count: int, share: float) -> None:
+    """Move the bar to where this share of a batch of `count` runs is done."""
+    bar.update(before + share * count - bar.n)
 
 
 def _by_name(methods: Any, initial_trials: int) -> dict[str, Callable[..., Method]]:

@@ -65,10 +65,8 @@ class Search:
     def __init__(self, strategy: str, space: Space, min_fraction: float, seed: int) -> None:
         sizes = space.tensor(search.fractions_from(min_fraction))[:, None]
         self.setup, self.strategy = search.Setup(space, sizes), search.Strategy(strategy)
-        self.seed, self.design = (
-            seed,
-            DESIGN_TRIALS if strategy == "auto" else PAPER_CONFIGS * len(PAPER_FRACTIONS),
-        )
+        self.seed = seed
+        self.design = DESIGN_TRIALS if strategy == "auto" else PAPER_CONFIGS * len(PAPER_FRACTIONS)
         self.models: search.Models | None = None
 
     @torch.no_grad()

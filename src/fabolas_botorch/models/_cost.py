@@ -68,10 +68,8 @@ class FabolasCostModel(SubsetGP):
         columns = check_training_data(train_X, fraction_dim, train_cost=train_cost)
         basis = as_basis(CostBasis(log_scale=log_scale) if basis is None else basis, log_scale)
         # A few trials that cost alike do not show that all will, so the scale has a lower limit.
-        targets, standardise = (
-            log_seconds(train_cost),
-            StandardizeLog(1, batch_shape=train_X.shape[:-2], min_stdv=1.0),
-        )
+        targets = log_seconds(train_cost)
+        standardise = StandardizeLog(1, batch_shape=train_X.shape[:-2], min_stdv=1.0)
         super().__init__(
             train_X, targets, None, standardise, input_transform, columns, basis, residual
         )

@@ -33,10 +33,8 @@ class Defaults:
         """Distances in the unit cube grow like √d, so the lengthscales do too."""
         d, positive = len(self.columns.config), Positive(torch.exp, torch.log)
         # Its bounds start on the CPU, and copying them to a GPU would wait for that.
-        positive.lower_bound, positive.upper_bound = (
-            self.like.new_zeros(()),
-            self.like.new_full((), math.inf),
-        )
+        positive.lower_bound = self.like.new_zeros(())
+        positive.upper_bound = self.like.new_full((), math.inf)
         options = self._reading(self.columns.config) | {"lengthscale_constraint": positive}
         prior = self._prior([math.log(0.35 * math.sqrt(d))] * d, [1.0] * d, LogNormalPrior)
         kernel = _started(MaternKernel(2.5, ard_num_dims=d, **options), raw_lengthscale=prior)

@@ -53,15 +53,11 @@ class FrontierWarp(_warp.Warp):
     def learn(self, losses: Tensor, X: Tensor) -> None:
         self._find_floor(losses)
         log_loss, log_size = self._log(losses), self._log_size(X)
-        each, heights = (
-            _warp.per_run(losses),
-            log_loss[..., None] - log_size[..., None] * _slopes(losses),
-        )
+        each = _warp.per_run(losses)
+        heights = log_loss[..., None] - log_size[..., None] * _slopes(losses)
         self.intercepts = heights.amin(-2, keepdim=each["keepdim"])
-        smallest, best = (
-            log_size.amin(**each),
-            log_size.where(log_loss == 0, -math.inf).amax(**each),
-        )
+        smallest = log_size.amin(**each)
+        best = log_size.where(log_loss == 0, -math.inf).amax(**each)
         self.known_sizes = torch.stack([smallest, best])
         gaps = log_loss - self._hull(log_size)
         gaps = gaps.where(gaps > 1e-6, torch.nan)  # Leave out the trials on the frontier.

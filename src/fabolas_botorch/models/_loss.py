@@ -122,10 +122,8 @@ class FabolasModel(SubsetGP):
         input_transform = keeping_fraction(input_transform, columns, train_X)
         seen = columns if input_transform is None else input_transform.after
         X = train_X if input_transform is None else input_transform(train_X)
-        basis, runs = (
-            CostBasis(epsilon=epsilon_for(columns.fidelities_of(train_X))),
-            train_X.shape[:-2],
-        )
+        basis = CostBasis(epsilon=epsilon_for(columns.fidelities_of(train_X)))
+        runs = train_X.shape[:-2]
         default, warp = Defaults(train_X, seen, basis, runs), FrontierWarp([columns, seen])
         model = cls(
             train_X,

@@ -64,10 +64,8 @@ def translate(model: Any) -> Translation | None:
         _require(behaves_as(model).__module__.startswith(f"{__package__}."))
         _require(_members.has_one_data_set(model) and not list(model.added_loss_terms()))
         _require(not any(map(has_forward_hooks, model.modules())))
-        recipe, runs = (
-            Recipe(Process, (_kernel(model.covar_module), *_mean_and_noise(model))),
-            _members.run_shape(model),
-        )
+        recipe = Recipe(Process, (_kernel(model.covar_module), *_mean_and_noise(model)))
+        runs = _members.run_shape(model)
         for slot in recipe.parameters():  # Each holds one vector for each run.
             _require(slot.shape[:-1] == (*runs, *[1] * (slot.name == "raw_lengthscale")))
         parameters = [id(slot.parameter) for slot in recipe.parameters()]
@@ -88,10 +86,8 @@ def closed_form_posterior(model: Any) -> ClosedFormPosterior | None:
     """Return the engine's version of the model's posterior, if there is one."""
     if (transforms := _transforms(model)) is None or (translation := translate(model)) is None:
         return None
-    blocks, runs = (
-        [slot.values().double() for slot in translation.recipe.parameters()],
-        translation.data.y.shape[:-1],
-    )
+    blocks = [slot.values().double() for slot in translation.recipe.parameters()]
+    runs = translation.data.y.shape[:-1]
     shape = max(map(len, blocks)), *runs
     process = translation.recipe.build(
         block.expand(shape[0], -1).view(*shape, block.shape[-1] // runs.numel()) for block in blocks

@@ -84,10 +84,8 @@ class FabolasSampler(BaseSampler):
         if not isinstance(fraction, str):
             raise TypeError(f"fraction must be the name of a parameter, not {fraction!r}.")
         _arguments.check_limits(budget, max_trials, None, overhead)
-        self._seed, self._max_epochs = (
-            _arguments.as_seed(seed),
-            _arguments.as_max_epochs(max_epochs),
-        )
+        self._seed = _arguments.as_seed(seed)
+        self._max_epochs = _arguments.as_max_epochs(max_epochs)
         self._fraction, self._overhead = fraction, overhead
         self._budget, self._max_trials = budget or math.inf, max_trials or math.inf
         self.__setstate__({})

@@ -128,10 +128,8 @@ def _epochs(
         return any(math.isclose(trial.values[0], value, rel_tol=1e-6) for value in values)
 
     curves = [(t, t.intermediate_values.values()) for t in complete if t.intermediate_values]
-    longest, are_losses = (
-        max((len(c) for _, c in curves), default=0),
-        all(returned(*c) for c in curves),
-    )
+    longest = max((len(c) for _, c in curves), default=0)
+    are_losses = all(returned(*c) for c in curves)
     if not wanted:
         whole = all(returned(trial, [best(curve)]) for trial, curve in curves)
         return longest if are_losses and 0 < longest <= MAX_EPOCHS else None, whole

@@ -42,10 +42,8 @@ class Candidates:
         self, setup: Setup, table: Table, models: Models, ranking: Ranking, seed: int
     ) -> None:
         self.setup, self.table, self.models, self.ranking = setup, table, models, ranking
-        self.predict, self.random = (
-            Predictor(models),
-            Random(seed, table.configs.device, table.runs),
-        )
+        self.predict = Predictor(models)
+        self.random = Random(seed, table.configs.device, table.runs)
         # The search goes on from the best configurations that are likely to work on the full data.
         ranked = take(table.configs, ranking.trials)
         unlikely = self.predict.chance(setup.points(ranked)) < 0.5
@@ -70,10 +68,8 @@ class Candidates:
         self, acquisition: Callable[[Tensor], Tensor], configs: Tensor, allowed: Tensor
     ) -> Tensor:
         """Return the `m x K` values of a BoTorch acquisition, or −∞ where not `allowed`."""
-        values, cells = (
-            torch.full_like(allowed, -math.inf, dtype=configs.dtype),
-            marked(allowed.flatten(-2)),
-        )
+        values = torch.full_like(allowed, -math.inf, dtype=configs.dtype)
+        cells = marked(allowed.flatten(-2))
         if cells.numel():
             X = take(self.setup.grid(configs), cells).movedim(-2, 0).unsqueeze(-2)
             values.flatten(-2).scatter_(-1, cells, acquisition(X).movedim(0, -1).to(values))

@@ -31,10 +31,8 @@ def from_design(
     }[strategy.name][budget.designed :]
     if not design:
         return None
-    points, first = (
-        setup.domain.design(Random(seed, setup.sizes.device, table.runs)),
-        _telling_sizes(setup)[0],
-    )
+    points = setup.domain.design(Random(seed, setup.sizes.device, table.runs))
+    first = _telling_sizes(setup)[0]
     if not (design := [trial for trial in design if trial[0] < points.shape[-2]]):
         return None
     index, fraction = first.new_tensor(design).unbind(-1)

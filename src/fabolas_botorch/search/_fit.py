@@ -66,10 +66,8 @@ def fit(
     `last` holds the models of the step before. Their chains are continued, since new chains
     would need many more transitions to reach the same distribution.
     """
-    blind_share, counts = (
-        largest_blind_share(table),
-        torch.stack([table.has("success"), table.failed]).sum(-1),
-    )
+    blind_share = largest_blind_share(table)
+    counts = torch.stack([table.has("success"), table.failed]).sum(-1)
     results, failures = counts.view(2, -1).amax(-1).tolist()
 
     def fitted(outcome: str, build: Any, effort: Effort, among: Any = True) -> tuple[Any, Tensor]:
@@ -131,10 +129,8 @@ def _loss_model(strategy: Strategy, setup: Setup, X: Tensor, loss: Tensor) -> Mo
         return _checked(strategy.model(X.clone(), loss.clone()), setup.columns, loss[..., 0])
     if strategy.name == "auto":
         return FabolasModel.for_losses(X, loss, fraction_dim=fidelities)
-    basis, warp = (
-        LossBasis(epsilon=epsilon_for(setup.sizes)),
-        standardised(LossWarp(), X.shape[:-2]),
-    )
+    basis = LossBasis(epsilon=epsilon_for(setup.sizes))
+    warp = standardised(LossWarp(), X.shape[:-2])
     return FabolasModel(X, loss, outcome_transform=warp, fraction_dim=fidelities, basis=basis)
 
 

@@ -65,10 +65,8 @@ def propose_size(
     """Return a trial of a given configuration, at the size at which it tells most per second."""
     config, best = config.unsqueeze(-2), None
     if models is not None and ranking is not None:
-        candidates, overhead = (
-            Candidates(setup, table, models, ranking, seed),
-            overhead_for(setup, table, budget),
-        )
+        candidates = Candidates(setup, table, models, ranking, seed)
+        overhead = overhead_for(setup, table, budget)
         best = _explore(candidates, overhead, 0, budget.seconds_left, config).named("enqueued")
     return first_found([best, _design.at_smallest_new_size(setup, table, config, "enqueued")])
 

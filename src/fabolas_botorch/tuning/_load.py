@@ -31,10 +31,8 @@ def load(storage: Location) -> Result:
     history = History.empty(space, settings.get("direction", "minimize")).updated(records)
     smallest = settings.get("min_fraction") or min((r.fraction for r in records), default=1.0)
     run = Run.start(history, smallest, settings.get("seed", 0))
-    run, told = (
-        run.fitted(Strategy(settings.get("strategy", "auto"))),
-        _in_order_of_telling(records),
-    )
+    run = run.fitted(Strategy(settings.get("strategy", "auto")))
+    told = _in_order_of_telling(records)
     if stored := [r.incumbent for r in told if r.incumbent is not None]:
         run = run.with_incumbent(stored[-1])
     return Result(run, max((r.elapsed for r in told), default=0.0))

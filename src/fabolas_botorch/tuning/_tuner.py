@@ -389,10 +389,8 @@ class Tuner:
         self._added = _drift.added_alone(self._run, self._added, self._strategy)
         if _drift.contradicts(self._run, self._added):
             self._ledger.commit(_drift.overrule(self._run.history.records))
-            self._last_run, self._added = (
-                replace(self._run, models=None).fitted(self._strategy),
-                None,
-            )
+            self._last_run = replace(self._run, models=None).fitted(self._strategy)
+            self._added = None
         if ranking := (run := self._run).ranking:
             loss = run.history.sign * ranking.predicted_loss
             record = run.history.records[latest]

@@ -56,10 +56,7 @@ class _Pool:
         self._lost_a_worker: set[int] = set()
         self._news = threading.Event()  # `concurrent.futures.wait` misses a cancelled future.
 
-    def submit(
-        self,
-        trial: Trial,
-    ) -> None:
+    def submit(self, trial: Trial) -> None:
         task = self.objective, trial, self.tuner.quantity, self.tuner.take_training(trial)
         try:
             future = self.executor.submit(run_trial, *task)

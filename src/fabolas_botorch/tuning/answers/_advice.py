@@ -38,12 +38,10 @@ def _on_bounds(run: Run, predict: Predictor, best: Record) -> Iterator[str]:
 
 def _on_subsets(run: Run, predict: Predictor) -> Iterator[str]:
     """Judge the smallest subsets, once five configurations have run on much larger ones."""
-    table, space, smallest, trials = (
-        run.table,
-        run.history.space,
-        run.min_fraction,
-        predict.models.trials,
-    )
+    table = run.table
+    space = run.history.space
+    smallest = run.min_fraction
+    trials = predict.models.trials
     large = trials[table.sizes[trials, 0] >= smallest**0.25]
     if smallest == 1 or len(table.keys[large].unique()) < 5:
         return
