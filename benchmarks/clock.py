@@ -26,6 +26,7 @@ class Clock:
         self.training = self.own = 0.0
         self.curve = []  # (seconds, true loss), whenever a tuner names a new incumbent
         self.trials = []
+        self.before = []  # what `curve` would hold at the start, for a peer that names no incumbent
         self.checks = []  # whether the interval of an unmeasured incumbent held its true loss
         self._incumbent = None
         self._resumed = None  # imports and set-up before the first trial are free for everyone

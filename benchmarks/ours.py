@@ -9,14 +9,20 @@ from fabolas_botorch import Tuner
 from fabolas_botorch.optuna import FabolasSampler
 
 
-def tune(problem, seed, clock, **options):
+def tune(problem, seed, clock, first=(), space=None, **options):
+    """Run the configurations in `first` on the full data, and then search."""
+    if options.get("earlier") is not None:
+        clock.recommend(None)  # This starts the clock, so that fitting the earlier runs is charged.
     tuner = Tuner(
-        problem.space,
+        space or problem.space,
         min_fraction=problem.min_fraction,
         budget=problem.budget,
         seed=seed,
         **options,
     )
+    for config in first:
+        tuner.enqueue(config, 1.0)
+    clock.recommend(tuner.best_config or next(iter(first), None))
     while not tuner.finished:
         trial = tuner.ask()
         tuner.tell(trial, *clock.evaluate(trial.config, trial.fraction))

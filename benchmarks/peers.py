@@ -102,7 +102,7 @@ def suggest(trial, space):
     return config
 
 
-def optuna(problem, seed, evaluate, *, sampler, halving=False):
+def optuna(problem, seed, evaluate, first=(), *, sampler, halving=False):
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -113,6 +113,8 @@ def optuna(problem, seed, evaluate, *, sampler, halving=False):
             min_resource=1, reduction_factor=ETA, bootstrap_count=ETA
         ),
     )
+    for config in first:
+        study.enqueue_trial(config)
     while True:
         trial = study.ask()
         config = suggest(trial, problem.space)
@@ -126,7 +128,7 @@ def optuna(problem, seed, evaluate, *, sampler, halving=False):
             study.tell(trial, loss)
 
 
-def flaml(problem, seed, evaluate):
+def flaml(problem, seed, evaluate, first=None):
     from flaml import BlendSearch, tune
 
     logging.getLogger("flaml").setLevel(logging.ERROR)
@@ -139,6 +141,7 @@ def flaml(problem, seed, evaluate):
         max_resource=1.0,
         reduction_factor=4,
         cost_attr="seconds",
+        points_to_evaluate=first,
         seed=seed,
     )
     answered = time.process_time()

@@ -30,20 +30,22 @@ def run(tune, tuner, problem, seed, own_limit):
     clock = Clock(problem, own_limit)
     with contextlib.suppress(TimeIsUp):
         tune(tuner, problem, seed, clock)
-    return {"curve": clock.curve, "trials": clock.trials, "own": clock.own, "checks": clock.checks}
+    return {name: getattr(clock, name) for name in ("curve", "trials", "own", "checks", "before")}
 
 
-def race(description, tune, tables, peers, out):
+def race(description, tune, tables, peers, out, report=report, ours=("auto",), load=load_problem):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, required=True, help="holds the public tables")
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=tables)
-    parser.add_argument("--tuners", nargs="+", default=["auto", *peers])
+    parser.add_argument("--tuners", nargs="+", default=[*ours, *peers])
     parser.add_argument("--own-limit", type=float, default=OWN_LIMIT)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--out", type=Path, default=Path(out))
     parser.add_argument("--no-report", action="store_true")
     args = parser.parse_args()
-    problems = {name: load_problem(name, args.data) for name in args.problems}
+    problems = {name: load(name, args.data) for name in args.problems}
+    for name, problem in problems.items():
+        problem.name = name
     for seed, (name, problem) in itertools.product(range(args.seeds), problems.items()):
         for tuner in args.tuners:
             saved = args.out / name / tuner / f"{seed}.json"

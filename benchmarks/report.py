@@ -55,13 +55,14 @@ def places(races, tuners, title="Place", start=PLACE_FROM):
     return table(rows, (title, *races, "Mean"))
 
 
+def coverage(race, tuner="auto"):
+    held = [np.mean(run["checks"]) for run in race.runs[tuner] if run["checks"]]
+    return f"{np.mean(held):.0%}" if held else "none"
+
+
 def endings(races, peers):
     def final(race, tuner):
         return min(curves.median[-1] for curves in race.readings[tuner])
-
-    def coverage(race):
-        held = [np.mean(run["checks"]) for run in race.runs["auto"] if run["checks"]]
-        return f"{np.mean(held):.0%}" if held else "none"
 
     rows = {
         "the table's best": lambda race: f"{race.problem.full_losses.min():.4f}",

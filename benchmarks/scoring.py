@@ -28,6 +28,7 @@ def readings(runs, problem):
 
 def _leaders(run, rule):
     best = None
+    yield from run.get("before", [])  # A warm-started peer knows a configuration from the start.
     for trial in map(Trial._make, run["trials"]):
         if best is None or rule(trial) < rule(best):
             best = trial
@@ -68,12 +69,14 @@ class Curves:
         """The time from which the median stays at or below the target."""
         if self.median[-1] > target:
             return NEVER * self.budget
-        return self.times[np.flatnonzero(self.median > target)[-1] + 1]
+        above = np.flatnonzero(self.median > target)
+        # A tuner that is there from the start gets a thousandth of the budget, to keep ratios finite.
+        return self.times[above[-1] + 1] if len(above) else self.budget / 1000
 
-    def speed_up_over(self, peer):
+    def speed_up_over(self, peer, moments=MOMENTS):
         best, typical = self.problem.full_losses.min(), np.median(self.problem.full_losses)
         slack = min(0.02 * best, 0.05 * (typical - best))
-        targets = [peer.worst_from(share * self.budget) + slack for share in MOMENTS]
+        targets = [peer.worst_from(share * self.budget) + slack for share in moments]
         ratios = [peer.time_to(t) / self.time_to(t) for t in targets if t < typical]
         if not ratios:  # the peer never beats the table's median, so time the way to that
             better = np.nextafter(typical, -np.inf)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
-from fabolas_botorch._engine.formulas import JITTER
+from fabolas_botorch._engine.formulas import JITTER, linear
 from fabolas_botorch._engine.process import MarginalLikelihood, Process, TrainingData
 
 
@@ -93,6 +93,14 @@ class ClosedFormPosterior(LatentPosterior):
         noise = self.known_noise.expand_as(mean) if noise is None else noise
         context = features[0], whitened
         return Marginals(shift + scale * mean, scale**2 * variance, scale**2 * noise, context)
+
+    def mean_at(self, X: Tensor) -> Tensor:
+        """Return the mean that `at` gives, at less cost."""
+        (kernel, mean, _), (inputs, shift, scale, _) = self.process, self.transforms
+        X = (X if inputs is None else inputs(X)).double()
+        covariance = kernel.covariance(self.train_features, kernel.features(X))
+        update = (self.whitened_y.mT @ self.inverse @ covariance).squeeze(-2)
+        return shift + scale * (linear(mean.features(X), mean.weights) + update)
 
     def covariance(self, a: Marginals, b: Marginals) -> Tensor:
         (features_a, whitened_a), (features_b, whitened_b) = a.context, b.context

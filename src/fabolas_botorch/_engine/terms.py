@@ -117,6 +117,28 @@ class Fixed:
         return self.covariance(a, a), lambda W: []
 
 
+class Scaled:
+    """Another term, times a variance."""
+
+    def __init__(self, log_variance: Tensor, term: Term) -> None:
+        self.features, self.term, self.rate = term.features, term, log_variance.exp()
+
+    def covariance(self, a: Any, b: Any) -> Tensor:
+        return self.rate.unsqueeze(-1) * self.term.covariance(a, b)
+
+    def variance(self, a: Any) -> Tensor:
+        return self.rate * self.term.variance(a)
+
+    def gram(self, a: Any) -> tuple[Tensor, Gradient]:
+        inner, of_inner = self.term.gram(a)
+
+        def gradient(W: Tensor) -> list[Tensor]:
+            W = self.rate.unsqueeze(-1) * W
+            return [0.5 * (W * inner).sum((-2, -1)).unsqueeze(-1), *of_inner(W)]
+
+        return self.rate.unsqueeze(-1) * inner, gradient
+
+
 class Pair(NamedTuple):
     """The sum or the product of two terms, where `combine` is `operator.add` or `operator.mul`."""
 

@@ -36,7 +36,7 @@ class Draws:
         mean, covariance = mean.where(is_finite, 0.0), covariance.where(is_finite[..., None], 0.0)
         contenders = _contenders(mean, covariance, least_chance=0.5 / count)
         contrasts = _contrasts_of(contenders)
-        axes, sd = _principal_axes(contrasts @ covariance @ contrasts)
+        axes, sd = principal_axes(contrasts @ covariance @ contrasts)
         # With signs of its own, each member errs in its own way, and the errors average out.
         signs = sobol_normal(members, representers, seed + 1, mean.device)[:, None].sign()
         signs = signs.expand(-1, len(mean) // members, -1).reshape(len(mean), 1, -1)
@@ -46,19 +46,20 @@ class Draws:
         self.labels, order = values.argmax(-1).sort(stable=True)
         self.z, self.winners = z[order].mul_(signs), Winners(self.labels, representers)
         self.p_min = (self.winners.counts.double() / count).where(is_finite, torch.nan)
-        self.projection = (axes * (self._relevance() / sd)[:, None]).mT @ contrasts
+        self.projection = (axes * (relevance(self.winners, self.z) / sd)[:, None]).mT @ contrasts
 
-    def _relevance(self) -> Tensor:
-        """Return for each axis the share of its bearing on the winner that is more than chance.
 
-        Among finitely many draws, every direction seems to say something about the winner. An
-        observation that pins down an irrelevant one would be credited with a false gain.
-        """
-        counts = self.winners.counts
-        # The variance of the winners' mean z: between groups, as in an analysis of variance.
-        between = (self.winners.sums(self.z).square() / counts.clamp_min(1)[..., None]).sum(1)
-        evidence = between / ((counts > 0).sum(-1, keepdim=True) - 1).clamp_min(1)
-        return (1 - CHANCE_EVIDENCE / evidence).sqrt().where(evidence > LEAST_EVIDENCE, 0.0)
+def relevance(winners: Winners, z: Tensor) -> Tensor:
+    """Return for each axis of z the share of its bearing on the winner that is more than chance.
+
+    Among finitely many draws, every direction seems to say something about the winner. An
+    observation that pins down an irrelevant one would be credited with a false gain.
+    """
+    counts = winners.counts
+    # The variance of the winners' mean z: between groups, as in an analysis of variance.
+    between = (winners.sums(z).square() / counts.clamp_min(1)[..., None]).sum(1)
+    evidence = between / ((counts > 0).sum(-1, keepdim=True) - 1).clamp_min(1)
+    return (1 - CHANCE_EVIDENCE / evidence).sqrt().where(evidence > LEAST_EVIDENCE, 0.0)
 
 
 def _contenders(mean: Tensor, covariance: Tensor, least_chance: float) -> Tensor:
@@ -76,7 +77,7 @@ def _contrasts_of(contenders: Tensor) -> Tensor:
     return weights.diag_embed() - weights[..., None] * level[:, None]
 
 
-def _principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
+def principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
     """Return axes as columns, and their deviations. The widest come first, as suits Sobol."""
     variances, axes = (part.flip(-1) for part in torch.linalg.eigh(covariance))
     # Where the data leave little doubt, rounding makes some eigenvalues negative.

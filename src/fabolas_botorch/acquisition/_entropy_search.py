@@ -1,5 +1,6 @@
 """FABOLAS's acquisition function, for BoTorch's optimisers."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
@@ -27,9 +28,11 @@ from fabolas_botorch._fidelities import Columns, FractionDim
 from fabolas_botorch._groups import take
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition import _cost
+from fabolas_botorch.acquisition._constrained_gain import ConstrainedGain
 from fabolas_botorch.acquisition._domain import Box, Constraint, Listed
 from fabolas_botorch.acquisition._gain import InformationGain
 from fabolas_botorch.acquisition._improvement import improvement_over
+from fabolas_botorch.acquisition._outputs import OutcomeConstraint, Outputs
 from fabolas_botorch.acquisition._representers import search_pool
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._latent import GenericPosterior, latent_posterior
@@ -50,7 +53,8 @@ class EntropySearchPerCost(AcquisitionFunction):
     A run whose model cannot be factorised gets NaN.
 
     Args:
-        model: Any single-output BoTorch GP over (x, s); a point estimate or an ensemble.
+        model: Any single-output BoTorch GP over (x, s); a point estimate or an ensemble. With
+            `constraints`, it is a `ModelListGP` of those, whose first output is the objective.
         cost_model: A BoTorch model whose posterior mean is in seconds, a function from
             `... x (d + 1)` to seconds `...`, or None for one second everywhere.
         bounds: `2 x (d + 1)`, including the range of s.
@@ -63,11 +67,14 @@ class EntropySearchPerCost(AcquisitionFunction):
             transform rounds.
         candidate_set: `N x d`: the valid configurations, from which to draw the representers.
         inequality_constraints: As for `optimize_acqf`. The representers meet them at s = 1.
+        constraints: Functions from `... x m` outputs to `...` values, which are at most 0 where a
+            configuration is feasible on the full data, as in BoTorch. p_min is then of the best
+            feasible one, or if none is, of the nearest. A trial tells all the outputs.
         posterior_transform: Turns the model's outputs into the one that is optimised.
         num_samples: Posterior draws for each member of the ensemble. By default 1,024, or 512 for
             each of more than 8 members, whose errors average out.
         num_fantasies: Quadrature nodes for the expectation over y. By default 12, and more with
-            over 1,024 draws.
+            over 1,024 draws. With m constrained outputs, it is m times as many.
         X_pending: `m x (d + 1)` or `B x m x (d + 1)` points whose results are awaited.
         fraction_dim: The column of s, or several. By default a `FabolasModel`'s own, or the last.
         seed: Repeats the draws. By default it comes from torch's global generator.
@@ -95,6 +102,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         representers: Tensor | None = None,
         candidate_set: Tensor | None = None,
         inequality_constraints: Sequence[Constraint] | None = None,
+        constraints: Sequence[OutcomeConstraint] | None = None,
         posterior_transform: PosteriorTransform | None = None,
         num_representers: int = 50,
         num_samples: int | None = None,
@@ -105,6 +113,13 @@ class EntropySearchPerCost(AcquisitionFunction):
     ) -> None:
         super().__init__(model)
         self._runs = runs = run_shape(model)
+        self._outputs = None if not constraints else Outputs(model, constraints)
+        if self._outputs is not None:
+            if posterior_transform is not None:
+                raise ValueError(
+                    "constraints take the outputs as they are: drop posterior_transform."
+                )
+            model = self._outputs.models[0]
         _check_model(model, posterior_transform)
         _check_bounds(bounds, model, cost_model)
         self._columns = columns = Columns.for_model(model, fraction_dim, bounds.shape[-1])
@@ -116,12 +131,17 @@ class EntropySearchPerCost(AcquisitionFunction):
         check_count("num_samples", num_samples, least=2)
         if num_fantasies is None:  # More draws resolve sharper observations, which need more nodes.
             num_fantasies = max(12, round(12 * (num_samples / 1024) ** 0.5))
+            num_fantasies *= len(self._outputs.models) if self._outputs else 1
         check_count("num_fantasies", num_fantasies, least=2)
         if maximize is None:
             maximize = posterior_transform is not None or not is_of_losses(model)
         self.cost_model, self.maximize = cost_model, maximize
         self._seconds = _cost.seconds_of(cost_model)
-        self._posterior, self._upwards = _objective(model, posterior_transform, maximize)
+        self._posterior, self._upwards = (
+            (self._outputs.posteriors[0], maximize)
+            if self._outputs
+            else _objective(model, posterior_transform, maximize)
+        )
         self._random = Random(seed, bounds.device, runs)
         self._num_samples, self._num_fantasies = num_samples, num_fantasies
         if overhead == "auto":
@@ -191,24 +211,17 @@ class EntropySearchPerCost(AcquisitionFunction):
             )
         return torch.atleast_1d(over_runs(self._gain, X, self._runs).squeeze(-1)).to(X)
 
-    def _gain_given(self, pending: Tensor | None) -> InformationGain:
+    def _gain_given(self, pending: Tensor | None) -> InformationGain | ConstrainedGain:
         if pending is not None:
             pending = with_runs("X_pending", torch.atleast_2d(pending), self._runs)
-            pending = (
-                pending.reshape(
-                    pending.shape[: -2 - len(self._runs)].numel(), *self._runs, *pending.shape[-2:]
-                )
-                .movedim(0, -3)
-                .flatten(-3, -2)
-            )
-        return InformationGain(
-            self._posterior.given_pending(pending),
-            self._columns.at_target(self.representers),
-            maximize=self._upwards,
-            num_samples=self._num_samples,
-            num_fantasies=self._num_fantasies,
-            seed=self._random.seed,
-        )
+            batches = pending.shape[: -2 - len(self._runs)].numel()
+            pending = pending.reshape(batches, *self._runs, *pending.shape[-2:])
+            pending = pending.movedim(0, -3).flatten(-3, -2)
+        X = self._columns.at_target(self.representers)
+        effort = self._upwards, self._num_samples, self._num_fantasies, self._random.seed
+        if self._outputs is not None:
+            return ConstrainedGain(self._outputs.given_pending(pending), X, *effort)
+        return InformationGain(self._posterior.given_pending(pending), X, *effort)
 
     def _domain(
         self, bounds: Tensor, candidate_set: Tensor | None, constraints: Sequence[Constraint]
@@ -227,12 +240,23 @@ class EntropySearchPerCost(AcquisitionFunction):
         if known.numel() == 0:
             raise ValueError("No valid configuration meets the inequality_constraints at s = 1.")
         mean = self._posterior.marginals(at_target(known)).mean.mean(0)
-        ranked = take(known, mean.argsort(dim=-1, descending=self._upwards, stable=True))
-        improvement = improvement_over(
-            at_target(ranked[..., :1, :]), self._posterior, self._upwards
-        )
-        pool = search_pool(domain, ranked, lambda x: improvement(at_target(x)), size, self._random)
+        order = mean.argsort(dim=-1, descending=self._upwards, stable=True)
+        unlikely = self._log_chance(at_target(take(known, order))) < math.log(0.5)
+        ranked = take(known, take(order, unlikely.argsort(dim=-1, stable=True)))
+        best = at_target(ranked[..., :1, :])
+        improvement = improvement_over(best, self._posterior, self._upwards)
+
+        def score(configs: Tensor) -> Tensor:
+            # Until some configuration is feasible, any that is would be an improvement.
+            X = at_target(configs)
+            return improvement(X).where(~unlikely.all(-1, keepdim=True), 0.0) + self._log_chance(X)
+
+        pool = search_pool(domain, ranked, score, size, self._random)
         return pool.representers(count, self._random)
+
+    def _log_chance(self, X: Tensor) -> Tensor:
+        """Return the log of the probability that each point meets the `constraints`."""
+        return self._outputs.log_chance(X) if self._outputs else torch.zeros_like(X[..., 0])
 
     def _configurations(self, name: str, x: Tensor, runs: Sequence[int] = ()) -> Tensor:
         check_tensor(name, x)
@@ -270,7 +294,8 @@ def _check_model(model: Model, transform: PosteriorTransform | None) -> None:
         raise TypeError("model must be the model of the loss: the cost model comes second.")
     if model.num_outputs != 1 and transform is None:
         raise ValueError(
-            f"model must have one output, or a posterior_transform, but has {model.num_outputs}."
+            f"model must have one output, constraints or a posterior_transform, but has "
+            f"{model.num_outputs} outputs."
         )
     weights = getattr(transform, "weights", None)
     if weights is not None and (weights.numel() != model.num_outputs or not weights.any()):

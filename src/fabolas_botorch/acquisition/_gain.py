@@ -33,7 +33,6 @@ class InformationGain:
         self,
         posterior: LatentPosterior,
         representers: Tensor,
-        *,
         maximize: bool,
         num_samples: int,
         num_fantasies: int,
@@ -47,9 +46,7 @@ class InformationGain:
         self.projection, self.num_fantasies = draws.projection.view_as(covariance), num_fantasies
         fixed = draws.z, draws.p_min, *_fantasies(num_fantasies, mean)
         self.fixed = {torch.float64: fixed, torch.float32: tuple(part.float() for part in fixed)}
-        contenders = torch.special.entr(self.p_min).sum(-1, keepdim=True).exp()
-        least_noise = DRAWS_PER_CONTENDER * contenders / num_samples
-        self.least_noise = least_noise.clamp_max(MAX_ADDED_NOISE)
+        self.least_noise = least_noise(self.p_min, num_samples)
 
     def __call__(self, X: Tensor) -> Tensor:
         """Return the gain of each of `C x (d + 1)` points."""
@@ -81,13 +78,23 @@ class InformationGain:
         mass = Winners(labels, a.shape[1]).weigh(
             z @ (a * precision), fantasies[:, None] * precision
         )
-        p = p_min[..., None, None]
-        mass = mass + 1e-20 * p  # A fantasy that no draw explains leaves p_min as it is.
-        # The KL as Σ p·(r log r − r + 1), with r = q/p: each term is non-negative.
-        r = (mass / mass.sum(1, keepdim=True)).div_(p.clamp_min(1e-20)).clamp_min_(1e-20)
-        terms = (r * r.log()).sub_(r - 1).flatten(2)
-        kl = (p_min.unsqueeze(1) @ terms).view(len(a), len(fantasies), -1)
-        return (fantasy_weights @ kl).T
+        return (fantasy_weights @ divergences(mass, p_min)).T
+
+
+def least_noise(p_min: Tensor, draws: int) -> Tensor:
+    """Return the share of an observation's variance that must stay unexplained by a draw."""
+    contenders = torch.special.entr(p_min).sum(-1, keepdim=True).exp()
+    return (DRAWS_PER_CONTENDER * contenders / draws).clamp_max(MAX_ADDED_NOISE)
+
+
+def divergences(mass: Tensor, p_min: Tensor) -> Tensor:
+    """Return `N x P x C` KL divergences from `N x R` p_min, of `N x R x P x C` new weights."""
+    p = p_min[..., None, None]
+    mass = mass + 1e-20 * p  # A fantasy that no draw explains leaves p_min as it is.
+    # The KL as Σ p·(r log r − r + 1), with r = q/p: each term is non-negative.
+    r = (mass / mass.sum(1, keepdim=True)).div_(p.clamp_min(1e-20)).clamp_min_(1e-20)
+    terms = (r * r.log()).sub_(r - 1).flatten(2)
+    return (p_min.unsqueeze(1) @ terms).view(len(mass), *mass.shape[2:])
 
 
 def _fantasies(count: int, like: Tensor) -> tuple[Tensor, Tensor]:

@@ -35,7 +35,9 @@ def construct_inputs(
         )
     scalarized = isinstance(posterior_transform, ScalarizedPosteriorTransform)
     if constraints or (posterior_transform is not None and not scalarized):
-        raise ValueError("EntropySearchPerCost takes one objective and no outcome constraints.")
+        raise ValueError(
+            "In Ax, EntropySearchPerCost takes one objective and no outcome constraints."
+        )
     like = next(model.parameters())
     return {
         "model": model,

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from botorch.acquisition import AcquisitionFunction
+from botorch.models.model import ModelList
 from torch import Tensor
 
 from fabolas_botorch._checks import check_all, check_count, check_tensor, ordered
@@ -88,6 +89,7 @@ class _Cube:
     """Maps the unit cube to the bounds, with a model's fidelities on a log scale."""
 
     def __init__(self, bounds: Tensor, model: torch.nn.Module) -> None:
+        model = model.models[0] if isinstance(model, ModelList) else model
         self.bounds, self.is_log = bounds, torch.zeros_like(bounds[0], dtype=torch.bool)
         self.columns = Columns.for_model(model, None, len(bounds.T)) if len(bounds.T) > 1 else None
         if self.columns and hasattr(model, "fraction_dim"):

@@ -1,5 +1,8 @@
 """The incumbent: the evaluated configuration that is best on the full data."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 from botorch.models.model import Model, ModelList
 from torch import Tensor
@@ -7,6 +10,7 @@ from torch import Tensor
 from fabolas_botorch._engine.latent import LatentPosterior
 from fabolas_botorch._fidelities import Columns, FractionDim
 from fabolas_botorch._groups import take
+from fabolas_botorch.acquisition._outputs import OutcomeConstraint, Outputs
 from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.models._members import has_one_data_set, training_inputs, training_outcomes
 from fabolas_botorch.models._warp import is_of_losses
@@ -14,11 +18,16 @@ from fabolas_botorch.models._warp import is_of_losses
 # A prediction must beat a measurement by this share of the spread between configurations, since a
 # smaller gain is not worth giving up a measured result. It was set by hand.
 LEAST_GAIN = 0.05
+SAFE_CHANCE = 0.9  # that an unmeasured incumbent works and meets its limits; set by hand
 
 
 @torch.no_grad()
 def recommend(
-    model: Model, maximize: bool | None = None, *, fraction_dim: FractionDim | None = None
+    model: Model,
+    maximize: bool | None = None,
+    *,
+    fraction_dim: FractionDim | None = None,
+    constraints: Sequence[OutcomeConstraint] | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Return the best of the model's training configurations, for the full data.
 
@@ -26,10 +35,13 @@ def recommend(
     their prediction, made worse by one standard deviation if there is such a measurement to beat.
 
     Args:
-        model: A fitted GP over (x, s), with one output.
+        model: A fitted GP over (x, s) with one output, or a `ModelListGP` of those, whose first
+            output is the objective.
         maximize: Whether larger values of the model are better. By default they are, except for a
             model from `FabolasModel.for_losses`.
         fraction_dim: The column of s. By default it is a `FabolasModel`'s own, or else the last.
+        constraints: As for `EntropySearchPerCost`. The best is then of those that meet them on the
+            full data with a probability of 90%, or if none does, the likeliest to meet them.
 
     Returns:
         Its point with s set to 1, of shape `batch_shape x (d + 1)`, and the posterior mean there.
@@ -44,8 +56,8 @@ def recommend(
         >>> recommend(model, maximize=False)[0].tolist()
         [0.5, 1.0]
     """
-    if isinstance(model, ModelList):
-        raise TypeError("model is a list of models: pass the objective's, such as model.models[0].")
+    outputs = Outputs(model, constraints) if constraints else None
+    model = model.models[0] if isinstance(model, ModelList) else model
     maximize = not is_of_losses(model) if maximize is None else maximize
     if not hasattr(model, "train_targets") or not has_one_data_set(model):
         raise ValueError("model must be an exact GP with one output, and no fantasies.")
@@ -55,6 +67,10 @@ def recommend(
     is_broken = merits.isnan().any(-1)
     if is_broken.all():
         raise FloatingPointError("The model's predictions are not finite.")
+    if outputs is not None:
+        log_chance = outputs.log_chance(columns.at_target(columns.config_of(X)))
+        is_safe = log_chance >= math.log(SAFE_CHANCE)
+        merits = merits.where(is_safe, -math.inf).where(is_safe.any(-1, keepdim=True), log_chance)
     index = merits.argmax(-1, keepdim=True)
     best = columns.at_target(columns.config_of(take(X, index)))
     if is_broken.any():  # GPyTorch would raise an error for the whole batch.

@@ -38,15 +38,21 @@ class Pool(NamedTuple):
 
 
 def search_pool(
-    domain: Domain, ranked: Tensor, score: Callable[[Tensor], Tensor], count: int, random: Random
+    domain: Domain,
+    ranked: Tensor,
+    score: Callable[[Tensor], Tensor],
+    count: int,
+    random: Random,
+    *others: Tensor,
 ) -> Pool:
     """Score `count` random configurations, and as many near the first of those that are `ranked`.
 
-    Two more rounds then each score `count` neighbours of the best configurations so far.
+    Two more rounds then each score `count` neighbours of the best configurations so far. Any
+    `others` are scored in the first round.
     """
     leaders = ranked[..., :SEARCH_CENTRES, :]
     nearby = domain.neighbours(leaders, count, random)
-    configs = torch.cat([leaders, domain.sample(count, random), nearby], dim=-2)
+    configs = torch.cat([leaders, *others, domain.sample(count, random), nearby], dim=-2)
     scores = score(configs)
     for _ in range(2):
         best = take(configs, scores.topk(min(SEARCH_CENTRES, scores.shape[-1])).indices)

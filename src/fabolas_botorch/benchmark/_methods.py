@@ -75,7 +75,7 @@ class Search:
         if trials.loss.numel():
             self.models = search.fit(self.setup, table, self.strategy, seed, self.models)
             ranking = search.rank(self.setup, table, self.models)
-            incumbent = take(trials.configs, ranking.trials[:, :1])[:, 0]
+            incumbent = ranking.configs[:, 0]
         state = self.setup, table, self.models, ranking
         if (new := search.propose(*state, self.strategy, budget, seed + 1, self.seed)) is None:
             ended = Choice.of(trials.configs[:, 0], trials.fraction[:, 0], incumbent)

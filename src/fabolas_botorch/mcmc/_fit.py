@@ -6,6 +6,7 @@ import warnings
 from typing import Any, Literal, NamedTuple
 
 import torch
+from botorch.models import ModelListGP
 from gpytorch.models import ExactGP
 from pyro.infer import MCMC, NUTS
 from torch import Tensor
@@ -17,7 +18,7 @@ from fabolas_botorch.mcmc._adaptation import TARGET_ACCEPTANCE, Adaptation
 from fabolas_botorch.mcmc._autograd import AutogradDensity
 from fabolas_botorch.mcmc._density import ClosedFormDensity, Density
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
-from fabolas_botorch.mcmc._report import MCMCReport, block_sizes, make_report
+from fabolas_botorch.mcmc._report import MCMCReport, block_sizes, joined, make_report
 from fabolas_botorch.models._base import SubsetGP
 from fabolas_botorch.models._ensemble import attach_ensemble_methods
 from fabolas_botorch.models._members import Slot, assign, has_one_data_set, run_shape, slots_of
@@ -34,7 +35,7 @@ class LastFit(NamedTuple):
 
 
 def fit_mcmc(
-    model: ExactGP,
+    model: ExactGP | ModelListGP,
     method: Literal["hmc", "nuts"] = "hmc",
     *,
     num_samples: int = 16,
@@ -43,7 +44,7 @@ def fit_mcmc(
     num_draws: int | None = None,
     leapfrog_steps: int | None = None,
     max_observations: int | None = None,
-    warm_start: ExactGP | None = None,
+    warm_start: ExactGP | ModelListGP | None = None,
     seed: int | None = None,
 ) -> MCMCReport:
     """Sample a model's hyperparameters, and make it an ensemble of them, in place.
@@ -58,7 +59,8 @@ def fit_mcmc(
 
     Args:
         model: Any exact GP with one output. In a batch of runs, each has parameters and chains of
-            its own, and its posterior has the shape `... x batch_shape x members x q x 1`.
+            its own, and its posterior has the shape `... x batch_shape x members x q x 1`. The
+            models of a `ModelListGP` are fitted one by one, and reported as "models.0.NAME".
         method: "hmc" runs all chains as one batch. "nuts" is Pyro's NUTS, the slow reference.
         num_samples: The size of the ensemble.
         num_chains: By default 16 for "hmc" (or as many as are carried on), and 1 for "nuts".
@@ -84,6 +86,9 @@ def fit_mcmc(
         >>> model.posterior(train_X[:2]).mean.shape  # members x points x outputs
         torch.Size([6, 2, 1])
     """
+    if isinstance(model, ModelListGP):
+        counts = num_samples, num_chains, warmup_steps, num_draws, leapfrog_steps, max_observations
+        return _fit_each(model, method, warm_start, seed, *counts)
     _check_model(model)
     if method not in ("hmc", "nuts"):
         raise ValueError(f'method must be "hmc" or "nuts", not {method!r}.')
@@ -134,6 +139,28 @@ def fit_mcmc(
         attach_ensemble_methods(model)
     model.eval()
     return make_report(draws, blocks, divergences)
+
+
+def _fit_each(model: Any, method: Any, warm_start: Any, seed: Any, *counts: Any) -> MCMCReport:
+    """Fit each model of a list, with the `counts` in the order of `fit_mcmc`'s arguments."""
+    sources = (
+        [None] * len(model.models) if warm_start is None else getattr(warm_start, "models", ())
+    )
+    if len(sources) != len(model.models):
+        raise ValueError(f"warm_start must be a ModelListGP of {len(model.models)} models too.")
+    names = [
+        "num_samples",
+        "num_chains",
+        "warmup_steps",
+        "num_draws",
+        "leapfrog_steps",
+        "max_observations",
+    ]
+    options, reports = dict(zip(names, counts, strict=True)), []
+    for i, (each, source) in enumerate(zip(model.models, sources, strict=True)):
+        own_seed = None if seed is None else seed ^ i
+        reports.append(fit_mcmc(each, method, warm_start=source, seed=own_seed, **options))
+    return joined(reports)
 
 
 def density_of(model: Any, sampled: dict[str, Slot], count: int | None = None) -> Density:

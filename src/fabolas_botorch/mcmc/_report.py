@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fabolas_botorch.kernels import ResidualKernel, SubsetKernel
 from fabolas_botorch.models._members import Slot
-from fabolas_botorch.models._modules import BasisMean, BowlMean, SubsetNoise
+from fabolas_botorch.models._modules import BasisMean, BowlMean, EarlierMean, SubsetNoise
 
 SHORT_NAMES = {
     (MaternKernel, "raw_lengthscale"): "log_lengthscale",
@@ -21,6 +21,7 @@ SHORT_NAMES = {
     (ResidualKernel, "log_variance"): "log_residual",
     (BasisMean, "weights"): "mean_weights",
     (BowlMean, "weights"): "mean_weights",
+    (EarlierMean, "weights"): "mean_weights",
     (SubsetNoise, "weights"): "noise_weights",
 }
 
@@ -91,3 +92,16 @@ def make_report(draws: Tensor, blocks: dict[str, int], divergences: int) -> MCMC
     else:
         r_hat, size = split_gelman_rubin(draws), effective_sample_size(draws)
     return MCMCReport(by_block(draws), by_block(r_hat), by_block(size), divergences)
+
+
+def joined(reports: Sequence[MCMCReport]) -> MCMCReport:
+    """Return one report for the models of a list."""
+
+    def merged(kind: str) -> dict[str, Tensor]:
+        each = enumerate(getattr(report, kind) for report in reports)
+        return {f"models.{i}.{name}": part for i, parts in each for name, part in parts.items()}
+
+    divergences = sum(report.divergences for report in reports)
+    return MCMCReport(
+        merged("samples"), merged("r_hat"), merged("effective_sample_size"), divergences
+    )

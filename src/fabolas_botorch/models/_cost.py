@@ -23,6 +23,7 @@ from fabolas_botorch.kernels._bases import BasisFunction, CostBasis, as_basis
 from fabolas_botorch.models._base import SubsetGP, check_training_data
 from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.models._members import count_members, run_shape, training_inputs
+from fabolas_botorch.models._transfer import AnyEarlier, add_earlier
 from fabolas_botorch.models._translate import behaves_as
 
 LEAST_SECONDS = 1e-9  # a timer's resolution; it keeps logs and rates finite where trials are free
@@ -42,6 +43,7 @@ class FabolasCostModel(SubsetGP):
         basis: φ. By default it is a `CostBasis`, which makes the cost a power of s.
         log_scale: Whether s enters on a log scale. A `Basis` object carries its own choice.
         residual: Whether to add a `ResidualKernel` to the kernel in s.
+        earlier: `EarlierModels`, or a list of fitted cost models, for related tasks.
 
     Example:
         >>> import torch
@@ -64,6 +66,7 @@ class FabolasCostModel(SubsetGP):
         basis: BasisFunction | None = None,
         log_scale: bool = True,
         residual: bool = False,
+        earlier: AnyEarlier = None,
     ) -> None:
         columns = check_training_data(train_X, fraction_dim, train_cost=train_cost)
         basis = as_basis(CostBasis(log_scale=log_scale) if basis is None else basis, log_scale)
@@ -75,6 +78,7 @@ class FabolasCostModel(SubsetGP):
         )
         if behaves_as(basis) is CostBasis and basis.log_scale:
             self._expect_proportion(basis, columns.fidelities_of(train_X))
+        add_earlier(self, earlier)
 
     @property
     def batch_shape(self) -> torch.Size:

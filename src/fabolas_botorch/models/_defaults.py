@@ -62,6 +62,19 @@ class Defaults:
         in_s = (self._residual(column, mean, sd) for column in self.columns.fidelities)
         return ProductKernel(_modules.ShortRangeKernel(**self._reading(self.columns.config)), *in_s)
 
+    def shared_growth(self, column: int, spread: Tensor) -> Kernel:
+        """Return a trend in the size that all configurations share, for targets with this spread.
+
+        Its prior is on the log of the outcome before that was standardised, since outcomes that
+        are all alike on one small subset may still grow by any factor.
+        """
+        prior = self._prior([0.0, 0.0], [0.1, 1.5])
+        rise = -spread[..., 0].clamp_max(1).log()
+        prior.loc = torch.cat([torch.zeros_like(rise), rise], dim=-1)
+        tied = self._prior([0.0], [0.1])
+        kernel = SubsetKernel(self.basis, None, prior, tied, 2, **self._reading([column]))
+        return _started(kernel, log_diagonal=prior, off_diagonal=tied)
+
     def basis_mean(self) -> Any:
         count = self.features * self.fidelities
         prior = self._prior([0.0] * count, [3.0] * count)

@@ -21,11 +21,15 @@ from fabolas_botorch.kernels._bases import (
     as_basis,
     epsilon_for,
 )
+from fabolas_botorch.models._alignment import aligned
 from fabolas_botorch.models._base import SubsetGP, check_training_data
 from fabolas_botorch.models._breakdowns import BreakdownKernel, find_breakdowns
 from fabolas_botorch.models._defaults import Defaults
+from fabolas_botorch.models._earlier import EarlierModels
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._keep_fraction import keeping_fraction
+from fabolas_botorch.models._transfer import AnyEarlier, add_earlier, prepared
+from fabolas_botorch.models._warp import OutcomeWarp
 
 
 class FabolasModel(SubsetGP):
@@ -93,6 +97,7 @@ class FabolasModel(SubsetGP):
         input_transform: InputTransform | None = None,
         fraction_dim: FractionDim = -1,
         covar_module: Kernel | None = None,
+        earlier: AnyEarlier = None,
     ) -> Self:
         """Build the tuner's model of validation losses, where lower is better.
 
@@ -106,6 +111,8 @@ class FabolasModel(SubsetGP):
             input_transform: A transform of every column but s.
             fraction_dim: The column of s, or the columns of several fidelities.
             covar_module: The kernel in x, in place of Matérn 5/2.
+            earlier: `EarlierModels`, or a list of fitted models of this kind, for related tasks.
+                The fit learns how far to trust each: the last of `mean_module.weights` are theirs.
 
         Returns:
             A model that has not been fitted yet.
@@ -138,10 +145,68 @@ class FabolasModel(SubsetGP):
         )
         model.covar_module += default.short_range_kernel()
         broken, certain = find_breakdowns(X, seen, warp.in_wide_gaps(train_loss[..., 0]))
+        bumps = None
         # Until one is certain, a rise may only be a cliff between two configurations.
         if (broken := broken & certain.any(-1, keepdim=True)).any():
-            model.covar_module += BreakdownKernel(X, broken, seen)
+            bumps = BreakdownKernel(X, broken, seen)
+        if earlier is not None:
+            _add_earlier_losses(model, prepared(earlier, model), train_X, train_loss)
+        if bumps is not None:
+            model.covar_module += bumps
         return model
+
+    @classmethod
+    def for_outcomes(
+        cls,
+        train_X: Tensor,
+        train_Y: Tensor,
+        *,
+        fraction_dim: FractionDim = -1,
+        earlier: AnyEarlier = None,
+    ) -> Self:
+        """Build the tuner's model of an outcome that may be limited, such as a latency.
+
+        The outcome may grow with the rows, fall or stay flat. One that is always positive is
+        modelled by its log. `posterior` is in the units of `train_Y`.
+
+        Args:
+            train_X: A `batch_shape x n x (d + 1)` tensor of configurations and fractions.
+            train_Y: A `batch_shape x n x 1` tensor of the outcome, of any sign and size.
+            fraction_dim: The column of s, or the columns of several fidelities.
+            earlier: `EarlierModels`, or a list of fitted models of this kind, for related tasks.
+
+        Returns:
+            A model that has not been fitted yet.
+
+        Example:
+            >>> import torch
+            >>> from fabolas_botorch import FabolasModel
+            >>> train_X = torch.tensor([[0.5, 4.0**-k] for k in (1, 2, 3)], dtype=torch.float64)
+            >>> model = FabolasModel.for_outcomes(train_X, 8 * train_X[:, 1:].sqrt())
+            >>> model.posterior(train_X.new_tensor([[0.5, 1.0]])).mean.item() > 6
+            True
+        """
+        columns = check_training_data(train_X, fraction_dim, train_Y=train_Y)
+        if train_Y.shape[-1] != 1:
+            raise ValueError("train_Y must have one column: build a model for each outcome.")
+        basis = CostBasis(epsilon=epsilon_for(columns.fidelities_of(train_X)))
+        transform = standardised(OutcomeWarp(), runs := train_X.shape[:-2])
+        options = {"fraction_dim": fraction_dim, "basis": basis, "residual": True}
+        model = cls(train_X, train_Y, None, transform, **options)  # type: ignore[arg-type]
+        default = Defaults(train_X, columns, basis, runs)
+        for column in columns.fidelities:
+            model.covar_module += default.shared_growth(column, transform["standardize"].stdvs)
+        add_earlier(model, earlier)
+        return model
+
+
+def _add_earlier_losses(model: Any, earlier: EarlierModels, X: Tensor, loss: Tensor) -> None:
+    """Learn the scale again, with the help of the closest earlier run, and bring all runs in."""
+    closest, transform = earlier.closest(X, loss[:, 0]), model.outcome_transform
+    old_X, old_loss = aligned(earlier, closest, X, loss[:, 0])
+    targets, _ = transform.train()(torch.cat([loss, old_loss[:, None]]), X=torch.cat([X, old_X]))
+    model.set_train_data(targets=targets[: len(X), 0])
+    add_earlier(model, earlier, closest)
 
 
 def standardised(warp: OutcomeTransform, runs: Sequence[int] = ()) -> ChainedOutcomeTransform:

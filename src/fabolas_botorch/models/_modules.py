@@ -1,4 +1,4 @@
-"""The GPyTorch modules of our models that are not public: two kernels, the means and the noise."""
+"""The GPyTorch modules of our models that are not public: some kernels, the means and the noise."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +14,7 @@ from linear_operator.operators import DiagLinearOperator
 from torch import Tensor
 
 from fabolas_botorch._engine.formulas import linear, log_linear_noise, short_range_correlation
+from fabolas_botorch._engine.terms import Features, Term
 from fabolas_botorch._fidelities import Columns
 from fabolas_botorch._private_api import GaussianLikelihoodBase
 from fabolas_botorch.kernels._bases import AnyBasis
@@ -36,6 +37,33 @@ class ShortRangeKernel(Kernel):
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
         return short_range_correlation(x1, x2, diag)
+
+
+class ScaledKernel(Kernel):
+    """`base_kernel` times a variance, whose log starts at the mean of its prior."""
+
+    def __init__(self, base_kernel: Kernel, prior: Prior) -> None:
+        super().__init__()
+        add_parameter(self, "log_variance", (1,), prior)
+        self.base_kernel, self.log_variance.data = base_kernel, prior.loc.clone()
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
+        inner, variance = self.base_kernel(x1, x2, diag=diag, **params), self.log_variance.exp()
+        return variance * inner if diag else variance.unsqueeze(-1) * inner.to_dense()
+
+
+class FixedKernel(Kernel):
+    """A term of the engine that has no parameters, as a kernel."""
+
+    def __init__(self, term: Term) -> None:
+        super().__init__()
+        self.term = term
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Any:
+        if diag and x1.equal(x2):
+            return self.term.variance(self.term.features(x1))
+        covariance = self.term.covariance(self.term.features(x1), self.term.features(x2))
+        return covariance.diagonal(dim1=-2, dim2=-1) if diag else covariance
 
 
 class BasisMean(Mean):
@@ -72,7 +100,7 @@ class BowlMean(Mean):
         self.register_buffer("usual_distance", usual.detach())
 
     def features(self, X: Tensor) -> Tensor:
-        bowl = self._distance(X) - self.usual_distance
+        bowl = self._distance(X) - self.usual_distance.to(X)
         u = (self.basis.scale(X[..., column]) for column in self.columns.fidelities)
         return torch.stack([torch.ones_like(bowl[..., 0]), *u, bowl[..., 0]], dim=-1)
 
@@ -83,6 +111,23 @@ class BowlMean(Mean):
         """Return the squared distance from the centre, scaled to a spread of about 1."""
         x = self.columns.config_of(X).clamp(0, 1)
         return 12 * (x - 0.5).square().sum(-1, keepdim=True) / x.shape[-1] ** 0.5
+
+
+class EarlierMean(Mean):
+    """Linear in the features of another of these means, and in the `earlier` runs' predictions."""
+
+    def __init__(self, own: Any, earlier: Features, prior: Prior) -> None:
+        super().__init__()
+        self.own, self.earlier = own.features, earlier  # One vector holds the weights of both.
+        self.basis, self.batch_shape = own.basis, torch.Size()
+        add_parameter(self, "weights", prior.loc.shape, prior)
+        self.weights.data = prior.loc.clone()
+
+    def features(self, X: Tensor) -> Tensor:
+        return torch.cat([self.own(X), self.earlier(X)], dim=-1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(self.features(x), self.weights)
 
 
 class SubsetNoise(Noise):

@@ -4,6 +4,7 @@ A translation must be exact. If a module has no counterpart, or the user has cha
 behaves, there is no translation, and the caller lets GPyTorch do the work.
 """
 
+import copy
 import operator
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -27,7 +28,7 @@ from fabolas_botorch.models import _members, _modules
 from fabolas_botorch.models._breakdowns import BreakdownKernel
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._members import Slot
-from fabolas_botorch.models._warp import LossWarp
+from fabolas_botorch.models._warp import LossWarp, OutcomeWarp
 
 
 class NoCounterpart(Exception):
@@ -128,6 +129,10 @@ def _kernel(kernel: Kernel) -> Recipe:
         return reduce(lambda *both: Recipe(pair, both), map(_kernel, kernel.kernels))
     if kind is BreakdownKernel and columns is None:
         return Recipe(partial(terms.Fixed, kernel.features, formulas.inner_products))
+    if kind is _modules.ScaledKernel and columns is None:
+        return Recipe(terms.Scaled, (Slot(kernel, "log_variance"), _kernel(kernel.base_kernel)))
+    if kind is _modules.FixedKernel and columns is None:
+        return Recipe(partial(copy.copy, kernel.term))
     _require(columns is not None)
     select = partial(torch.index_select, dim=-1, index=columns)
     if kind is _modules.ShortRangeKernel:
@@ -150,7 +155,8 @@ def _kernel(kernel: Kernel) -> Recipe:
 
 def _mean_and_noise(model: Any) -> list[Recipe]:
     likelihood, linear = model.likelihood, [model.mean_module]
-    _require(behaves_as(model.mean_module) in (_modules.BasisMean, _modules.BowlMean))
+    means = _modules.BasisMean, _modules.BowlMean, _modules.EarlierMean
+    _require(behaves_as(model.mean_module) in means)
     if behaves_as(likelihood) is FixedNoiseGaussianLikelihood:
         _require(behaves_as(likelihood.noise_covar) is FixedGaussianNoise)
         _require(likelihood.second_noise_covar is None)
@@ -167,7 +173,8 @@ def _transforms(model: Any) -> Transforms | None:
     inputs = model.eval().transform_inputs if hasattr(model, "input_transform") else None
     outcome: Any = getattr(model, "outcome_transform", None)
     steps = list(outcome.values()) if behaves_as(outcome) is ChainedOutcomeTransform else [outcome]
-    unwarp = steps.pop(0).unwarp if behaves_as(steps[0]) in (LossWarp, FrontierWarp) else None
+    warps = LossWarp, FrontierWarp, OutcomeWarp
+    unwarp = steps.pop(0).unwarp if behaves_as(steps[0]) in warps else None
     if steps in ([], [None]):
         return Transforms(inputs, unwarp=unwarp)
     if list(map(behaves_as, steps)) not in ([Standardize], [StandardizeLog]):

@@ -1,5 +1,6 @@
-"""A log-like scale for losses of any sign and size, which is the same at every subset size."""
+"""Log-like scales for values of any sign and size, which are the same at every subset size."""
 
+import math
 from functools import partial
 from typing import Any, Self
 
@@ -42,11 +43,13 @@ def highest_prediction(losses: Tensor, spread: Tensor) -> Tensor:
 
 
 class Warp(OutcomeTransform):
-    """An increasing transform of losses, which it learns from the first that it is given.
+    """An increasing transform of values, which it learns from the first that it is given.
 
     A subclass has the methods `learn`, `warp` and `unwarp`, which take `... x n` values and their
     points X. It declares its buffers as annotations.
     """
+
+    is_of_losses = True
 
     def __init__(self, buffers: Any) -> None:
         super().__init__()
@@ -67,10 +70,24 @@ class Warp(OutcomeTransform):
     def subset_output(self, idcs: list[int]) -> Self:
         return self
 
+    def untransform_posterior(self, posterior: Posterior, X: Tensor | None = None) -> Posterior:
+        moments = partial(self._moment, 0), partial(self._moment, 1)
+        return TransformedPosterior(posterior, self._values, *moments)
+
+    def _values(self, warped: Tensor) -> Tensor:
+        return self.untransform(warped)[0]
+
+    def _moment(self, which: int, mean: Tensor, variance: Tensor) -> Tensor:
+        """Return the mean (0) or the variance (1) of the value, by Gauss-Hermite quadrature."""
+        nodes, weights = normal_quadrature(mean)
+        values = self._values(mean + variance.sqrt() * nodes)
+        expected = (weights * values).sum(0)
+        return (weights * (values - expected).square()).sum(0) if which else expected
+
 
 def is_of_losses(model: Any) -> bool:
-    """Return whether the model has one of these warps, which assume that lower is better."""
-    return any(isinstance(module, Warp) for module in model.modules())
+    """Return whether the model has a warp of losses, which assumes that lower is better."""
+    return any(isinstance(module, Warp) and module.is_of_losses for module in model.modules())
 
 
 class LossWarp(Warp):
@@ -113,16 +130,28 @@ class LossWarp(Warp):
         loss = self.lowest + self.delta * gap
         return loss.clamp_min(0).where(self.like_error_rate, loss)
 
-    def untransform_posterior(self, posterior: Posterior, X: Tensor | None = None) -> Posterior:
-        moments = partial(self._moment, 0), partial(self._moment, 1)
-        return TransformedPosterior(posterior, self._losses, *moments)
 
-    def _losses(self, warped: Tensor) -> Tensor:
-        return self.untransform(warped)[0]
+class OutcomeWarp(Warp):
+    """The log of an outcome that is always positive, on which a power of the size is a line.
 
-    def _moment(self, which: int, mean: Tensor, variance: Tensor) -> Tensor:
-        """Return the mean (0) or the variance (1) of the loss, by Gauss-Hermite quadrature."""
-        nodes, weights = normal_quadrature(mean)
-        losses = self._losses(mean + variance.sqrt() * nodes)
-        expected = (weights * losses).sum(0)
-        return (weights * (losses - expected).square()).sum(0) if which else expected
+    Any other outcome gets asinh((y − lowest) / δ), where δ is the typical gap to the lowest. That
+    is linear near the lowest and below it, and a log far above.
+    """
+
+    lowest: Tensor
+    delta: Tensor
+    is_of_losses = False
+
+    def __init__(self) -> None:
+        super().__init__(OutcomeWarp.__annotations__)
+
+    def learn(self, values: Tensor, X: Any) -> None:
+        self.lowest, self.delta = values.amin(**per_run(values)), typical_gap(values)
+
+    def warp(self, value: Tensor, X: Any = None) -> Tensor:
+        signed = ((value - self.lowest) / self.delta).asinh()
+        return value.clamp_min(torch.finfo(value.dtype).tiny).log().where(self.lowest > 0, signed)
+
+    def unwarp(self, warped: Tensor, X: Any = None) -> Tensor:
+        warped = warped.clamp(-(most := math.log(torch.finfo(warped.dtype).max) / 2), most)
+        return warped.exp().where(self.lowest > 0, self.lowest + self.delta * warped.sinh())

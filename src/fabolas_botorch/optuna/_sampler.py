@@ -83,7 +83,7 @@ class FabolasSampler(BaseSampler):
     ) -> None:
         if not isinstance(fraction, str):
             raise TypeError(f"fraction must be the name of a parameter, not {fraction!r}.")
-        _arguments.check_limits(budget, max_trials, None, overhead)
+        _arguments.check_ends(budget, max_trials, None, overhead)
         self._seed = _arguments.as_seed(seed)
         self._max_epochs = _arguments.as_max_epochs(max_epochs)
         self._fraction, self._overhead = fraction, overhead

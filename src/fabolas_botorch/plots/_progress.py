@@ -20,6 +20,7 @@ PURPOSES = {
     "confirm": ("checking the best", "C2"),
     "retry": ("retrying a failure", "C3"),
     "enqueued": ("asked for", "C4"),
+    "baseline": ("measuring the baseline", "C6"),
 }
 
 

@@ -105,7 +105,7 @@ def plot_landscape(
     configs, forbidden = _slice(state, axes)
     band = tamed(Bands(state).at_best_epoch(state.setup.points(configs)).cpu())
     band[:, forbidden] = np.nan
-    points = torch.cat([candidates.representers, state.history.configs[state.best.id, None]])
+    points = torch.cat([candidates.representers, state.best_unit])
     quantity = f"predicted {state.history.quantity} on the full data"
     if len(axes) == 2:
         loss = band[0].reshape(len(axes[0].numbers), -1).T
@@ -210,7 +210,7 @@ def _choose(state: Any, given: dict[str, str | None]) -> list[_Along]:
 def _slice(state: Any, axes: list[_Along]) -> tuple[Tensor, np.ndarray]:
     """Return a grid of configurations through the incumbent, and which the space forbids."""
     space = state.history.space
-    centre = space.numbers(state.history.configs[state.best.id, None].nan_to_num(0.5)).cpu().numpy()
+    centre = space.numbers(state.best_unit.nan_to_num(0.5)).cpu().numpy()
     grids = np.meshgrid(*(along.numbers for along in axes), indexing="ij")
     numbers = centre.repeat(grids[0].size, axis=0)
     for along, grid in zip(axes, grids, strict=True):

@@ -1,6 +1,7 @@
 """What a store's tables hold. docs/parallel.md describes the format."""
 
 import dataclasses
+import itertools
 import json
 import math
 import sqlite3
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fabolas_botorch.records._earlier import PastRun
 from fabolas_botorch.records._record import Record
 from fabolas_botorch.space._description import Description
 
 APPLICATION_ID = 0x46424C53  # "FBLS" in ASCII; it marks a SQLite file as a store
-FORMAT_VERSION = 3  # of the files that this release writes; it reads all earlier ones
+FORMAT_VERSION = 4  # of the files that this release writes; it reads all earlier ones
 TABLES = {
     "run": "space TEXT NOT NULL, settings TEXT NOT NULL, queue TEXT NOT NULL, writer TEXT NOT NULL",
     "trials": """
@@ -25,6 +27,7 @@ TABLES = {
         ended INTEGER NOT NULL, total_cost REAL
     """,
 }
+TABLES["earlier_trials"] = TABLES["trials"]
 
 
 class StorageError(RuntimeError):
@@ -89,10 +92,12 @@ def write_run(connection: sqlite3.Connection, run: Header, writer: str) -> None:
     connection.execute("INSERT INTO run VALUES (?, ?, ?, ?)", [*map(json.dumps, run), writer])
 
 
-def read_trials(connection: sqlite3.Connection, names: Sequence[str], name: object) -> list[Record]:
+def read_trials(
+    connection: sqlite3.Connection, names: Sequence[str], name: object, table: str = "trials"
+) -> list[Record]:
     """Return the records from a file of any format, with their numbers in the order of `names`."""
     records, order = [], np.argsort(_sorting(names))
-    for fields in map(dict, connection.execute("SELECT * FROM trials ORDER BY id")):
+    for fields in map(dict, connection.execute(f"SELECT * FROM {table} ORDER BY id")):
         # SQLite keeps NaN as NULL.
         floats = (field.name for field in dataclasses.fields(Record) if field.type is float)
         fields |= {column: math.nan for column in floats if fields.get(column) is None}
@@ -111,7 +116,10 @@ def read_trials(connection: sqlite3.Connection, names: Sequence[str], name: obje
 
 
 def write_trials(
-    connection: sqlite3.Connection, names: Sequence[str], records: Iterable[Record]
+    connection: sqlite3.Connection,
+    names: Sequence[str],
+    records: Iterable[Record],
+    table: str = "trials",
 ) -> None:
     def row(record: Record) -> dict[str, Any]:
         numbers = np.array(record.numbers, "<f8")[order].tobytes()
@@ -119,8 +127,36 @@ def write_trials(
         return vars(record) | {"numbers": numbers, "losses": losses, "attrs": attrs}
 
     order, columns = _sorting(names), [field.name for field in dataclasses.fields(Record)]
-    statement = f"REPLACE INTO trials ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"
+    statement = f"REPLACE INTO {table} ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"
     connection.executemany(statement, map(row, records))
+
+
+def read_earlier(
+    connection: sqlite3.Connection, names: Sequence[str], run: Header, name: object
+) -> list[PastRun]:
+    """Return the earlier runs. Their trials follow one another, and the settings count them."""
+    if not (described := run.settings.get("earlier")):
+        return []
+    records = iter(read_trials(connection, names, name, "earlier_trials"))
+    runs = []
+    for each in described:
+        own = enumerate(itertools.islice(records, each["trials"]))
+        kept = [dataclasses.replace(record, id=id) for id, record in own]
+        if len(kept) < each["trials"]:
+            raise StorageError(f"storage {name} is damaged: some earlier trials are missing.")
+        runs.append(PastRun(each["name"], each["fraction"], kept))
+    return runs
+
+
+def write_earlier(
+    connection: sqlite3.Connection, names: Sequence[str], runs: Sequence[PastRun]
+) -> list[dict[str, Any]]:
+    """Replace the earlier runs' trials, and return what the settings must say of those runs."""
+    connection.execute("DELETE FROM earlier_trials")
+    records = enumerate(record for run in runs for record in run.records)
+    renumbered = (dataclasses.replace(record, id=id) for id, record in records)
+    write_trials(connection, names, renumbered, "earlier_trials")
+    return [{"name": r.name, "fraction": r.fraction, "trials": len(r.records)} for r in runs]
 
 
 def _sorting(names: Sequence[str]) -> np.ndarray:

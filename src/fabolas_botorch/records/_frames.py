@@ -1,8 +1,9 @@
 """Trials as a DataFrame, and back."""
 
 import ast
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +32,7 @@ UNFINISHED = "pending", "running", "waiting", "pruned"
 
 
 def to_frame(records: Sequence[Record], space: Space) -> pd.DataFrame:
+    """Return a row for each record. An incumbent from an earlier run has no id, and is missing."""
     columns = {}
     for i, p in enumerate(space.parameters):
         numbers = [record.numbers[i] for record in records]
@@ -44,6 +46,7 @@ def to_frame(records: Sequence[Record], space: Space) -> pd.DataFrame:
         columns["losses"] = pd.Series(curves, dtype=object)
     for name in dict.fromkeys(name for record in records for name in record.attrs):
         columns[ATTR + name] = pd.Series([record.attrs.get(name, math.nan) for record in records])
+    columns["incumbent"] = columns["incumbent"].where(columns["incumbent"].fillna(0) >= 0)
     return pd.DataFrame(columns).rename_axis("id")
 
 
@@ -51,28 +54,43 @@ def from_frame(frame: pd.DataFrame, space: Space, first_id: int) -> list[Record]
     """Return a record for each finished row."""
     check_separator(frame)
     check_headers(frame := frame.dropna(how="all"), space)
+    frame = finished_rows(frame)
+    headers = {p.name: PARAM + p.name for p in space.parameters if PARAM + p.name in frame}
+    given = {name: frame[header].reset_index(drop=True) for name, header in headers.items()}
+    try:
+        with _naming_rows(frame):
+            numbers = read_columns(given, len(frame), space)
+        return records_of(frame, numbers, space, first_id)
+    except ValueError as error:
+        raise ValueError(f"{error} Nothing was added.") from None
+
+
+def finished_rows(frame: pd.DataFrame) -> pd.DataFrame:
     for column in {"status", "state"} & set(frame):
         frame = frame[~_lower(frame[column]).isin(UNFINISHED).to_numpy()]
-    labels, frame = frame.index, frame.reset_index(drop=True)
-    given = {p.name: frame[PARAM + p.name] for p in space.parameters if PARAM + p.name in frame}
-    rest = frame.drop(columns=[PARAM + name for name in given])
+    return frame
+
+
+def records_of(frame: pd.DataFrame, numbers: np.ndarray, space: Space, first: int) -> list[Record]:
+    """Return a record for each row, given the numbers of its configuration."""
+    rows = frame.loc[:, [not str(c).startswith(PARAM) for c in frame]].to_dict("records")
+    pairs = enumerate(zip(numbers.tolist(), rows, strict=True))
+    with _naming_rows(frame):
+        return [_record(i, first, tuple(own), row, space) for i, (own, row) in pairs]
+
+
+@contextlib.contextmanager
+def _naming_rows(frame: pd.DataFrame) -> Iterator[None]:
     try:
-        pairs = zip(
-            read_columns(given, len(frame), space).tolist(), rest.to_dict("records"), strict=True
-        )
-        return [
-            _record(i, first_id, tuple(numbers), row, space)
-            for i, (numbers, row) in enumerate(pairs)
-        ]
+        yield
     except BadRow as error:
-        label = labels.tolist()[error.position]
-        hint = _if_no_trial(frame, error.position)
-        raise ValueError(f"Row {label!r} of frame: {error}{hint} Nothing was added.") from None
+        label, hint = frame.index.tolist()[error.position], _if_no_trial(frame, error.position)
+        raise ValueError(f"Row {label!r} of frame: {error}{hint}") from None
 
 
 def _if_no_trial(frame: pd.DataFrame, position: int) -> str:
     """Return a hint if the row has no valid fraction, as a row of units or totals has none."""
-    if 0 < pd.to_numeric(frame.fraction, errors="coerce")[position] <= 1:
+    if 0 < pd.to_numeric(frame.fraction, errors="coerce").iloc[position] <= 1:
         return ""
     return " If it holds units or totals, and not a trial, drop it."
 
@@ -111,7 +129,7 @@ def _with_curve(
     """Add the row's learning curve. Without `losses`, it was scored after its last epoch alone."""
     epochs = _float("epochs", row["epochs"])
     check_count("epochs", int(epochs) if epochs.is_integer() else epochs, most=max_epochs)
-    curve = _losses(_given(row.get("losses"), [])) or [*[None] * (int(epochs) - 1), loss]
+    curve = losses_in(row.get("losses")) or [*[None] * (int(epochs) - 1), loss]
     if len(curve) != epochs:
         raise ValueError(f"losses has {len(curve)} values, but epochs is {epochs:g}.")
     # A log may hold the best loss of a curve in place of the last.
@@ -126,10 +144,10 @@ def _with_curve(
     return replace(record, epochs=len(record.losses) or int(epochs), total_cost=total, ended=ended)
 
 
-def _losses(cell: Any) -> list[float | None]:
+def losses_in(cell: Any) -> list[float | None]:
     """Read a list of losses, which a CSV file holds as text."""
     try:
-        values = ast.literal_eval(cell.strip()) if isinstance(cell, str) else cell
+        values = ast.literal_eval(cell.strip()) if isinstance(cell, str) else _given(cell, [])
         return [None if pd.isna(value) else float(value) for value in values]
     except (SyntaxError, TypeError, ValueError):
         raise ValueError(f"losses must be a list of numbers, not {cell!r}.") from None

@@ -13,9 +13,10 @@ import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fabolas_botorch.records import _format
+from fabolas_botorch.records._earlier import PastRun
 from fabolas_botorch.records._format import FORMAT_VERSION, Header, StorageError
 from fabolas_botorch.records._record import Record
 from fabolas_botorch.space._description import describe, difference, rebuild, unconfirmed
@@ -38,20 +39,28 @@ class Store:
     """The writer. It locks a file beside the store, which the system frees if the process dies.
 
     In case that lock is lost, each write also checks that the store still holds this one's token.
+    The stored run keeps its earlier runs and its settings, unless new ones are given.
     """
 
-    def __init__(self, location: Location, space: Space, settings: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        location: Location,
+        space: Space,
+        settings: dict[str, Any],
+        earlier: list[PastRun] | None,
+    ) -> None:
         self.path, self.header = path_of(location), Header(describe(space), settings, [])
         self.records: list[Record] = []
+        self.earlier = earlier or []
         self._names = [p.name for p in space.parameters]
         self._token, self._process = secrets.token_hex(), os.getpid()
         self._closed_because: str | None = None
-        if earlier := _open_here.get((self._process, self.path)):
-            self._check(earlier.header)
-            earlier.close("a newer Tuner in this process has taken it over")
+        if other := _open_here.get((self._process, self.path)):
+            self._check(other.header)
+            other.close("a newer Tuner in this process has taken it over")
         self._unlock = weakref.finalize(self, _unlock, *_lock(self.path), self._process)
         try:
-            self._open()
+            self._open(keep_earlier=earlier is None)
         except BaseException:
             self._unlock()
             raise
@@ -80,17 +89,23 @@ class Store:
             connection.execute("PRAGMA journal_mode = DELETE")
         self._unlock()
 
-    def _open(self) -> None:
+    def _open(self, keep_earlier: bool) -> None:
         if self.path.is_file() and self.path.stat().st_size == 1:  # SQLite would overwrite it.
             raise StorageError(f"storage {self.path} is not a store of trials.")
         with _transaction(self.path, "rwc") as connection:
             if version := _format.version_of(connection, self.path):
                 self._check(stored := _format.read_run(connection))
-                self.header = self.header._replace(queue=stored.queue)
+                settings = stored.settings | self.header.settings
+                self.header = Header(self.header.space, settings, stored.queue)
+                if keep_earlier:
+                    self.earlier = _format.read_earlier(connection, self._names, stored, self.path)
                 self.records = _format.read_trials(connection, self._names, self.path)
             if version < FORMAT_VERSION:
                 _format.create_tables(connection)
                 _format.write_trials(connection, self._names, self.records)
+            if not keep_earlier:
+                described = _format.write_earlier(connection, self._names, self.earlier)
+                self.header.settings["earlier"] = described
             _format.write_run(connection, self.header, self._token)
         with _connected(self.path, "rw") as connection:
             connection.execute("PRAGMA journal_mode = WAL")  # No reader can then hold up a write.
@@ -100,7 +115,7 @@ class Store:
         if where := difference(self.header.space, stored.space):
             raise StorageError(
                 f"storage {self.path} belongs to another space, which differs in {where}. "
-                "Use a new file, and bring the earlier results in with `add`."
+                "Use a new file, and give this one as `earlier`, or `add` its trials."
             )
         if (was := stored.settings.get("direction", "minimize")) != self.header.settings[
             "direction"
@@ -120,8 +135,17 @@ class Store:
             )
 
 
-def read_store(location: Location) -> tuple[Space, dict[str, Any], list[Record]]:
-    """Return the space, the settings and the trials at one moment, without writing."""
+class Stored(NamedTuple):
+    """All that a store holds at one moment."""
+
+    space: Space
+    settings: dict[str, Any]
+    records: list[Record]
+    earlier: list[PastRun]
+
+
+def read_store(location: Location) -> Stored:
+    """Read the file, without writing."""
     path = path_of(location)
     with _connected(path, "ro") as connection:
         connection.execute("BEGIN")
@@ -129,8 +153,11 @@ def read_store(location: Location) -> tuple[Space, dict[str, Any], list[Record]]
             raise StorageError(f"storage {path} is empty.")
         run = _format.read_run(connection)
         space = rebuild(run.space, run.settings.get("max_epochs"))
-        records = _format.read_trials(connection, [p.name for p in space.parameters], path)
-    return space, run.settings, records
+        names = [p.name for p in space.parameters]
+        records = _format.read_trials(connection, names, path)
+        return Stored(
+            space, run.settings, records, _format.read_earlier(connection, names, run, path)
+        )
 
 
 def path_of(location: Any) -> Path:

@@ -10,7 +10,9 @@ Here, unlike in BoTorch, lower is better. docs/glossary.md explains the words.
 """
 
 from fabolas_botorch.search._candidates import Candidates
-from fabolas_botorch.search._fit import Models, fit, fit_outcome
+from fabolas_botorch.search._earlier import fit_earlier
+from fabolas_botorch.search._fit import Models, fit, fit_outcome, outcome_model
+from fabolas_botorch.search._limits import Standing, standing, standing_at
 from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.search._proposal import PURPOSES, Proposal
 from fabolas_botorch.search._propose import overhead_for, propose, propose_size
@@ -18,10 +20,12 @@ from fabolas_botorch.search._rank import Ranking, rank, worth_resuming
 from fabolas_botorch.search._selection import most_important
 from fabolas_botorch.search._setup import (
     Budget,
+    Limit,
     MakeAcquisition,
     MakeModel,
     Setup,
     Strategy,
     fractions_from,
+    outcome_key,
 )
 from fabolas_botorch.search._table import Table

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import torch
+from botorch.models import ModelListGP
 from torch import Tensor
 
 from fabolas_botorch._groups import marked, take
@@ -13,6 +14,7 @@ from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
 from fabolas_botorch.acquisition._improvement import improvement_over
 from fabolas_botorch.acquisition._representers import Domain, Pool, search_pool
 from fabolas_botorch.search._fit import Models
+from fabolas_botorch.search._limits import as_constraints, log_chance, standing
 from fabolas_botorch.search._plateaus import WithoutPlateaus
 from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.search._rank import Ranking, worth_resuming
@@ -30,6 +32,9 @@ MAX_PENDING = 64  # running trials that are accounted for, the latest first
 # A region that fails has no losses, so it always looks promising to the model of the loss. The
 # expected improvement is therefore multiplied by this power of the chance of success.
 CHANCE_POWER = 4
+# After n results, it is also multiplied by the user's belief to the power of this over n, as in
+# πBO (Hvarfner et al., 2022), whose value for runs of 100 trials this is.
+BELIEF_TRIALS = 10
 
 
 class Candidates:
@@ -45,13 +50,14 @@ class Candidates:
         self.predict = Predictor(models)
         self.random = Random(seed, table.configs.device, table.runs)
         # The search goes on from the best configurations that are likely to work on the full data.
-        ranked = take(table.configs, ranking.trials)
+        ranked = ranking.configs
         unlikely = self.predict.chance(setup.points(ranked)) < 0.5
         self.leaders = take(ranked, unlikely.argsort(dim=-1, stable=True))
         self.first = self.leaders[..., :1, :]
         self.domain: Domain = setup.domain
         if models.plateaus is not None:
-            self.domain = WithoutPlateaus(setup.domain, ranked, models.plateaus, self.random)
+            tried = take(table.configs, ranking.trials)
+            self.domain = WithoutPlateaus(setup.domain, tried, models.plateaus, self.random)
 
     def seconds(self, configs: Tensor) -> Tensor:
         """Return `m x K` costs, which are infinite if a trial is not new or is likely to fail."""
@@ -78,7 +84,10 @@ class Candidates:
     def search(self, score: Callable[[Tensor], Tensor]) -> Pool:
         """Look for the configurations with the highest score."""
         count = POOL_SIZE * min(len(self.setup.domain.parameters), 4) // 4
-        return search_pool(self.domain, self.leaders, score, count, self.random)
+        known = self.setup.domain.believed.expand(*self.table.runs, -1, -1)
+        if self.setup.earlier is not None:
+            known = torch.cat([known, self.setup.earlier.configs])
+        return search_pool(self.domain, self.leaders, score, count, self.random, known)
 
     @cached_property
     def pending(self) -> Tensor | None:
@@ -98,9 +107,16 @@ class Candidates:
             to_beat, self.predict.loss.given_pending(self.pending), maximize=False
         )
 
+        # Until the leader is likely to meet the limits, any that does would be an improvement.
+        setup = self.setup
+        meets = standing(setup, self.table, self.predict, self.first).chance >= 0.5
+
         def score(configs: Tensor) -> Tensor:
             X = self.setup.points(configs)
-            return improvement(X) + CHANCE_POWER * self.predict.chance(X).clamp_min(1e-12).log()
+            works = CHANCE_POWER * self.predict.chance(X).clamp_min(1e-12).log()
+            belief = BELIEF_TRIALS / self.models.results * setup.domain.log_belief(configs)
+            feasible = log_chance(setup, self.predict, X)
+            return improvement(X).where(meets, 0.0) + works + feasible + belief
 
         return self.search(score)
 
@@ -112,14 +128,18 @@ class Candidates:
     @cached_property
     def entropy_search(self) -> EntropySearchPerCost:
         """The public acquisition, without a cost model: `seconds` also prices paused trainings."""
+        models = self.models.by_outcome()
+        limits = [limit for limit in self.setup.limits if limit.outcome in models]
+        limited = [models[limit.outcome] for limit in limits]
         return EntropySearchPerCost(
-            self.models.loss,
+            ModelListGP(self.models.loss, *limited) if limits else self.models.loss,
             None,
             self.setup.bounds,
             maximize=False,
             representers=self.setup.domain.features(self.representers),
+            constraints=as_constraints(limits),
             num_samples=POSTERIOR_DRAWS,
-            num_fantasies=FANTASIES,
+            num_fantasies=FANTASIES + 2 * len(limits),
             X_pending=self.pending,
             fraction_dim=self.setup.columns.fidelities,
             seed=0,  # The representers differ at each step, so the same base samples can serve.

@@ -24,8 +24,12 @@ def from_design(
     """Return the next trial of the initial design, or None if that is complete."""
     smallest = min(size[0] for size in setup.size_list)
     fractions, indices = [max(s, smallest) for s in PAPER_FRACTIONS], range(1, 1 + PAPER_CONFIGS)
+    count = math.ceil(min(DESIGN_TRIALS, budget.trials / 3))
+    if setup.earlier is not None:  # Each earlier trial stands in for one, but the models need one.
+        seen = sum(len(model.train_targets) for model in setup.earlier.models["loss"].models)
+        count = max(count - seen, 1)
     design = {  # Each trial is an index into the domain's design, and a fraction (0: the least).
-        "auto": [(i, 0.0) for i in range(math.ceil(min(DESIGN_TRIALS, budget.trials / 3)))],
+        "auto": [(i, 0.0) for i in range(count)],
         "paper": list(dict.fromkeys(itertools.product(indices, fractions))),
         "paper-short": list(zip(indices, itertools.cycle(fractions))),
     }[strategy.name][budget.designed :]
@@ -33,6 +37,8 @@ def from_design(
         return None
     points = setup.domain.design(Random(seed, setup.sizes.device, table.runs))
     first = _telling_sizes(setup)[0]
+    if setup.earlier is not None:
+        points = torch.cat([setup.earlier.configs[:1], points])
     if not (design := [trial for trial in design if trial[0] < points.shape[-2]]):
         return None
     index, fraction = first.new_tensor(design).unbind(-1)

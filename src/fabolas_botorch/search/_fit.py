@@ -1,6 +1,7 @@
 """Fitting the models to the table."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from fabolas_botorch.models._breakdowns import BreakdownKernel, find_breakdowns
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._loss import FabolasModel, standardised
 from fabolas_botorch.models._members import has_one_data_set, training_outcomes
+from fabolas_botorch.models._transfer import add_earlier
 from fabolas_botorch.models._warp import LossWarp
 from fabolas_botorch.search._plateaus import plateau_widths
 from fabolas_botorch.search._selection import largest_blind_share, most_important
@@ -37,6 +39,7 @@ class Effort(NamedTuple):
 FOR_LOSS = Effort(members=6, entries=256, pace=48)
 FOR_COST = Effort(members=4, entries=96, pace=16)
 FOR_OTHERS = Effort(members=4, entries=192, pace=48)
+FOR_LIMITS = Effort(members=4, entries=128, pace=24)
 COLD_TRANSITIONS = 30  # for chains that start from the prior
 
 
@@ -45,11 +48,18 @@ class Models(NamedTuple):
 
     loss: Model
     cost: FabolasCostModel
-    success: Model | None  # There is one once a trial has failed.
+    success: Model | None  # There is one once a trial has failed, today or earlier.
     trials: Tensor  # The trials that the loss model has seen.
     blind_share: Tensor  # Shares of a full run up to this tell no configurations apart.
     plateaus: Tensor | None  # Their widths in each feature, once two neighbours have tied.
     results: int  # The number of finished trials in the table.
+    limited: Mapping[str, Model]  # Those of the limited outcomes, once each has been observed.
+    largest: Tensor  # The largest share of a full run whose cost is known.
+
+    def by_outcome(self) -> dict[str, Any]:
+        """Return all the models, by the table's names for their outcomes."""
+        models = {"loss": self.loss, "cost": self.cost, "success": self.success, **self.limited}
+        return {name: model for name, model in models.items() if model is not None}
 
     def for_runs(self, index: Tensor) -> "Models":
         """Return the `last` models for a table that keeps only these runs of a batch."""
@@ -59,36 +69,53 @@ class Models(NamedTuple):
 
 
 def fit(
-    setup: Setup, table: Table, strategy: Strategy, seed: int, last: Models | None = None
+    setup: Setup,
+    table: Table,
+    strategy: Strategy,
+    seed: int,
+    last: Models | None = None,
+    effort: Effort = FOR_LOSS,
 ) -> Models:
     """Fit the models to a table that has at least one loss.
 
     `last` holds the models of the step before. Their chains are continued, since new chains
-    would need many more transitions to reach the same distribution.
+    would need many more transitions to reach the same distribution. The `effort` is for the loss.
     """
     blind_share = largest_blind_share(table)
-    counts = torch.stack([table.has("success"), table.failed]).sum(-1)
-    results, failures = counts.view(2, -1).amax(-1).tolist()
+    others = [limit.outcome for limit in setup.limits if limit.outcome != "cost"]
+    counts = torch.stack([table.has("success"), table.failed, *map(table.has, others)]).sum(-1)
+    results, failures, *observed = counts.view(len(counts), -1).amax(-1).tolist()
+    earlier = setup.earlier.models if setup.earlier else {}
+    before = last.by_outcome() if last else {}
 
     def fitted(outcome: str, build: Any, effort: Effort, among: Any = True) -> tuple[Any, Tensor]:
         entries = most_important(table, outcome, effort.entries, among)
         X = setup.points(take(table.configs, entries), take(table.sizes, entries))
-        model = build(setup, X, take(table.outcomes[outcome], entries)[..., None])
+        model = build(
+            setup, X, take(table.outcomes[outcome], entries)[..., None], earlier.get(outcome)
+        )
         earned = _transitions(results, effort) - _transitions(last.results if last else 0, effort)
-        return fit_outcome(model, seed, effort, getattr(last, outcome, None), earned), entries
+        return fit_outcome(model, seed, effort, before.get(outcome), earned), entries
 
     # Blind sizes are left out, unless the model of the loss would then have no data at all.
     informative = table.share > blind_share
     informative |= ~(informative & table.has("loss")).any(-1, keepdim=True)
-    loss, entries = fitted("loss", partial(_loss_model, strategy), FOR_LOSS, informative)
+    loss, entries = fitted("loss", partial(_loss_model, strategy), effort, informative)
     cost, _ = fitted("cost", _cost_model, FOR_COST)
-    success = fitted("success", _success_model, FOR_OTHERS)[0] if failures else None
+    can_fail = failures or "success" in earlier
+    success = fitted("success", _success_model, FOR_OTHERS)[0] if can_fail else None
+    limited = {
+        outcome: fitted(outcome, outcome_model, FOR_LIMITS)[0]
+        for outcome, count in zip(others, observed, strict=True)
+        if count
+    }
     configs, sizes, losses, trials = (
         take(column, entries) for column in (table.configs, table.sizes, table.loss, table.trial)
     )
     plateaus = plateau_widths(setup.domain.features(configs), sizes, losses)
     trials = take(trials, marked(~is_repeat(trials)))  # A trial may have several entries.
-    return Models(loss, cost, success, trials, blind_share, plateaus, results)
+    largest = (table.share * table.has("cost")).amax(-1, keepdim=True)
+    return Models(loss, cost, success, trials, blind_share, plateaus, results, limited, largest)
 
 
 def fit_outcome(
@@ -123,27 +150,35 @@ def _transitions(results: int, effort: Effort) -> int:
     )
 
 
-def _loss_model(strategy: Strategy, setup: Setup, X: Tensor, loss: Tensor) -> Model:
+def _loss_model(strategy: Strategy, setup: Setup, X: Tensor, loss: Tensor, earlier: Any) -> Model:
     fidelities = setup.columns.fidelities
     if strategy.model is not None:
         return _checked(strategy.model(X.clone(), loss.clone()), setup.columns, loss[..., 0])
     if strategy.name == "auto":
-        return FabolasModel.for_losses(X, loss, fraction_dim=fidelities)
+        return FabolasModel.for_losses(X, loss, fraction_dim=fidelities, earlier=earlier)
     basis = LossBasis(epsilon=epsilon_for(setup.sizes))
     warp = standardised(LossWarp(), X.shape[:-2])
     return FabolasModel(X, loss, outcome_transform=warp, fraction_dim=fidelities, basis=basis)
 
 
-def _cost_model(setup: Setup, X: Tensor, seconds: Tensor) -> Model:
+def outcome_model(setup: Setup, X: Tensor, values: Tensor, earlier: Any = None) -> Model:
+    """Build the model of any other number that the objective returns."""
+    fidelities = setup.columns.fidelities
+    return FabolasModel.for_outcomes(X, values, fraction_dim=fidelities, earlier=earlier)
+
+
+def _cost_model(setup: Setup, X: Tensor, seconds: Tensor, earlier: Any) -> Model:
     """Build a model that expects a cost of s + ε, and lets each configuration depart from that.
 
     The ε stands for setting up and validating, which take about as long as the smallest subset.
     """
     basis, fidelities = CostBasis(epsilon=min(map(min, setup.size_list))), setup.columns.fidelities
-    return FabolasCostModel(X, seconds, fraction_dim=fidelities, basis=basis, residual=True)
+    return FabolasCostModel(
+        X, seconds, fraction_dim=fidelities, basis=basis, residual=True, earlier=earlier
+    )
 
 
-def _success_model(setup: Setup, X: Tensor, signs: Tensor) -> Model:
+def _success_model(setup: Setup, X: Tensor, signs: Tensor, earlier: Any) -> Model:
     """Build a model of success. A failed trial gave no loss at any epoch, so epochs are left out.
 
     Nearly all trials are small and succeed, so a flexible model would blame the size alone for a
@@ -155,6 +190,7 @@ def _success_model(setup: Setup, X: Tensor, signs: Tensor) -> Model:
     centred = Standardize(1, batch_shape=X.shape[:-2], min_stdv=2.0)
     # Labels jump at a boundary. Fitted exactly, they would make the mean swing between failures.
     model = FabolasModel(X, signs, torch.full_like(signs, 0.2), centred, basis=basis)
+    add_earlier(model, earlier)
     # A failure on more rows is compared with what works, or with what fails even on the fewest.
     on_fewest = X[..., -1] <= X[..., -1].where(worked, 1).amin(-1, keepdim=True)
     broken, _ = find_breakdowns(X, columns, -signs[..., 0], among=worked | on_fewest)

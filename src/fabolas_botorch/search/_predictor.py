@@ -1,14 +1,18 @@
 """What the fitted models say about the loss, the cost and the risk of failure at any point."""
 
+import math
 from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.special import log_ndtr
 
 from fabolas_botorch._engine.latent import LatentPosterior
-from fabolas_botorch.models._cost import expected_seconds, log_cost_posterior
+from fabolas_botorch._fidelities import Columns
+from fabolas_botorch.models._cost import POWER_SD, expected_seconds, log_cost_posterior
 from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.search._fit import Models
+from fabolas_botorch.search._setup import Limit
 
 
 class Predictor:
@@ -31,6 +35,44 @@ class Predictor:
     @cached_property
     def _success(self) -> LatentPosterior:
         return latent_posterior(self.models.success)
+
+    @cached_property
+    def outcomes(self) -> dict[str, LatentPosterior]:
+        """The posteriors of the outcomes that can be limited, by the table's names."""
+        limited = {name: latent_posterior(model) for name, model in self.models.limited.items()}
+        return {"cost": self.log_cost} | limited
+
+    def normal(self, outcome: str, X: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the mean and the standard deviation of a trial's outcome on its model's scale."""
+        mean, sd = self.outcomes[outcome].marginals(X).mixture(noisy=True)
+        if outcome != "cost":
+            return mean, sd
+        # A few members cannot show how unsure the power is past the largest size that has run.
+        share = Columns.for_model(self.models.cost, None, X.shape[-1]).share_of(X)
+        return mean, sd.hypot(POWER_SD * (share / self.models.largest).clamp_min(1).log())
+
+    def median(self, outcome: str, X: Tensor) -> Tensor:
+        """Return the median of an outcome, in its own units."""
+        mean = self.outcomes[outcome].marginals(X).mean.mean(0)
+        return mean.exp() if outcome == "cost" else self.outcomes[outcome].outcome(mean, X)
+
+    def log_chance_within(self, limit: Limit, X: Tensor) -> Tensor:
+        """Return the log of the probability that a trial meets the limit."""
+        mean, sd = self.normal(limit.outcome, X)
+        low, high = ((self._scaled(limit.outcome, end, mean) - mean) / sd for end in limit[1:])
+        # The nearer tail keeps its digits where the chance is tiny.
+        near, far = high.minimum(-low), low.where(high < -low, -high)
+        inside = -(log_ndtr(far) - log_ndtr(near)).expm1()
+        return log_ndtr(near) + inside.clamp_min(1e-300).log()
+
+    def _scaled(self, outcome: str, value: float, like: Tensor) -> Tensor:
+        """Return a value of an outcome on the scale on which its model is Gaussian."""
+        values = torch.full_like(like, value)
+        if math.isinf(value):
+            return values
+        if outcome == "cost":
+            return values.clamp_min(1e-300).log()
+        return self.models.limited[outcome].outcome_transform["warp"].warp(values)
 
     def mean(self, X: Tensor) -> Tensor:
         """Return the loss model's mean, on the scale on which it is Gaussian."""

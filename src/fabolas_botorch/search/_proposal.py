@@ -9,7 +9,8 @@ from torch import Tensor
 
 from fabolas_botorch._groups import take
 
-PURPOSES = "design", "explore", "confirm", "retry", "random", "enqueued"  # as in docs/method.md
+# docs/method.md explains each.
+PURPOSES = "design", "explore", "confirm", "retry", "random", "enqueued", "baseline"
 
 
 class Proposal(NamedTuple):

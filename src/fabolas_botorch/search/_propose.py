@@ -23,6 +23,7 @@ CHECK_SHARE = 1 / 3  # of the seconds spent so far, which checks of the incumben
 CHECK_GROWTH = 3  # a check is at least this many times the incumbent's largest trial
 MAX_FULL_RUNS = 3  # for which the end of a budget is kept, since the first may diverge
 COST_MARGIN = 1.25  # times the predicted cost of each of those runs
+BASELINE_SHARE = 0.4  # of a budget, which a full run of the baseline may take; set by hand
 FREE_RETRIES = 3  # of failed configurations; each further one needs one that worked; set by hand
 
 Number = Tensor | float  # A tensor holds one for each run, as `B x 1 x 1`.
@@ -50,7 +51,8 @@ def propose(
     fitting = partial(_if_it_fits, candidates, budget)
     # What the rules leave is rare in the space, likely to fail, or too expensive.
     rules = _rules(candidates, strategy, budget)
-    return first_found(chain([fitting(designed)], rules, map(fitting, untried)))
+    first = _measure_baseline(candidates, budget), fitting(designed)
+    return first_found(chain(first, rules, map(fitting, untried)))
 
 
 def propose_size(
@@ -121,6 +123,26 @@ def _check(candidates: Candidates, budget: Budget, least_share: float, spare: Nu
     credit = credit.clamp_max(spare).where(_total(table.is_check & table.is_pending) == 0, 0)
     larger = CHECK_GROWTH * table.highest(candidates.first, table.share)[..., None]
     return _promote(candidates, larger.clamp(least_share, 1), credit)
+
+
+def _measure_baseline(candidates: Candidates, budget: Budget) -> Proposal | None:
+    """Run the baseline on the full data, or if that costs too much, at the leader's largest size.
+
+    With a budget, it gets there in steps, since a small trial says little about a full run's cost.
+    """
+    setup, table, baseline = candidates.setup, candidates.table, candidates.setup.baseline
+    has_budget = math.isfinite(budget.seconds)
+    if baseline is None or (has_budget and not budget.costs_are_known):
+        return None
+    seconds, share = candidates.predict.seconds(setup.grid(baseline)), setup.sizes.prod(-1)
+    own, leader = table.highest(torch.cat([baseline, candidates.first]), table.share)
+    wanted = leader.where(seconds[-1] > BASELINE_SHARE * budget.seconds, 1.0)
+    if has_budget:
+        wanted = wanted.minimum(share[share.gt(own).double().argmax()].maximum(16 * own))
+    allowed = (share > own) & (share <= wanted) & (seconds <= budget.seconds_left)
+    # Its next step waits for the result of its last, which tells what the next will cost.
+    allowed &= ~(table.is_of(baseline) & table.is_pending).any()
+    return highest(baseline, setup.sizes, share.where(allowed, -math.inf)[None], "baseline")
 
 
 def _retry(candidates: Candidates, budget: Budget, spare: Number) -> Proposal:

@@ -7,41 +7,45 @@ import torch
 from torch import Tensor
 
 from fabolas_botorch._groups import marked, order_by, take
-from fabolas_botorch.acquisition._recommend import full_data_merits
+from fabolas_botorch.acquisition._recommend import SAFE_CHANCE, full_data_merits
+from fabolas_botorch.search._baseline import may_replace_baseline
 from fabolas_botorch.search._fit import Models
+from fabolas_botorch.search._limits import standing
 from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.search._setup import Setup
 from fabolas_botorch.search._table import Table
 
-SAFE_CHANCE = 0.9  # of working on the full data, needed to replace one known to work; set by hand
-
 
 class Ranking(NamedTuple):
-    """Trials from best to worst. The first is the incumbent.
+    """Configurations from best to worst.
 
     For a batch, `incumbent` and `predicted_loss` are lists, with an entry for each run.
+
+    Attributes:
+        configs: Those of this run's trials, and the best of earlier runs.
+        trials: This run's trials alone, in the same order.
+        incumbent: The trial of the first that is safe to recommend. A negative number −1 − i
+            stands for trial i of the earlier runs.
+        predicted_loss: The median of the incumbent's loss on the full data.
     """
 
+    configs: Tensor
     trials: Tensor
     incumbent: Any
-    predicted_loss: Any = math.nan  # The median of the incumbent's loss on the full data.
+    predicted_loss: Any = math.nan
 
 
 def rank(setup: Setup, table: Table, models: Models | None) -> Ranking:
-    """Rank by the rule of `recommend`, but put last what may not work on the full data.
+    """Rank by the rule of `recommend`, but put last what may not work or may break a limit.
 
     A configuration's largest trial stands for it, so its others come last too. Without models, the
     largest trials come first, and of those the one with the lowest loss. The same goes for a run
     of a batch whose model has failed.
     """
     if models is None:
-        order = order_by(~table.has("loss"), -table.share, table.loss)
-        trials = take(table.trial, order)[..., : int(table.has("loss").sum(-1).min())]
-        return Ranking(trials, trials[..., 0].tolist())
-    trials, predict, fraction = models.trials, Predictor(models), table.sizes[..., 0]
-    configs, sizes, loss = (
-        take(column, trials) for column in (table.configs, table.sizes, table.loss)
-    )
+        return _by_measurements(setup, table)
+    predict, fraction = Predictor(models), table.sizes[..., 0]
+    ids, configs, sizes, loss = _with_earlier(setup, table, models.trials)
     X, share = setup.points(configs, sizes), sizes.prod(-1)
     merits, medians = full_data_merits(predict.loss, X, loss, setup.columns, maximize=False)
     is_broken = merits.isnan().any(-1, keepdim=True)
@@ -52,18 +56,72 @@ def rank(setup: Setup, table: Table, models: Models | None) -> Ranking:
     risky = (predict.chance(setup.points(configs)) < SAFE_CHANCE) & any_works & (worked_on < 1)
     # A merit is a negated loss, so a ceiling on the loss is a floor on the merit.
     merits = merits.maximum(table.highest(configs, -table.ceiling, default=-math.inf))
+    chance, excess, target = standing(setup, table, predict, configs)
+    if setup.limits:  # A configuration that must stop early to meet them counts with that loss.
+        at_target = setup.points(configs, target)
+        medians = predict.loss.outcome(predict.mean(at_target), at_target)
+        merits = merits.where(target.prod(-1) == 1, -medians)
     order = order_by(
         share < largest,
         failed_on > worked_on,
-        risky,
+        (excess + 1e-9).where(chance <= 0.5, 0),
+        risky | ((ids < 0) & any_works),  # By then, the answer comes from today's trials.
         -share * is_broken,
         loss.where(is_broken, -merits),
     )
-    first = take(trials, order[..., :1]), take(medians, order[..., :1]), is_broken
-    incumbent, predicted_loss, is_broken = torch.stack(first)[..., 0].cpu()
+    is_usable = (share >= largest) & (failed_on <= worked_on)
+    is_unsafe = _loses_to_baseline(setup, table, predict, configs), ~is_usable, chance < SAFE_CHANCE
+    first = take(order, order_by(*(take(mask, order) for mask in is_unsafe))[..., :1])
+    answer = torch.stack([take(ids, first), take(medians, first), is_broken])
+    incumbent, loss, is_broken = answer[..., 0].cpu()
     if is_broken.all():
         raise FloatingPointError("The model's predictions are not finite.")
-    return Ranking(take(trials, order), incumbent.long().tolist(), predicted_loss.tolist())
+    ids = take(ids, order)
+    trials = take(ids, (ids < 0).argsort(dim=-1, stable=True)[..., : models.trials.shape[-1]])
+    return Ranking(take(configs, order), trials, incumbent.long().tolist(), loss.tolist())
+
+
+def _by_measurements(setup: Setup, table: Table) -> Ranking:
+    """Rank without models. Before the first loss, the best of the earlier runs leads."""
+    has_loss = table.has("loss")
+    if setup.earlier is not None and not has_loss.any():
+        configs, ids = setup.earlier.configs, setup.earlier.ids
+        has_failed = table.highest(configs, table.failed.double())
+        return Ranking(configs, ids[:0], -1 - int(ids[has_failed.argmin()]))
+    excess = standing(setup, table, None, table.configs).excess
+    loses = _loses_to_baseline(setup, table, None, table.configs)
+    order = order_by(~has_loss, loses, excess, -table.share, table.loss)
+    trials = take(table.trial, order)[..., : int(has_loss.sum(-1).min())]
+    return Ranking(take(table.configs, trials), trials, trials[..., 0].tolist())
+
+
+def _with_earlier(setup: Setup, table: Table, trials: Tensor) -> list[Tensor]:
+    """Return the ids, configurations, sizes and losses of the trials and the earlier runs' best.
+
+    Those have run at no size today. The baseline is among the trials, even if no model has seen it.
+    """
+    if setup.baseline is not None:
+        share = table.share * (table.is_of(setup.baseline)[0] & table.has("loss"))
+        own = table.trial[share.argmax(0, keepdim=True)]
+        trials = torch.cat([trials, own.where(share.any(), trials[:1])])
+    columns = [trials, *(take(each, trials) for each in (table.configs, table.sizes, table.loss))]
+    if setup.earlier is None:
+        return columns
+    configs, ids = setup.earlier.configs, setup.earlier.ids
+    sizes = configs.new_zeros(len(ids), table.sizes.shape[-1])
+    earlier = -1 - ids, configs, sizes, torch.full_like(sizes[:, 0], torch.nan)
+    return [torch.cat(both) for both in zip(columns, earlier, strict=True)]
+
+
+def _loses_to_baseline(
+    setup: Setup, table: Table, predict: Predictor | None, configs: Tensor
+) -> Tensor:
+    """Return a mask of the configurations that must not replace a baseline that meets the limits."""
+    if setup.baseline is None:
+        return torch.zeros_like(configs[..., 0], dtype=torch.bool)
+    both = torch.cat([setup.baseline, configs])
+    meets = standing(setup, table, predict, both).chance > 0.5
+    return meets[:1] & ~(may_replace_baseline(setup, table, configs) & meets[1:])
 
 
 def worth_resuming(table: Table, ranking: Ranking, count: int) -> Tensor:

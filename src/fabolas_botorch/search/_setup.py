@@ -1,10 +1,10 @@
 """The search's other inputs: the trials that it may run, how to choose, and its budget."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import torch
 from botorch.acquisition import AcquisitionFunction
@@ -14,6 +14,7 @@ from torch import Tensor
 from fabolas_botorch._fidelities import Columns
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._representers import Domain
+from fabolas_botorch.models._earlier import EarlierModels
 
 MakeModel = Callable[[Tensor, Tensor], Model]
 MakeAcquisition = Callable[[Model, Model, Tensor, Tensor | None], AcquisitionFunction]
@@ -24,12 +25,56 @@ class Configurations(Domain, Protocol):
 
     parameters: list[Any]
     dims: int  # The number of columns of `features`.
+    believed: Tensor  # The configuration that the user thinks likeliest, as `1 x p`, or `0 x p`.
 
     def features(self, configs: Tensor) -> Tensor:
         """Return what the models see of the configurations."""
 
     def design(self, random: Random) -> Tensor:
         """Return the centre of the space, if it is valid, and then quasi-random configurations."""
+
+    def nearest(self, configs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the nearest configurations within the ranges, and a mask of the allowed ones."""
+
+    def log_belief(self, configs: Tensor) -> Tensor:
+        """Return the log density of the user's belief about the best, which is at most 0."""
+
+
+class Limit(NamedTuple):
+    """The range in which an outcome must lie on the full data. An open end is infinite."""
+
+    name: str
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, name: str, ends: Sequence[float | None]) -> "Limit":
+        """Make a limit from its two ends, with None for an open one."""
+        low, high = ends
+        return cls(name, -math.inf if low is None else low, math.inf if high is None else high)
+
+    @property
+    def outcome(self) -> str:
+        return outcome_key(self.name)
+
+
+def outcome_key(name: str) -> str:
+    """Return what the table calls the outcome that a user knows by this name."""
+    return name if name == "cost" else f"attr_{name}"
+
+
+class Earlier(NamedTuple):
+    """What the search knows of earlier runs.
+
+    Attributes:
+        models: For each outcome, the models of the runs that observed it.
+        configs: Their best configurations, the most promising first.
+        ids: The place of each of those among the trials of all earlier runs.
+    """
+
+    models: Mapping[str, EarlierModels]
+    configs: Tensor
+    ids: Tensor
 
 
 @dataclass(frozen=True)
@@ -41,6 +86,12 @@ class Setup:
 
     domain: Configurations
     sizes: Tensor
+    limits: tuple[Limit, ...] = ()
+    earlier: Earlier | None = None
+    baseline: Tensor | None = None
+
+    def with_limits(self, limits: Sequence[Limit]) -> Self:
+        return replace(self, limits=tuple(limits))
 
     @cached_property
     def columns(self) -> Columns:

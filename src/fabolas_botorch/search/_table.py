@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +23,7 @@ class Table:
             trial can be continued along the last.
         outcomes: A `... x n` column for each name, with NaN where it was not observed. "loss" is
             what is minimised, "cost" is the seconds of a training from scratch, and "success" is
-            1 for a trial that gave a loss and −1 for one that failed. The search ignores any other.
+            1 for a trial that gave a loss and −1 for one that failed. Any other may be limited.
         trial: The index of the entry that stands for the whole trial.
         task: 0 for this run's task. Entries of other tasks count neither as results nor as tried.
         spent: The seconds that the trial itself trained for, or 0 if it gave no loss.
@@ -88,8 +89,15 @@ class Table:
         """Return a `... x m x K` mask of the trials that no entry of their configuration covers."""
         return self.highest(configs, self.covers(sizes).double()) == 0
 
-    def measured(self, configs: Tensor) -> Tensor:
-        """Return the mean loss of each configuration's full runs, or NaN if it has none."""
-        full = self.has("loss") & (self.share == 1)
-        own = (config_keys(configs)[..., None] == self.keys[..., None, :]) & full[..., None, :]
-        return self.loss[..., None, :].where(own, torch.nan).nanmean(-1)
+    def is_of(self, configs: Tensor) -> Tensor:
+        """Return a `... x m x n` mask of the entries of each configuration."""
+        return config_keys(configs)[..., None] == (self.keys + self.task)[..., None, :]
+
+    def measured(self, configs: Tensor, outcome: str = "loss", sizes: Any = None) -> Tensor:
+        """Return each configuration's mean outcome in full runs, or at its `sizes`, or else NaN."""
+        if sizes is None:
+            at_size = (self.share == 1)[..., None, :]
+        else:
+            at_size = (self.sizes[..., None, :, :] == sizes[..., None, :]).all(-1)
+        values = self.outcomes[outcome][..., None, :]
+        return values.where(self.is_of(configs) & at_size, torch.nan).nanmean(-1)

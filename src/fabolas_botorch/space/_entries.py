@@ -8,10 +8,17 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from ConfigSpace import Categorical, ConfigurationSpace, Integer, OrdinalHyperparameter
+from ConfigSpace import (
+    Categorical,
+    ConfigurationSpace,
+    EqualsCondition,
+    Integer,
+    OrdinalHyperparameter,
+)
 from ConfigSpace.hyperparameters import Hyperparameter
 
-from fabolas_botorch.space._parameter import float_parameter
+from fabolas_botorch.space._one_of import KEY, OneOf
+from fabolas_botorch.space._parameter import Distribution, float_parameter
 
 Path = tuple[str, ...]  # The keys that lead to a value in a nested configuration.
 
@@ -27,24 +34,65 @@ def read_space(space: Any) -> tuple[ConfigurationSpace, dict[str, Path]]:
         raise ValueError("space has no parameters.")
     if isinstance(space, ConfigurationSpace):
         return copy.copy(space), {}
-    entries, inner_spaces, paths = {}, {}, dict[str, Path]()
+    source, paths = ConfigurationSpace(), dict[str, Path]()
+    _add(source, paths, space, (), (), None)
+    return source, {name: path for name, path in paths.items() if len(path) > 1}
+
+
+def _add(
+    source: ConfigurationSpace,
+    paths: dict[str, Path],
+    space: Mapping[str, Any],
+    names: Path,
+    above: Path,
+    family: tuple[str, str] | None,
+) -> None:
+    """Add the entries of a dict to `source`, and note in `paths` where a configuration has them.
+
+    Their names start with `names`, which holds the keys `above` and also the names of families.
+    They are active where the `family`, a parameter and one of its choices, is chosen.
+    """
+    entries, inner_spaces, choices = {}, {}, {}
     for path, entry in _leaves(space, ()):
-        name = ".".join(path)
+        name, is_choice = ".".join((*names, *path)), isinstance(entry, OneOf)
         try:
-            if name in entries or name in inner_spaces:
+            if name in paths:
                 raise ValueError("has the same name as another, nested parameter")
+            paths[name] = (*above, *path, *[KEY] * is_choice)
             if isinstance(entry, ConfigurationSpace):
-                inner_spaces[name] = entry
-                paths |= {f"{name}.{key}": (*path, key) for key in entry}
+                inner_spaces[name] = entry, paths.pop(name)
+            elif is_choice:
+                entries[name], choices[name] = list(entry.families), (entry, path)
             else:
                 entries[name] = _entry(name, path[-1], entry)
-                paths |= {name: path} if len(path) > 1 else {}
         except ValueError as error:
-            raise ValueError(f"space{''.join(f'[{key!r}]' for key in path)} {error}.") from None
-    source = ConfigurationSpace(space=entries)
-    for name, inner in inner_spaces.items():
-        source.add_configuration_space(name, inner, delimiter=".")
-    return source, paths
+            keys = "".join(f"[{key!r}]" for key in (*names, *path))
+            raise ValueError(f"space{keys} {error}.") from None
+    source.add(added := list(ConfigurationSpace(space=entries).values()))
+    if family:
+        source.add([EqualsCondition(each, source[family[0]], family[1]) for each in added])
+    for name, (inner, path) in inner_spaces.items():
+        _add_space(source, paths, inner, name, path, family)
+    for name, (entry, path) in choices.items():
+        for choice, inner in entry.families.items():
+            place = (*above, *path), (name, choice)
+            if isinstance(inner, ConfigurationSpace):
+                _add_space(source, paths, inner, f"{name}.{choice}", *place)
+            else:
+                _add(source, paths, inner, (name, choice), *place)
+
+
+def _add_space(
+    source: ConfigurationSpace,
+    paths: dict[str, Path],
+    inner: ConfigurationSpace,
+    name: str,
+    above: Path,
+    family: tuple[str, str] | None,
+) -> None:
+    parent = family and {"parent": source[family[0]], "value": family[1]}
+    source.add_configuration_space(name, inner, ".", parent)
+    paths |= {f"{name}.{key}": (*above, key) for key in inner}
 
 
 def values_of(discrete: Any, most: int) -> list[Any]:
@@ -82,7 +130,7 @@ def _is_nested(entry: Any) -> bool:
     def varies(value: Any) -> bool:
         if isinstance(value, tuple):
             return len(value) == 2 and all(isinstance(bound, Real) for bound in value)
-        kinds = list | range | np.ndarray | Hyperparameter
+        kinds = list | range | np.ndarray | Hyperparameter | OneOf
         return isinstance(value, kinds) or _library(value) is not None or _is_nested(value)
 
     named = isinstance(entry, Mapping) and all(isinstance(key, str) for key in entry)
@@ -95,7 +143,7 @@ def _looks_searchable(choice: Any, is_inside: bool = False) -> bool:
         return any(_looks_searchable(value, is_inside=True) for value in choice.values())
     if isinstance(choice, tuple) and len(choice) == 2 and all(isinstance(b, Real) for b in choice):
         return is_inside and choice[0] < choice[1]
-    return isinstance(choice, Hyperparameter) or _library(choice) is not None
+    return isinstance(choice, Hyperparameter | OneOf) or _library(choice) is not None
 
 
 def _library(entry: Any) -> str | None:
@@ -120,8 +168,7 @@ def _entry(name: str, key: str, entry: Any) -> Any:
         case list() if any(map(_looks_searchable, entry)):
             warnings.warn(
                 f"space[{name!r}] is a list of choices, so a range or a distribution inside one is "
-                "a constant: it reaches the objective as it is. To search it, make it a parameter "
-                "of its own, with a condition in a ConfigurationSpace.",
+                "a constant: it reaches the objective as it is. To search it, use OneOf.",
                 stacklevel=2,
             )
         case range() | np.ndarray():
@@ -180,8 +227,12 @@ def _from_scipy(name: str, entry: Any) -> Hyperparameter:
     family = getattr(entry, "dist", entry).name
     if family == "randint":
         return _steps(name, range(low, high + 1))
+    if family in ("uniform", "loguniform", "reciprocal"):
+        return float_parameter(name, float(low), float(high), bool(is_skewed(entry)))
     if hasattr(entry, "pmf"):
-        return _steps(name, np.array(values_of(entry, MAX_STEPS)))
-    if family not in ("uniform", "loguniform", "reciprocal"):
+        parameter = _steps(name, np.array(values_of(entry, MAX_STEPS)))
+    else:
         low, high = entry.ppf(quantile_range(entry))
-    return float_parameter(name, float(low), float(high), bool(is_skewed(entry)))
+        parameter = float_parameter(name, float(low), float(high), bool(is_skewed(entry)))
+    parameter.meta = {**(parameter.meta or {}), Distribution: Distribution(entry)}
+    return parameter

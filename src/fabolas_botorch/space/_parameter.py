@@ -15,6 +15,19 @@ class Alias(NamedTuple):
 
     name: str
     value: Callable[[Any], Any]
+    number: Callable[[Any], float] | None = None  # The way back, with NaN where there is none.
+
+
+class Distribution(NamedTuple):
+    """The SciPy distribution that a parameter was made from, which states a belief."""
+
+    source: Any
+
+    def density(self, values: Sequence[float], log: bool) -> np.ndarray:
+        """Return the density of the values, on a log scale if that is the parameter's."""
+        if hasattr(self.source, "pmf"):
+            return self.source.pmf(values)
+        return self.source.pdf(values) * (np.array(values) if log else 1)
 
 
 class ExactBounds(NamedTuple):

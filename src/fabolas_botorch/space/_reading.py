@@ -24,13 +24,20 @@ class BadRow(ValueError):
         self.position = position
 
 
-def read_config(config: Any, space: Space, name: str = "config") -> tuple[float, ...]:
-    """Return the numbers of a user's configuration. An error calls it by `name`."""
+def read_config(
+    config: Any, space: Space, name: str = "config", partial: bool = False
+) -> tuple[float, ...]:
+    """Return the numbers of a user's configuration. An error calls it by `name`.
+
+    If it may be `partial`, the parameters that it leaves out get their defaults.
+    """
     if not isinstance(config, Mapping):
         raise TypeError(f"{name} must be a dict, not {type(config)}.")
     values = space.flat(config)
     if unknown := sorted(set(values) - set(space.source), key=str):
         raise ValueError(f"{name} has parameters that the space lacks: {unknown}.")
+    if partial:
+        values = space.values(space.defaults) | values
     try:
         numbers = read_columns({key: [value] for key, value in values.items()}, 1, space)
     except BadRow as error:
@@ -46,7 +53,7 @@ def unit_config(config: Any, space: Space) -> Tensor:
 def read_columns(columns: Mapping[str, Any], count: int, space: Space) -> np.ndarray:
     """Return the numbers of `count` configurations. Values of inactive parameters are ignored."""
     given = [columns.get(p.name, [_if_left_out(p)] * count) for p in space.parameters]
-    numbers = np.column_stack(list(map(_numbers, space.parameters, given)))
+    numbers = np.column_stack(list(map(numbers_of, space.parameters, given)))
     bad, allowed = np.isnan(numbers), np.ones(count, dtype=bool)
     if space.constrained:
         lowest = [p.lower for p in space.parameters]
@@ -63,7 +70,7 @@ def _if_left_out(p: Parameter) -> Any:
     return p.value(p.lower) if p.lower == p.upper else math.nan
 
 
-def _numbers(p: Parameter, values: Any) -> np.ndarray:
+def numbers_of(p: Parameter, values: Any) -> np.ndarray:
     """Return the values' numbers, with NaN where a value is missing or wrong."""
     if p.choices is not None:
         return np.array(list(map(_finder(p.choices), values)), dtype=float)

@@ -11,6 +11,7 @@ from ConfigSpace import ConfigurationSpace
 from torch import Tensor
 
 from fabolas_botorch._random import Random
+from fabolas_botorch.space._beliefs import BINS, belief_of
 from fabolas_botorch.space._entries import read_space
 from fabolas_botorch.space._parameter import Parameter
 
@@ -18,6 +19,7 @@ Config = dict[str, Any]
 SpaceLike = ConfigurationSpace | Mapping[str, Any]
 
 MAX_PARAMETERS = 200  # a documented limit
+LEAST_LOG_BELIEF = -5.0  # below its peak, so that a belief rules nothing out; set by hand
 MAX_FEATURES = 1000  # a documented limit, for which each choice of a category counts as one
 
 
@@ -47,6 +49,18 @@ class Space:
         )
         owner, self._centre, one_hot = self.tensor(columns).unbind(-1)
         self._owner, self._one_hot = owner.long(), one_hot.bool()
+
+        beliefs = [belief_of(self.source[p.name], p) for p in parameters]
+        middle = self.numbers(torch.full_like(self._low, 0.5)).tolist()
+        # The numbers that stand in for values that a user leaves out.
+        self.defaults = [b.likeliest if b else m for b, m in zip(beliefs, middle, strict=True)]
+        self.believed, self._log_beliefs = self._low.new_empty(0, len(parameters)), None
+        if any(beliefs):
+            self.believed = self.snap(self.unit(self.tensor([self.defaults])))
+            flat = np.zeros(BINS)
+            self._log_beliefs = self.tensor(
+                np.array([b.log_density if b else flat for b in beliefs])
+            )
 
     @property
     def constrained(self) -> bool:
@@ -78,13 +92,17 @@ class Space:
             reduce(lambda inner, step: inner.setdefault(step, {}), above, config)[key] = value
         return config
 
-    def flat(self, config: Mapping[str, Any], prefix: str = "") -> Config:
-        """Turn a nested `config` into its `values`."""
+    def flat(self, config: Mapping[str, Any], above: tuple[str, ...] = ()) -> Config:
+        """Turn a nested `config` into its `values`. Families that share a key all get its value."""
         values: Config = {}
         for key, value in config.items():
-            name = f"{prefix}{key}"
-            nested = self.paths and isinstance(value, Mapping) and name not in self.source
-            values |= self.flat(value, f"{name}.") if nested else {name: value}
+            path = *above, str(key)
+            names = [name for name, own in self.paths.items() if own == path]
+            is_parent = any(own[:-1][: len(path)] == path for own in self.paths.values())
+            if is_parent and isinstance(value, Mapping):
+                values |= self.flat(value, path)
+            else:
+                values |= dict.fromkeys(names or [".".join(path)], value)
         return values
 
     def features(self, unit: Tensor) -> Tensor:
@@ -107,14 +125,36 @@ class Space:
         return self.snap(random.uniform(*random.runs, count, len(self.parameters)))
 
     def design(self, random: Random) -> Tensor:
-        """Return the centre and then Sobol points: many, since the space may forbid most."""
+        """Return the defaults and then Sobol points: many, since the space may forbid most."""
         with torch.device("cpu"):  # Torch's Sobol engine only works there.
             engine = torch.quasirandom.SobolEngine(len(self.parameters), True, random.seed % 2**32)
             points = engine.draw(256, dtype=torch.float64).to(self.device)
         if random.runs:  # Flipping the same random bits in every point gives another Sobol design.
             flips = random.integers(2**30, *random.runs, 1, len(self.parameters))
             points = ((points * 2**30).long() ^ flips).double() / 2**30
-        return self.snap(torch.nn.functional.pad(points, (0, 0, 1, 0), value=0.5))
+        points = torch.nn.functional.pad(points, (0, 0, 1, 0), value=0.5)
+        if self._log_beliefs is not None:
+            points[..., 0, :] = self.unit(self.tensor(self.defaults))
+        return self.snap(points)
+
+    def log_belief(self, unit: Tensor) -> Tensor:
+        """Return the log density of the user's belief about the best, which is at most 0."""
+        if self._log_beliefs is None:
+            return torch.zeros_like(unit[..., 0])
+        bins = (BINS * unit.nan_to_num(0.0)).long().clamp(0, BINS - 1)
+        each = self._log_beliefs[torch.arange(unit.shape[-1], device=self.device), bins]
+        return each.where(~unit.isnan(), 0.0).sum(-1).clamp_min(LEAST_LOG_BELIEF)
+
+    def inside(self, numbers: Sequence[float]) -> tuple[float, ...]:
+        """Return the nearest numbers within the ranges, for those of an earlier run."""
+        whole = self.tensor(numbers).round().where(self._whole, self.tensor(numbers))
+        return tuple(whole.clamp(self._lower, self._upper).tolist())
+
+    def nearest(self, unit: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the nearest configurations within the ranges, and a mask of the allowed ones."""
+        numbers = self.numbers(unit)
+        filled = numbers.where(~numbers.isnan(), self._lower).cpu().numpy()
+        return self.unit(numbers), self.tensor(self.constrain(filled)[1]) > 0
 
     def neighbours(self, unit: Tensor, count: int, random: Random) -> Tensor:
         unit = unit.where(~unit.isnan(), random.uniform(*unit.shape))

@@ -10,11 +10,12 @@ from typing import Any
 
 import torch
 
-from fabolas_botorch._checks import check_count, check_seconds
+from fabolas_botorch._checks import as_number, check_count, check_seconds
 from fabolas_botorch.records import MAX_TRIALS
-from fabolas_botorch.search import Strategy
+from fabolas_botorch.search import Limit, Strategy
 
 MAX_EPOCHS = 10_000  # a documented limit
+MAX_LIMITS = 8  # outcomes that may be limited; a documented limit
 
 
 def as_strategy(strategy: Any, model: Any, acquisition: Any) -> Strategy:
@@ -27,6 +28,14 @@ def as_strategy(strategy: Any, model: Any, acquisition: Any) -> Strategy:
     return replace(chosen, model=model, acquisition=acquisition)
 
 
+def check_strategy(strategy: Strategy, settings: Mapping[str, Any], earlier: Any) -> None:
+    """Refuse a model or an acquisition that would ignore the earlier runs or the limits."""
+    if earlier and (strategy.model is not None or strategy.name != "auto"):
+        raise ValueError('earlier needs the strategy "auto", and no model of your own.')
+    if settings.get("limits") and strategy.acquisition is not None:
+        raise ValueError("limits cannot be combined with an acquisition of your own.")
+
+
 def as_seed(seed: Any) -> int:
     check_count("seed", seed := secrets.randbits(63) if seed is None else seed, least=0)
     return int(seed)
@@ -37,6 +46,29 @@ def as_max_epochs(max_epochs: Any) -> int | None:
         return None
     check_count("max_epochs", max_epochs, most=MAX_EPOCHS)
     return int(max_epochs)
+
+
+def as_limits(limits: Any) -> dict[str, list[float | None]]:
+    """Return the lower and the upper end of each limit, with None for an open one."""
+    if not isinstance(limits, Mapping) or not all(isinstance(name, str) for name in limits):
+        raise TypeError(f'limits must be a dict by name, such as {{"ms": 8}}, not {limits!r}.')
+    if len(limits) > MAX_LIMITS:
+        raise ValueError(f"limits has {len(limits):,} names, but may have {MAX_LIMITS}.")
+    ends = {}
+    for name, limit in limits.items():
+        argument = f"limits[{name!r}]"
+        if name in ("loss", "score"):
+            raise ValueError(f"{argument} is what the run optimises, and so cannot be limited.")
+        pair = limit if isinstance(limit, tuple | list) else (None, limit)
+        if len(pair) != 2:
+            raise ValueError(f"{argument} must be an upper limit or (low, high), not {limit!r}.")
+        _, low, high = Limit.of(name, [None if e is None else as_number(argument, e) for e in pair])
+        if not low < high or not (math.isfinite(low) or math.isfinite(high)):
+            raise ValueError(f"{argument} needs a finite end, and low below high, not {limit!r}.")
+        if name == "cost" and high <= 0:
+            raise ValueError(f"{argument} must be a positive number of seconds, not {limit!r}.")
+        ends[name] = [end if math.isfinite(end) else None for end in (low, high)]
+    return ends
 
 
 def as_list(name: str, given: Any, of: str) -> list[Any]:
@@ -85,7 +117,7 @@ def check_epochs(epochs: Any, max_epochs: int | None) -> None:
     check_count("epochs", epochs, most=max_epochs)
 
 
-def check_limits(budget: Any, max_trials: Any, tolerance: Any, overhead: Any) -> None:
+def check_ends(budget: Any, max_trials: Any, tolerance: Any, overhead: Any) -> None:
     if budget is not None:
         check_seconds("budget", budget, positive=True)
     if overhead is not None:

@@ -43,13 +43,13 @@ class Clock:
         return self._typical_step if self._given is None else self._given
 
     @contextlib.contextmanager
-    def own_time(self) -> Iterator[None]:
+    def own_time(self, is_step: bool = True) -> Iterator[None]:
         """Count the time inside as the tuner's own, unless the user has given an overhead."""
         start = time.perf_counter()
         yield
         if self._given is None:
             seconds = time.perf_counter() - start
-            self._this_step += seconds
+            self._this_step += seconds * is_step
             self._counted += seconds
 
     def charge(self, cost: float) -> float:

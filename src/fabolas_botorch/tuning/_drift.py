@@ -22,11 +22,12 @@ def added_alone(run: Run, last: Run | None, strategy: Strategy) -> Run | None:
     added = [r for r in history.records if _counts(r)]
     if last is not None and [r.cost for r in last.history.records] == [r.cost for r in added]:
         return last
-    if len(added) in (0, len(history)):
+    if not added or (len(added) == len(history) and not run.earlier):
         return run if added else None
     renumbered = [replace(record, id=id) for id, record in enumerate(added)]
     history = History.empty(history.space, history.direction).updated(renumbered)
-    return Run(history, run.setup, run.seed).fitted(strategy)
+    setup = replace(run.setup, limits=(), earlier=None, baseline=None)
+    return Run(history, setup, run.seed).fitted(strategy)
 
 
 @torch.inference_mode()

@@ -27,14 +27,16 @@ def load(storage: Location) -> Result:
         >>> load("run.db").best_config
         {'rate': 0.5}
     """
-    space, settings, records = read_store(storage)
+    space, settings, records, earlier = read_store(storage)
     history = History.empty(space, settings.get("direction", "minimize")).updated(records)
     smallest = settings.get("min_fraction") or min((r.fraction for r in records), default=1.0)
-    run = Run.start(history, smallest, settings.get("seed", 0))
+    run = Run.start(history, smallest, settings.get("seed", 0)).given(settings, earlier)
     run = run.fitted(Strategy(settings.get("strategy", "auto")))
     told = _in_order_of_telling(records)
     if stored := [r.incumbent for r in told if r.incumbent is not None]:
-        run = run.with_incumbent(stored[-1])
+        # The earlier runs may have been replaced since one of theirs was the incumbent.
+        is_known = stored[-1] >= 0 or (earlier and -1 - stored[-1] in run.setup.earlier.ids)
+        run = run.with_incumbent(stored[-1]) if is_known else run
     return Result(run, max((r.elapsed for r in told), default=0.0))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fabolas_botorch.records import Trial
+from fabolas_botorch.records import Record, Trial
 from fabolas_botorch.search import worth_resuming
 from fabolas_botorch.space import SpaceLike
 from fabolas_botorch.tuning._clock import Clock
@@ -27,7 +27,7 @@ class ManagedTuner(Tuner):
 
     def __init__(self, space: SpaceLike, max_paused: int = 0, **options: Any) -> None:
         super().__init__(space, **options)
-        self.limits = options.get("budget"), options.get("max_trials")
+        self.ends = options.get("budget"), options.get("max_trials")
         self.max_paused, self.quantity = max_paused, self._run.history.quantity
         self._trainings: dict[int, Training] = {}
         self._running: dict[int, Training] = {}
@@ -69,11 +69,19 @@ class ManagedTuner(Tuner):
         self._running.pop(trial.id, None)
         with self._step():
             run = replace(self._run, resumable=frozenset(self._trainings))
-            if self._trainings and run.ranking:
+            if self._trainings and run.ranking and run.has_result:
                 kept = worth_resuming(run.table, run.ranking, self.max_paused).tolist()
                 self._last_run = replace(run, resumable=frozenset(kept))
         for id in self._trainings.keys() - (self._run.resumable or ()):
             self._trainings.pop(id).close()
+
+    def _check_outcomes(self, record: Record) -> None:
+        """Keep the result before any error, since `minimize` cannot tell it a second time."""
+        try:
+            super()._check_outcomes(record)
+        except ValueError:
+            self._take_result(replace(record, elapsed=self._clock.charge(record.cost)))
+            raise
 
     def keep_epochs_so_far(self) -> None:
         """Tell the epochs that the trials in this process have finished, if the run is cut off."""

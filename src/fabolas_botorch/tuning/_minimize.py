@@ -33,6 +33,8 @@ def minimize(
     tolerance: float | None = None,
     direction: Direction = "minimize",
     initial: Sequence[Mapping[str, Any]] | None = None,
+    earlier: Any = None,
+    limits: Mapping[str, Any] | None = None,
     callbacks: Sequence[Callback] | None = None,
     seed: int | None = None,
     strategy: str | Strategy = "auto",
@@ -100,6 +102,8 @@ def minimize(
         tolerance=tolerance,
         direction=direction,
         initial=initial,
+        earlier=earlier,
+        limits=limits,
         callbacks=callbacks,
         seed=seed,
         strategy=strategy,
@@ -112,7 +116,7 @@ def minimize(
     try:
         run_to_the_end(tuner, objective, progress, executor, workers or 1)
     except BaseException as error:
-        broken = isinstance(error, BrokenExecutor) and tuner.best_config is not None
+        broken = isinstance(error, BrokenExecutor) and tuner.run.has_result
         if not (broken or isinstance(error, KeyboardInterrupt)):
             vars(error).setdefault("result", tuner.result)
             raise
@@ -157,7 +161,7 @@ def run_to_the_end(
     else:
         outcomes = side_by_side(tuner, objective, executor, workers)
     try:
-        with closing(outcomes), ProgressBar(tuner, *tuner.limits, progress) as bar:
+        with closing(outcomes), ProgressBar(tuner, *tuner.ends, progress) as bar:
             _tell_all(tuner, outcomes, bar)
     except (KeyboardInterrupt, SystemExit):
         tuner.keep_epochs_so_far()
@@ -168,20 +172,20 @@ def _tell_all(tuner: ManagedTuner, outcomes: Outcomes, bar: ProgressBar) -> None
     """Tell each outcome. Give up if the first ten fail, three of them on the full data."""
     fractions, error = [], None  # These are of the failures before any result.
     for trial, outcome in outcomes:
-        if outcome.error and outcome.malformed and tuner.best_config is None:
+        if outcome.error and outcome.malformed and not tuner.run.has_result:
             raise outcome.error
         tuner.tell_outcome(trial, outcome)
         bar.show()
-        if tuner.best_config is None:
+        if not tuner.run.has_result:
             fractions.append(trial.fraction)
             error = outcome.error or error
             if len(fractions) >= 10 and fractions.count(1) >= 3:
                 break
-    if fractions and tuner.best_config is None:
+    if fractions and not tuner.run.has_result:
         error = error or ValueError("objective returned NaN or infinity.")
         error.add_note(
             f"All {len(fractions)} trials failed, at fractions up to {max(fractions):g}."
         )
         raise error
-    if tuner.best_config is None:
+    if not tuner.run.has_result:
         warnings.warn("The run ended before any trial had a result.", stacklevel=3)

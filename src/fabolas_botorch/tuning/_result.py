@@ -24,7 +24,7 @@ class Prediction:
     """What a trial would give. It is a prediction, never a measurement.
 
     Attributes:
-        loss: The median loss.
+        loss: The median loss, or that of the `outcome` that was asked for.
         lower: The lower end of a 90% interval for the loss.
         upper: The upper end of that interval.
         seconds: The expected time that the trial takes.
@@ -84,7 +84,10 @@ class Result:
 
     @property
     def best_config(self) -> Config | None:
-        """The evaluated configuration that is best on the full data, or None without a result."""
+        """The best tried configuration on the full data, within any limits, or None so far.
+
+        Early on, it may be one that only an earlier run has tried.
+        """
         best = self._found.best
         return None if best is None else self._found.history.space.config(best.numbers)
 
@@ -94,7 +97,7 @@ class Result:
         history, best = self._found.history, self._found.best
         if best is None or history.space.max_epochs:
             return None if best is None else answers.best_epochs(self._bands)[1]
-        loss = float(self._found.table.measured(history.configs[best.id, None]))
+        loss = float(self._found.table.measured(self._found.best_unit))
         return None if math.isnan(loss) else history.sign * loss
 
     @property
@@ -142,7 +145,12 @@ class Result:
         return self._run.setup.points(unit_config(config, space), size)
 
     def predict(
-        self, config: Mapping[str, Any], fraction: float = 1.0, epochs: int | None = None
+        self,
+        config: Mapping[str, Any],
+        fraction: float = 1.0,
+        epochs: int | None = None,
+        *,
+        outcome: str | None = None,
     ) -> Prediction:
         """Predict the loss of any configuration at any size, and the seconds that it would take.
 
@@ -150,14 +158,46 @@ class Result:
             config: A value for each active parameter.
             fraction: The share of the training rows. Above 1, it forecasts what more would give.
             epochs: The number of epochs, by default the most.
+            outcome: Another number to predict in place of the loss: "cost", or any that the trials
+                have reported.
 
         Returns:
-            The median loss, its 90% interval, and the expected seconds.
+            The median loss or outcome, its 90% interval, and the expected seconds.
         """
         X = self.encode(config, fraction, epochs)
-        loss, lower, upper = self._bands.at_last_epoch(X)[:, 0].tolist()
+        is_loss = outcome in (None, "loss", self._found.history.quantity)
+        band = self._bands.at_last_epoch(X) if is_loss else self._bands.of_outcome(str(outcome), X)
+        loss, lower, upper = band[:, 0].tolist()
         _, least, most = self._bands.cost(X)[:, 0].tolist()
         return Prediction(loss, lower, upper, float(self._bands.seconds(X)), (least, most))
+
+    @property
+    def meets_limits(self) -> bool:
+        """Whether `best_config` was measured to meet the limits, or else is likely to.
+
+        If not, nothing that was tried is, and `best_config` is what comes nearest.
+        """
+        if self._found.best is None or not self._found.setup.limits:
+            return not self._found.setup.limits
+        return bool(answers.incumbent_standing(self._run, [self.best_epochs]).chance > 0.5)
+
+    def trade_off(self, name: str) -> pd.DataFrame:
+        """Return the tried configurations that no other beats in both the loss and an outcome.
+
+        Args:
+            name: "cost", or any number that the trials have reported. It need not be limited.
+                Less of it is better, unless it only has a lower limit.
+
+        Returns:
+            A row for each, sorted by that outcome: its full-data value, the `loss`, whether both
+            were `measured` or else are predicted, and the `param_` columns. Other limits hold.
+        """
+        return answers.trade_off(self._bands, name)
+
+    @cached_property
+    def earlier(self) -> pd.DataFrame:
+        """A row for each earlier run, with the `weight` that it got and what has changed since."""
+        return answers.earlier_runs(self._run)
 
     @property
     def regret(self) -> float:
@@ -180,7 +220,8 @@ class Result:
         prediction = (
             self.predict(config, epochs=epochs) if config is not None and self._run.models else None
         )
-        return _summary.summarise(self._run, self.elapsed, epochs, prediction, self.measured_loss)
+        facts = self.elapsed, epochs, prediction, self.measured_loss, self.earlier
+        return _summary.summarise(self._bands, *facts)
 
     def __repr__(self) -> str:
         return _summary.as_text(self._lines())

@@ -4,9 +4,10 @@
 """
 
 import contextlib
+import itertools
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -19,8 +20,8 @@ from torch import Tensor
 from fabolas_botorch import search
 from fabolas_botorch._groups import config_keys, highest_by_key
 from fabolas_botorch._threads import one_thread
-from fabolas_botorch.records import History, Record
-from fabolas_botorch.search import Budget, Strategy
+from fabolas_botorch.records import History, PastRun, Record
+from fabolas_botorch.search import Budget, Limit, Strategy
 from fabolas_botorch.tuning._table import table_of, too_short
 
 EPOCH_HALVINGS = 5  # of max_epochs, down to the shortest trial; docs/epochs.md states it
@@ -40,6 +41,7 @@ class Run:
     models: search.Models | None = None  # There are none without a loss, or after a failed fit.
     ranking: search.Ranking | None = None
     warm_strategy: str | None = None  # Its name, if the fit continued the chains of our own model.
+    earlier: Sequence[PastRun] = ()
 
     @classmethod
     def start(
@@ -51,18 +53,40 @@ class Run:
         sizes = [space.size(s, n) for s in search.fractions_from(min_fraction) for n in lengths]
         return cls(history, search.Setup(space, space.tensor(sorted(sizes, key=math.prod))), seed)
 
+    @one_thread()
+    def given(self, settings: Mapping[str, Any], earlier: Sequence[PastRun]) -> Self:
+        """Return the run with the limits and the baseline of a store's settings, and earlier runs."""
+        space, baseline = self.history.space, settings.get("baseline")
+        limits = [Limit.of(*each) for each in settings.get("limits", {}).items()]
+        setup = self.setup.with_limits(limits)
+        if baseline:
+            numbers = [baseline.get(p.name, math.nan) for p in space.parameters]
+            setup = replace(setup, baseline=space.unit(space.tensor([numbers])))
+        if earlier:
+            empty, names = History.empty(space, self.history.direction), [x.name for x in limits]
+            tables = [table_of(empty.updated(past.records), (), names) for past in earlier]
+            fitted = search.fit_earlier(setup, tables, [past.fraction for past in earlier])
+            setup = replace(setup, earlier=fitted)
+        return replace(self, setup=setup, earlier=earlier)
+
     @cached_property
     def table(self) -> search.Table:
-        return table_of(self.history, self.resumable)
+        return table_of(self.history, self.resumable, [each.name for each in self.setup.limits])
+
+    @property
+    def has_result(self) -> bool:
+        """Whether any trial of this run has given a loss that counts."""
+        return any(not math.isnan(r.loss) and r.status != "outdated" for r in self.history.records)
 
     @torch.no_grad()
     @one_thread()
     def fitted(self, strategy: Strategy) -> Self:
         """Return the run with new models, and with the ranking that they give."""
         run = replace(self, models=None, ranking=None, warm_strategy=None)
-        if all(math.isnan(r.loss) or r.status == "outdated" for r in self.history.records):
-            return run
         setup, table = self.setup, self.table
+        if not self.has_result:
+            suggests = setup.earlier is not None and len(setup.earlier.ids) > 0
+            return replace(run, ranking=search.rank(setup, table, None)) if suggests else run
         # A fresh fit of many trials always gets one seed, so that equal trials give equal models.
         seed = self.seed_for("fit") if self.models or len(self.history) == 1 else 0
         warm = strategy.name if self.models and strategy.model is None else None
@@ -100,7 +124,10 @@ class Run:
         if epochs := max((r.epochs or 0 for r in too_short(self.history)), default=0):
             setup = replace(setup, sizes=setup.sizes[setup.sizes[:, 1] > space.size(1, epochs)[1]])
         budget = budget._replace(
-            designed=sum(r.purpose != "enqueued" and r.status != "outdated" for r in records),
+            designed=sum(
+                r.purpose not in ("enqueued", "baseline") and r.status != "outdated"
+                for r in records
+            ),
             costs_are_known=any(not r.cold and r.status != "failed" for r in records),
         )
 
@@ -155,8 +182,14 @@ class Run:
 
     @property
     def best(self) -> Record | None:
-        """The incumbent's record, or None before the first result."""
-        return self.ranking and self.history.records[self.ranking.incumbent]
+        """The incumbent's record, or None if there is none yet. It may be an earlier run's."""
+        return self.ranking and self.record(self.ranking.incumbent)
+
+    @property
+    def best_unit(self) -> Tensor:
+        """The incumbent's configuration, as a `1 x p` point of the unit cube."""
+        assert self.best is not None
+        return self.history.space.unit(self.history.space.tensor([self.best.numbers]))
 
     @property
     def min_fraction(self) -> float:
@@ -168,17 +201,28 @@ class Run:
         state = [self.seed, len(self.history), pending, *use.encode()]
         return int(np.random.SeedSequence(state).generate_state(1)[0])
 
+    def record(self, id: int) -> Record:
+        """Return a trial. An id of −1 − i is trial i of the earlier runs, within today's ranges."""
+        if id >= 0:
+            return self.history.records[id]
+        records = (record for past in self.earlier for record in past.records)
+        record = next(itertools.islice(records, -1 - id, None))
+        return replace(record, numbers=self.history.space.inside(record.numbers), purpose="earlier")
+
     def _record_of(self, proposal: search.Proposal | None, numbers: Any) -> Record | None:
         if proposal is None:
             return None
         space, keys = self.history.space, config_keys(proposal.config[None])
         # A configuration that is run again keeps its exact values, which its first trial holds.
         same = -highest_by_key(self.table.keys, -self.table.trial.double(), keys, -math.inf)
+        if (known := self.setup.earlier) is not None:  # So does one of an earlier run.
+            ids = highest_by_key(config_keys(known.configs), known.ids.double(), keys, -math.inf)
+            same = same.where(same.isfinite(), -1 - ids)
         parts = same, proposal.purpose[None], proposal.size, space.numbers(proposal.config)
-        earlier, purpose, *values = torch.cat(parts).tolist()
+        id, purpose, *values = torch.cat(parts).tolist()
         size, new = values[: len(proposal.size)], values[len(proposal.size) :]
         if numbers is None:
-            numbers = new if math.isinf(earlier) else self.history.records[int(earlier)].numbers
+            numbers = new if math.isinf(id) else self.record(int(id)).numbers
         purpose = search.PURPOSES[int(purpose)]
         return Record(
             len(self.history), tuple(numbers), size[0], purpose, epochs=space.epochs(size)

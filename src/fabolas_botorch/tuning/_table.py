@@ -6,7 +6,8 @@ never rises, so the search's target, the last epoch on the full data, is the bes
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import torch
 
 from fabolas_botorch._groups import config_keys
 from fabolas_botorch.records import History, Record
-from fabolas_botorch.search import Table
+from fabolas_botorch.search import Table, outcome_key
 
 CURVE_POINTS = 1, 1 / 2, 1 / 8  # as shares of a curve's epochs; chosen on the tables with epochs
 # A first trial that takes this many times the usual cost counts as mostly start-up. Set by hand.
@@ -42,10 +43,13 @@ class Entry(NamedTuple):
     task: int = 0
 
 
-def table_of(history: History, resumable: Collection[int] | None = None) -> Table:
+def table_of(
+    history: History, resumable: Collection[int] | None = None, names: Iterable[str] = ()
+) -> Table:
     """Return the table, whose first entries are the trials in their order.
 
-    `resumable` holds the ids of the trials whose trainings can be continued, if not all can.
+    `resumable` holds the ids of the trials whose trainings can be continued, if not all can. The
+    trials' attributes with these `names` become outcomes too.
     """
     curves, continued = curves_of(history), {r.resumes for r in history.records}
     trials, points = [], []
@@ -63,7 +67,22 @@ def table_of(history: History, resumable: Collection[int] | None = None) -> Tabl
     _remove_start_up(
         Entry._make(entries[: len(trials)].T), np.array([r.cold for r in history.records], bool)
     )
-    return _as_table(Entry._make(history.space.tensor(entries).unbind(-1)), history)
+    table = _as_table(Entry._make(history.space.tensor(entries).unbind(-1)), history)
+    columns = {
+        outcome_key(name): [number_in(r, name) for r in history.records] + [math.nan] * len(points)
+        for name in names
+        if name != "cost"
+    }
+    attrs = {key: history.space.tensor(values) for key, values in columns.items()}
+    return replace(table, outcomes={**table.outcomes, **attrs})
+
+
+def number_in(record: Record, name: str) -> float:
+    """Return a finished trial's attribute if that is a finite number, and otherwise NaN."""
+    value = record.attrs.get(name) if record.status == "done" else None
+    while isinstance(value, list) and len(value) == 1:  # It was an array with one number.
+        (value,) = value
+    return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else math.nan
 
 
 def _entries(r: Record, curve: Curve | None, history: History) -> list[Entry]:

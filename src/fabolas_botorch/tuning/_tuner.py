@@ -19,10 +19,10 @@ from torch import Tensor
 from fabolas_botorch import records
 from fabolas_botorch._checks import as_device, as_number, check_fraction, check_seconds
 from fabolas_botorch.models._cost import FabolasCostModel
-from fabolas_botorch.records import Direction, Location, Record, Request, Trial
+from fabolas_botorch.records import Direction, Location, PastRun, Record, Request, Trial
 from fabolas_botorch.search import Budget, MakeAcquisition, MakeModel, Strategy
 from fabolas_botorch.space import Config, Space, SpaceLike, read_config
-from fabolas_botorch.tuning import _arguments, _drift
+from fabolas_botorch.tuning import _arguments, _drift, _earlier
 from fabolas_botorch.tuning._clock import Clock
 from fabolas_botorch.tuning._result import Prediction, Result
 from fabolas_botorch.tuning._run import Run, falling_back
@@ -60,11 +60,17 @@ class Tuner:
         max_trials: The most trials to hand out. Those from `add` count towards neither limit.
         tolerance: A difference in loss. The run ends once `Result.regret` is below it.
         direction: "maximize" if the losses are really scores, of which more is better.
-        initial: Configurations to try first, such as a library's defaults.
+        initial: Configurations to try first, which may leave parameters out. The first is the
+            baseline, such as a library's defaults: the run does not end on anything worse.
+        earlier: Runs on related tasks, as evidence: a `Result`, the path of a store, a frame of
+            trials, an Optuna study, an `EarlierRun`, or a list of those.
+        limits: For "cost", or any number that a trial reports, its upper limit on the full data,
+            or `(low, high)` with None for an open end. `best_config` is the best within them.
         callbacks: Each is called as `callback(tuner, trial)` after each result.
         seed: With a given `overhead` and reported costs, it repeats a sequential run exactly.
         strategy: "auto", "paper", or "paper-short" for the paper's 10-trial initial design.
-        storage: A SQLite file that keeps the run. If it exists, the run in it is resumed.
+        storage: A SQLite file that keeps the run. If it exists, the run in it is resumed. It
+            keeps its baseline, `earlier` and `limits`, unless you give new or empty ones.
         device: Where the models are fitted and searched, such as "cuda".
         overhead: The tuner's own seconds per step, in place of the measured time.
         model: `(train_X, train_loss) -> an unfitted BoTorch GP`, called after each result. By
@@ -94,6 +100,8 @@ class Tuner:
         tolerance: float | None = None,
         direction: Direction = "minimize",
         initial: Sequence[Mapping[str, Any]] | None = None,
+        earlier: Any = None,
+        limits: Mapping[str, Any] | None = None,
         callbacks: Sequence[Callback] | None = None,
         seed: int | None = None,
         strategy: str | Strategy = "auto",
@@ -104,23 +112,26 @@ class Tuner:
         acquisition: MakeAcquisition | None = None,
     ) -> None:
         check_fraction("min_fraction", min_fraction)
-        _arguments.check_limits(budget, max_trials, tolerance, overhead)
+        _arguments.check_ends(budget, max_trials, tolerance, overhead)
         _arguments.check_direction(direction)
         seed, max_epochs = _arguments.as_seed(seed), _arguments.as_max_epochs(max_epochs)
         self._strategy = _arguments.as_strategy(strategy, model, acquisition)
         self._callbacks = _arguments.as_callbacks(callbacks)
         self._space = Space(space, as_device(device), max_epochs)
-        initial = _arguments.as_list("initial", initial, "configurations")
-        first = [read_config(c, self._space, f"initial[{i}]") for i, c in enumerate(initial)]
+        given = enumerate(_arguments.as_list("initial", initial, "configurations"))
+        first = [read_config(c, self._space, f"initial[{i}]", partial=True) for i, c in given]
+        settings: dict[str, Any] = {"direction": direction, "min_fraction": float(min_fraction)}
+        settings |= {"seed": seed, "max_epochs": max_epochs, "strategy": self._strategy.name}
+        if initial is not None:
+            settings["baseline"] = Request.of(first[0], self._space).values if first else None
+        if limits is not None:
+            settings["limits"] = _arguments.as_limits(limits)
+        history = records.History.empty(self._space, direction)
+        past = None if earlier is None else _earlier.read(earlier, history, storage)
+        _arguments.check_strategy(self._strategy, settings, past)
 
-        settings: dict[str, Any] = {
-            "direction": direction,
-            "min_fraction": float(min_fraction),
-            "seed": seed,
-        }
-        settings |= {"max_epochs": max_epochs, "strategy": self._strategy.name}
-        store = None if storage is None else records.Store(storage, self._space, settings)
-        self._ledger = records.Ledger(records.History.empty(self._space, direction), store)
+        store = None if storage is None else records.Store(storage, self._space, settings, past)
+        self._ledger = records.Ledger(history, store)
         self._last_run = Run.start(self._ledger.history, float(min_fraction), seed)
         self._clock = Clock(budget, overhead, self._ledger.spent)
         self._max_trials = math.inf if max_trials is None else max_trials
@@ -133,7 +144,9 @@ class Tuner:
         self._added: Run | None = None  # The added trials alone, to compare new results with.
         self._promised: Record | None = None  # The trial that `finished` has said there is.
         try:
-            self._resume(first)
+            if store is not None:
+                settings, past = store.header.settings, store.earlier
+            self._resume(first, settings, past or [])
         except BaseException:  # A user's model can raise an error here.
             self.close()
             raise
@@ -179,7 +192,8 @@ class Tuner:
             cost: The seconds that it took, for its new epochs alone. By default, it is the time
                 since the trial was asked for.
             reason: Why it failed, or any other note.
-            attrs: Values that JSON can hold. They come back as the columns `attr_NAME`.
+            attrs: Values that JSON can hold. They come back as the columns `attr_NAME`, and
+                `limits` apply to them.
             restarted: Whether the checkpoint of `trial.resumes` was lost, so that these losses
                 start from the first epoch.
         """
@@ -195,6 +209,7 @@ class Tuner:
             resumes = record.resumes if trial.resumes and not restarted else None
             record = replace(record, resumes=resumes, epochs=trial.epochs or record.epochs)
             record = records.told(self._ledger.history, record, loss, cost, reason, attrs)
+            self._check_outcomes(record)
             record = replace(record, elapsed=self._clock.charge(cost))
             records.despite_interrupt(lambda: self._take_result(record))
         for callback in self._callbacks:
@@ -283,10 +298,15 @@ class Tuner:
         return self.result.encode(config, fraction, epochs)
 
     def predict(
-        self, config: Mapping[str, Any], fraction: float = 1.0, epochs: int | None = None
+        self,
+        config: Mapping[str, Any],
+        fraction: float = 1.0,
+        epochs: int | None = None,
+        *,
+        outcome: str | None = None,
     ) -> Prediction:
         """Predict the loss and the seconds of any trial. `Result.predict` has the details."""
-        return self.result.predict(config, fraction, epochs)
+        return self.result.predict(config, fraction, epochs, outcome=outcome)
 
     def close(self) -> None:
         """Release the `storage` file. The results stay readable."""
@@ -376,6 +396,18 @@ class Tuner:
                 return None
         return run.propose(self._strategy, budget)
 
+    def _check_outcomes(self, record: Record) -> None:
+        """Refuse the run's first result if it lacks a limited name, which is then a mistake."""
+        done = [r for r in self._run.history.records if r.status == "done" and r.id != record.id]
+        if record.status == "done" and all(r.purpose == "added" for r in done):
+            for name in (limit.name for limit in self._run.setup.limits):
+                if name != "cost" and not any(name in r.attrs for r in (record, *done)):
+                    raise ValueError(
+                        f"limits names {name!r}, but the first result has only "
+                        f"{['loss', 'cost', *record.attrs]}. Return it in the objective's dict, "
+                        "or give it to tell in attrs."
+                    )
+
     def _take_result(self, record: Record) -> None:
         self._ledger.commit([record])
         self._clock.end_step(record.elapsed)
@@ -398,12 +430,19 @@ class Tuner:
                 [replace(record, incumbent=ranking.incumbent, incumbent_predicted_loss=loss)]
             )
 
-    def _resume(self, initial: list[tuple[float, ...]]) -> None:
-        """Take up any trials in the store, and queue the initial configurations."""
+    def _resume(
+        self, initial: list[tuple[float, ...]], settings: dict[str, Any], past: list[PastRun]
+    ) -> None:
+        """Take up any trials in the store, fit the earlier runs, and queue `initial`."""
+        _arguments.check_strategy(self._strategy, settings, past)
+        with self._clock.own_time(is_step=False) if past else contextlib.nullcontext():
+            self._last_run = self._run.given(settings, past)
         self._ledger.recover()
         self._ledger.request_once(initial)
         self._last_run = self._run.fitted(self._strategy)
-        if self._run.best is None and any(r.status == "failed" for r in self._run.history.records):
+        if not self._run.has_result and any(
+            r.status == "failed" for r in self._run.history.records
+        ):
             warnings.warn(
                 "Every trial in storage failed, and the search will avoid their like. If the "
                 "objective has been mended since, delete the file or name a new one.",

@@ -23,7 +23,7 @@ def advice(run: Run) -> list[str]:
 
 def _on_bounds(run: Run, predict: Predictor, best: Record) -> Iterator[str]:
     """Name each parameter that is within 1% of a bound, if its middle would be clearly worse."""
-    config = run.history.configs[best.id]
+    config = run.best_unit[0]
     at_middle = config.repeat(len(config), 1).fill_diagonal_(0.5)
     mean = predict.mean(run.setup.points(torch.cat([config[None], at_middle])))
     matters = mean[1:] - mean[0] > 0.1 * predict.spread(run.points(predict.models.trials))

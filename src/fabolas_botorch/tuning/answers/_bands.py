@@ -1,5 +1,6 @@
 """Medians with 90% intervals."""
 
+import math
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any
@@ -11,13 +12,14 @@ from fabolas_botorch._engine.latent import LatentPosterior
 from fabolas_botorch._random import sobol_normal
 from fabolas_botorch._threads import one_thread
 from fabolas_botorch.kernels._bases import CostBasis, epsilon_for
-from fabolas_botorch.models._cost import POWER_SD
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.models._loss import FabolasModel, standardised
 from fabolas_botorch.models._warp import LossWarp, highest_prediction, typical_gap
-from fabolas_botorch.search import fit_outcome, most_important
+from fabolas_botorch.search import Table, fit_outcome, most_important, outcome_key, outcome_model
+from fabolas_botorch.search._fit import FOR_OTHERS
 from fabolas_botorch.tuning._run import Run
+from fabolas_botorch.tuning._table import number_in, table_of
 
 LEVELS = 0.5, 0.05, 0.95  # the probabilities of the median, and of the ends of an interval
 
@@ -29,16 +31,41 @@ class Bands:
     """
 
     def __init__(self, run: Run) -> None:
-        self.run = run
+        self.run, self._outcome_models = run, dict[str, Any]()
 
     def cost(self, X: Tensor) -> Tensor:
-        log_cost = self.run.predictor().log_cost
-        _, sd = log_cost.marginals(X).mixture(noisy=True)
-        median = log_cost.marginals(X.clamp_max(1)).mixture()[0] + self._log_growth(X)
-        # A few members cannot show how unsure the power is past the largest size that has run.
-        largest = (self.run.table.share * self.run.table.has("cost")).max()
-        beyond = (self.run.setup.columns.share_of(X) / largest).clamp_min(1).log()
-        return _normal_band(median, sd.hypot(POWER_SD * beyond)).exp()
+        median = self.run.predictor().normal("cost", X.clamp_max(1))[0] + self._log_growth(X)
+        return _normal_band(median, self.run.predictor().normal("cost", X)[1]).exp()
+
+    def of_outcome(self, name: str, X: Tensor) -> Tensor:
+        """Return the band of "cost", or of any other number that the trials have reported."""
+        if name == "cost":
+            return self.cost(X)
+        model = self.run.predictor().models.limited.get(outcome_key(name)) or self._model_of(name)
+        posterior = latent_posterior(model)
+        return posterior.outcome(_gaussian_band(posterior, X), X)
+
+    def table_with(self, name: str) -> Table:
+        """Return the run's table with this outcome, unless no trial has reported it."""
+        history = self.run.history
+        if not (table := table_of(history, (), [name])).has(outcome_key(name)).any():
+            known = {k for r in history.records for k in r.attrs if not math.isnan(number_in(r, k))}
+            raise ValueError(
+                f"The outcome must be one of {['cost', *sorted(known)]}, not {name!r}."
+            )
+        return table
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    @one_thread()
+    def _model_of(self, name: str) -> Any:
+        """Fit the model of an outcome that has no limit, when a prediction first needs it."""
+        if name not in self._outcome_models:
+            table, key = self.table_with(name), outcome_key(name)
+            X = self.run.points(entries := most_important(table, key, FOR_OTHERS.entries))
+            model = outcome_model(self.run.setup, X, table.outcomes[key][entries, None])
+            self._outcome_models[name] = fit_outcome(model, 0)
+        return self._outcome_models[name]
 
     def seconds(self, X: Tensor) -> Tensor:
         """Return the `C` expected costs."""

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from fabolas_botorch._groups import config_keys, is_repeat
 from fabolas_botorch._threads import one_thread
-from fabolas_botorch.search import Candidates
+from fabolas_botorch.acquisition._recommend import SAFE_CHANCE
+from fabolas_botorch.search import Candidates, standing
 from fabolas_botorch.tuning._run import Run
 
 RIVALS = 128  # configurations by expected improvement, and as many again at random
@@ -25,7 +26,7 @@ def regret(run: Run) -> float:
     if run.models is None or run.best is None:
         return math.inf
     table, candidates = run.table, run.candidates("regret")
-    random, best = candidates.random, table.configs[run.best.id, None]
+    random, best = candidates.random, run.best_unit
     rivals = (
         candidates.promising.representers(RIVALS, random),
         run.history.space.sample(RIVALS, random),
@@ -35,6 +36,10 @@ def regret(run: Run) -> float:
     seen = table.keys[table.has("loss") & (table.share > run.models.blind_share)]
     X, measured = run.setup.points(configs), table.measured(configs)
     trainable = ~measured.isnan() | (candidates.predict.chance(X) > 0.5)
+    if run.setup.limits:  # A rival counts unless it is all but sure to break them.
+        trainable &= (
+            standing(run.setup, table, candidates.predict, configs).chance > 1 - SAFE_CHANCE
+        )
     # With fewer than ten configurations, the model has not seen how much they differ.
     if len(seen.unique()) < min(10, len(configs)) or not trainable[0]:
         return math.inf

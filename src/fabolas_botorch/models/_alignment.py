@@ -1,0 +1,83 @@
+"""An earlier run's losses, moved to the level and the scale of today's.
+
+The frontier and δ of `for_losses` cannot be learnt from a few trials: a lone trial at some size is
+on the frontier however poor it is. So they are learnt from today's trials together with these. The
+moved losses set that scale alone, and are not observations.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fabolas_botorch.models._earlier import EarlierModels
+from fabolas_botorch.models._members import training_outcomes
+from fabolas_botorch.models._warp import typical_gap
+
+
+@torch.no_grad()
+def aligned(earlier: EarlierModels, index: int, X: Tensor, loss: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the points of one earlier run, and the losses that they would have today.
+
+    The losses stay as they are unless today's trials clearly differ from what that run predicts.
+    """
+    model, points = earlier.models[index], earlier.points_of(index)
+    old, loss = training_outcomes(model).double(), loss.to(points)
+    scale = _CommonScale(torch.cat([old, loss]))
+    predicted, error, frontier = _forecast(earlier, index, X, scale)
+    old, new = scale.of(old), scale.of(loss)
+    stretch = _stretch(new, predicted, error)
+    old, predicted, frontier = (
+        predicted.mean() + stretch * (each - predicted.mean())
+        for each in (old, predicted, frontier)
+    )
+    # Learning curves differ between tasks, so each loss moves with the trials nearest in size.
+    old_size, new_size = (earlier.columns.share_of(each.to(points)).log() for each in (points, X))
+    weights = (-2 * (old_size[:, None] - new_size).nan_to_num(0.0).square()).softmax(-1)
+    shift, doubt = weights @ (new - predicted), weights.square() @ (stretch * error).square()
+    shift = shift * (1 - 4 * doubt / shift.square()).nan_to_num(0.0).clamp_min(0)
+    # The more trials there are, the less can be gained on the best. A misleading run would put the
+    # frontier far below them, and so blur the differences between the good ones.
+    is_near = weights > weights.amax(-1, keepdim=True) / 2
+    best = (new - frontier).where(is_near, torch.inf).amin(-1)
+    shift = shift.maximum(best - 3 * typical_gap(old) / len(new)).where(shift != 0, 0.0)
+    return points.to(X), scale.loss_of(old + shift).to(X)
+
+
+def _forecast(
+    earlier: EarlierModels, index: int, X: Tensor, scale: "_CommonScale"
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the run's median at today's points, its standard deviation, and its frontier."""
+    X, warp = earlier.resized(X, 1 / earlier.fractions[index]), _warp_of(earlier.models[index])
+    mean, sd = earlier.posteriors[index].marginals(X).mixture(noisy=True)
+    gaps = torch.stack([mean, mean - sd, mean + sd, 0 * mean])
+    falls = torch.stack([0 * sd, torch.ones_like(sd), -torch.ones_like(sd), 0 * sd])
+    median, lower, upper, frontier = scale.of(warp.unwarp(gaps, X, falls))
+    return median, (upper - lower) / 2, frontier
+
+
+def _stretch(new: Tensor, predicted: Tensor, error: Tensor) -> Tensor:
+    """Return how much more today's losses vary than predicted, less what chance could explain."""
+    expected = (predicted.var(correction=0) + error.square().mean()).sqrt()
+    log_ratio = (new.std(correction=0) / expected).log().nan_to_num(0.0, 0.0, 0.0)
+    return torch.nn.functional.softshrink(log_ratio, 2 / max(len(new) - 1, 1) ** 0.5).exp()
+
+
+def _warp_of(model: Any) -> Any:
+    return model.outcome_transform["warp"]
+
+
+class _CommonScale:
+    """The log of the height above a floor of 0, or of −1 for negated scores, or else far below."""
+
+    def __init__(self, losses: Tensor) -> None:
+        lowest, gap = losses.min(), typical_gap(losses)
+        floor = torch.where(lowest >= -1, -(lowest < 0).to(losses), lowest - 100 * gap)
+        self.floor = floor.minimum(lowest - gap / 100)
+        self.least = (lowest - self.floor) / 100
+
+    def of(self, loss: Tensor) -> Tensor:
+        return (loss - self.floor).maximum(self.least).log()
+
+    def loss_of(self, value: Tensor) -> Tensor:
+        return self.floor + value.exp()

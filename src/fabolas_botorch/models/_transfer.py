@@ -1,0 +1,87 @@
+"""Giving a model the mean and the kernel that bring earlier runs in. `_earlier` has the idea."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import torch
+from botorch.models.model import Model
+from gpytorch.priors import NormalPrior
+from torch import Tensor
+
+from fabolas_botorch._fidelities import Columns
+from fabolas_botorch.models._earlier import EarlierModels, Uncertainty
+from fabolas_botorch.models._members import run_shape, training_inputs
+from fabolas_botorch.models._modules import EarlierMean, FixedKernel, ScaledKernel
+
+AnyEarlier: TypeAlias = EarlierModels | Sequence[Model] | None
+
+# These priors were chosen on the development tables, with the data doubled and with related tasks.
+TRUST = 0.9, 0.4  # the mean and the standard deviation of the sum of the earlier runs' weights
+LOG_OWN_VARIANCE = -1.5, 1.5  # the same for the log of the factor on the variance of today's own g
+
+
+def prepared(earlier: AnyEarlier, model: Any) -> EarlierModels:
+    """Return a user's `earlier`, unless it does not suit today's model."""
+    if run_shape(model) or hasattr(model, "input_transform"):
+        raise ValueError("earlier cannot be combined with a batch of runs or an input_transform.")
+    earlier = earlier if isinstance(earlier, EarlierModels) else EarlierModels(earlier or [])
+    if earlier.columns != Columns.for_model(model, None, training_inputs(model).shape[-1]):
+        raise ValueError("The models in earlier must have today's columns and fraction_dim.")
+    for kind in {_kind(each) for each in earlier.models} - {_kind(model)}:
+        raise ValueError(
+            "The models in earlier must be built as today's is, by the same constructor, but "
+            f"one has the outcome transforms {kind}, and today's has {_kind(model)}."
+        )
+    return earlier
+
+
+def add_earlier(model: Any, earlier: AnyEarlier, closest: int | None = None) -> None:
+    """Make the earlier runs' means features of the model's mean, and shrink its own kernel.
+
+    Without `closest`, the features are centred on the model's points, as its targets are. With it,
+    the caller has put the targets on that run's scale, and so the features keep their level.
+    """
+    if earlier is None:
+        return
+    earlier, X = prepared(earlier, model), training_inputs(model)
+    *_, standardise = model.outcome_transform.modules()
+    centre, spread = standardise.means[0], standardise.stdvs[0]
+    if closest is None:
+        closest = earlier.closest(X, model.train_targets)
+        centre = earlier.means(X, closest).mean(0)
+    # The runs share the trust equally at first, but the closest may well earn all of it.
+    own, count = model.mean_module.weights_prior, len(earlier)
+    is_closest = (torch.arange(count, device=X.device) == closest).to(X)
+    loc = torch.cat([(1 - TRUST[0]) * own.loc, torch.full_like(is_closest, TRUST[0] / count)])
+    scale = torch.cat([own.scale.clamp_max(0.5), TRUST[1] * is_closest.clamp_min(count**-0.5)])
+    prior = NormalPrior(loc, scale, validate_args=False)
+    features = _Features(earlier, closest, centre.detach(), spread)
+    model.mean_module = EarlierMean(model.mean_module, features, prior)
+    inherited = FixedKernel(Uncertainty(earlier, closest, spread.double() ** -2))
+    model.covar_module = ScaledKernel(model.covar_module, _normal(X, *LOG_OWN_VARIANCE))
+    model.covar_module += ScaledKernel(inherited, _normal(X, 0.0, 0.5))
+
+
+def earlier_weights(model: Any) -> Tensor:
+    """Return the `H x k` weights that a model's members give to its k earlier runs."""
+    mean = model.mean_module
+    return torch.atleast_2d(mean.weights.detach())[:, -len(mean.earlier.models) :]
+
+
+class _Features:
+    """The earlier runs' means, on the scale of today's standardised targets."""
+
+    def __init__(self, models: EarlierModels, closest: int, centre: Tensor, spread: Tensor) -> None:
+        self.models, self.closest, self.centre, self.spread = models, closest, centre, spread
+
+    def __call__(self, X: Tensor) -> Tensor:
+        return (self.models.means(X, self.closest) - self.centre.to(X)) / self.spread.to(X)
+
+
+def _normal(like: Tensor, mean: float, sd: float) -> NormalPrior:
+    return NormalPrior(like.new_full((1,), mean), like.new_full((1,), sd), validate_args=False)
+
+
+def _kind(model: Any) -> tuple[str, ...]:
+    transform = getattr(model, "outcome_transform", torch.nn.Identity())
+    return tuple(type(step).__name__ for step in transform.modules())

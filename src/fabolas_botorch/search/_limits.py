@@ -1,0 +1,80 @@
+"""Whether configurations meet the limits on their outcomes, on the full data."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fabolas_botorch.acquisition._outputs import OutcomeConstraint
+from fabolas_botorch.search._predictor import Predictor
+from fabolas_botorch.search._setup import Limit, Setup
+from fabolas_botorch.search._table import Table
+
+
+class Standing(NamedTuple):
+    """How m configurations stand with the limits.
+
+    Attributes:
+        chance: The probability that each meets them all, which is 0 or 1 once it is measured.
+        excess: How far its value or median is past them, in units of each limit, or else 0.
+        sizes: The `m x F` sizes that these are for: all rows, and the most epochs that are likely
+            to meet the limits.
+    """
+
+    chance: Tensor
+    excess: Tensor
+    sizes: Tensor
+
+
+def standing(setup: Setup, table: Table, predict: Predictor | None, configs: Tensor) -> Standing:
+    """Return how the configurations stand. Without a predictor, only measurements count."""
+    full = [size for size in setup.size_list if size[0] == 1][::-1] if setup.limits else []
+    best = standing_at(setup, table, predict, configs, setup.sizes[-1])
+    for size in full[1:]:
+        new = standing_at(setup, table, predict, configs, setup.sizes.new_tensor(size))
+        is_better = (best.chance <= 0.5) & (new.excess < best.excess)
+        masks = is_better, is_better, is_better[..., None]
+        best = Standing(*(a.where(mask, b) for a, b, mask in zip(new, best, masks, strict=True)))
+    return best
+
+
+def standing_at(
+    setup: Setup, table: Table, predict: Predictor | None, configs: Tensor, sizes: Tensor
+) -> Standing:
+    """Return how the configurations stand at one size, or each at its own."""
+    X, sizes = setup.points(configs, sizes), sizes.expand(*configs.shape[:-1], -1)
+    chance, excess = torch.ones_like(X[..., 0]), torch.zeros_like(X[..., 0])
+    for limit in setup.limits:
+        value, own = table.measured(configs, limit.outcome, sizes), torch.full_like(chance, 0.5)
+        is_measured = ~value.isnan()
+        if predict is not None and limit.outcome in predict.outcomes:
+            own = predict.log_chance_within(limit, X).exp()
+            value = value.where(is_measured, predict.median(limit.outcome, X))
+        past = excess_of(limit, value).nan_to_num(0.0)
+        chance = chance * (past <= 0).to(chance).where(is_measured, own)
+        excess = excess + past.clamp_min(0)
+    return Standing(chance, excess, sizes)
+
+
+def log_chance(setup: Setup, predict: Predictor, X: Tensor) -> Tensor:
+    """Return the log of the probability that the points meet the limits, by the models alone."""
+    known = (limit for limit in setup.limits if limit.outcome in predict.outcomes)
+    each = (predict.log_chance_within(limit, X) for limit in known)
+    return sum(each, torch.zeros_like(X[..., 0]))
+
+
+def as_constraints(limits: list[Limit]) -> list[OutcomeConstraint]:
+    """Return BoTorch's form of the limits, for the outputs: the loss, and then each limit's."""
+    return [partial(_of_output, limit, 1 + i) for i, limit in enumerate(limits)]
+
+
+def excess_of(limit: Limit, value: Tensor) -> Tensor:
+    """Return how far the values are outside the limit, as a share of it. Inside, it is negative."""
+    unit = max(abs(end) for end in (limit.low, limit.high) if math.isfinite(end)) or 1.0
+    return torch.maximum(value - limit.high, limit.low - value) / unit
+
+
+def _of_output(limit: Limit, column: int, Y: Tensor) -> Tensor:
+    return excess_of(limit, Y[..., column])
