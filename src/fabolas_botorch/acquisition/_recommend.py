@@ -79,7 +79,12 @@ def recommend(
 
 
 def full_data_merits(
-    posterior: LatentPosterior, X: Tensor, y: Tensor, columns: Columns, maximize: bool
+    posterior: LatentPosterior,
+    X: Tensor,
+    y: Tensor,
+    columns: Columns,
+    maximize: bool,
+    careful: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Return how good each observation's configuration is on the full data, and its median there.
 
@@ -89,9 +94,8 @@ def full_data_merits(
     targets, full = columns.at_target(x), columns.share_of(X) == 1
     mean, sd = posterior.marginals(targets).mixture()
     # The best of many predictions is too hopeful, so it must beat a measurement clearly.
-    margin = (sd + LEAST_GAIN * mean.std(-1, correction=0, keepdim=True)) * full.any(
-        -1, keepdim=True
-    )
+    is_careful = full.any(-1, keepdim=True) | careful
+    margin = (sd + LEAST_GAIN * mean.std(-1, correction=0, keepdim=True)) * is_careful
     cautious, median = posterior.outcome(torch.stack([mean - sign * margin, mean]), targets)
     measurements = (torch.cdist(x, x, p=1) == 0) & full[..., None, :]
     measured = y.double()[..., None, :].where(measurements, torch.nan).nanmean(-1)

@@ -8,11 +8,13 @@ from numbers import Real
 from typing import Any
 
 import ConfigSpace as CS
+import pandas as pd
 from ConfigSpace.hyperparameters import Hyperparameter
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import FrozenTrial
 
-from fabolas_botorch.space._parameter import float_parameter
+from fabolas_botorch.space._parameter import Alias, float_parameter
+from fabolas_botorch.space._reading import finder
 
 PLAN = "fabolas:plan"  # the system attribute in which a trial keeps what was proposed for it
 
@@ -37,6 +39,19 @@ class Axis:
         return isinstance(self.distribution, CategoricalDistribution)
 
     def parameter(self, name: str) -> Hyperparameter:
+        """Return the parameter of its numbers, through which an earlier run's values are read."""
+        parameter = self._of_numbers(name)
+        if self.is_category or self.stepped:
+            parameter.meta = {Alias: Alias(name, self.value, self._number_if_any)}
+        return parameter
+
+    def _number_if_any(self, value: Any) -> float:
+        if self.is_category:
+            return finder(self.distribution.choices)(value)
+        number = pd.to_numeric(value, errors="coerce")
+        return (number - self.distribution.low) / self.distribution.step
+
+    def _of_numbers(self, name: str) -> Hyperparameter:
         d = self.distribution
         if self.is_category:
             return CS.Categorical(name, range(len(d.choices)))

@@ -11,7 +11,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from fabolas_botorch._checks import as_number, check_seconds
 from fabolas_botorch.optuna._ranges import plan_of
-from fabolas_botorch.optuna._study_space import StudySpace
+from fabolas_botorch.optuna._study_space import StudySpace, constraints_of
 from fabolas_botorch.records import Record, extended
 from fabolas_botorch.space import Space
 
@@ -58,7 +58,7 @@ def records_of(
             )
         if purpose == "added" and trial.number < overruled and record.status != "pending":
             record = replace(record, status="outdated")
-        records.append(record)
+        records.append(replace(record, attrs=constraints_of(trial)))
     return records, [trial for trial, _ in usable]
 
 

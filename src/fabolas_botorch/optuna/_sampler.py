@@ -18,6 +18,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from fabolas_botorch._private_api import all_trials, set_system_attr
 from fabolas_botorch.optuna import _records
+from fabolas_botorch.optuna._earlier import EarlierStudies
 from fabolas_botorch.optuna._pruner import FabolasPruner
 from fabolas_botorch.optuna._ranges import PLAN, Axis, plan_of
 from fabolas_botorch.optuna._study_space import StudySpace, smallest_fraction
@@ -43,7 +44,7 @@ class FabolasSampler(BaseSampler):
     """An Optuna sampler that chooses a trial's parameters and its share of the data together.
 
     A trial's cost is its user attribute "cost", or else its duration. All that the sampler knows
-    is in the study, so threads and processes can share one.
+    is in the study, so threads and processes can share one. It follows `trial.set_constraint`.
 
     Args:
         fraction: The name of that share, which the objective asks for with
@@ -55,6 +56,8 @@ class FabolasSampler(BaseSampler):
         max_epochs: The most values that a trial gives to `trial.report`. By default, it is the most
             that a completed trial has given, so the first trial runs to its end.
         overhead: The sampler's own seconds per step, in place of the measured time.
+        earlier: Runs on related tasks, as for `Tuner`. The study does not hold them, so give them
+            to every sampler that works on it.
 
     Example:
         >>> import optuna
@@ -80,6 +83,7 @@ class FabolasSampler(BaseSampler):
         max_trials: int | None = None,
         max_epochs: int | None = None,
         overhead: float | None = None,
+        earlier: Any = None,
     ) -> None:
         if not isinstance(fraction, str):
             raise TypeError(f"fraction must be the name of a parameter, not {fraction!r}.")
@@ -88,6 +92,7 @@ class FabolasSampler(BaseSampler):
         self._max_epochs = _arguments.as_max_epochs(max_epochs)
         self._fraction, self._overhead = fraction, overhead
         self._budget, self._max_trials = budget or math.inf, max_trials or math.inf
+        self._earlier = None if earlier is None else EarlierStudies(earlier, fraction)
         self.__setstate__({})
 
     def best_params(self, study: Study) -> dict[str, Any]:
@@ -95,8 +100,13 @@ class FabolasSampler(BaseSampler):
 
         `study.best_params` only knows the best value seen, which may be luck on a small subset.
         """
-        run, trials = self._with_a_result(study)
-        params = trials[run.ranking.incumbent].params
+        if self._earlier and not any(t.state.is_finished() for t in all_trials(study)):
+            return self._earlier.best_params(study)
+        run, reading = self._with_a_result(study)
+        if run.best.purpose == "earlier":
+            fixed = {name: axis.centre() for name, axis in reading.study_space.fixed.items()}
+            return fixed | reading.study_space.params(run.history.space.values(run.best.numbers))
+        params = reading.trials[run.ranking.incumbent].params
         return {name: value for name, value in params.items() if name != self._fraction}
 
     def best_epochs(self, study: Study) -> int | None:
@@ -165,7 +175,7 @@ class FabolasSampler(BaseSampler):
         return vars(self) | {"_lock": None, "_last": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"_earlier": None} | vars(self) | state)
         self._lock, self._has_started = threading.RLock(), False
         self._last: Reading | None = None  # It only saves time: its chains are continued.
 
@@ -202,6 +212,8 @@ class FabolasSampler(BaseSampler):
                 )
                 params[self._fraction] = record.fraction
                 plan |= {"params": params, "purpose": record.purpose, "epochs": record.epochs}
+        elif self._earlier and trial.number == 0:
+            plan["params"] = self._earlier.best_params(study)
         return plan | {"cold": reading is None, "seconds": time.perf_counter() - start}
 
     def _should_stop(self, study: Study, trial: FrozenTrial) -> bool:
@@ -241,7 +253,7 @@ class FabolasSampler(BaseSampler):
         )
         return budget if left > 0 and budget.trials_left > 0 else Budget(overhead)
 
-    def _with_a_result(self, study: Study) -> tuple[Any, list[FrozenTrial]]:
+    def _with_a_result(self, study: Study) -> tuple[Any, Reading]:
         with self._lock:
             if (
                 reading := self._read(study, all_trials(study))
@@ -250,7 +262,7 @@ class FabolasSampler(BaseSampler):
             # While more trials are to come, the chains that the search carries on will do.
             goes_on = self._has_limit and not self._limit_is_met(study)
             run = reading.run if goes_on else replace(reading.run, models=None).fitted(Strategy())
-        return run, reading.trials
+        return run, reading
 
     def _read(
         self, study: Study, trials: list[FrozenTrial], paused: FrozenTrial | None = None
@@ -274,7 +286,9 @@ class FabolasSampler(BaseSampler):
                 self._seed,
                 stoppable,
             )
-            last = Reading(study_space, run, [], None)
+            settings = {"limits": dict.fromkeys(study_space.constraints, (None, 0.0))}
+            past = self._earlier.in_space(run.history, warn=last is None) if self._earlier else []
+            last = Reading(study_space, run.given(settings, past), [], None)
         space = last.run.history.space
         records, sources = _records.records_of(trials, study_space, space, paused)
         resumable = frozenset(id for id, trial in enumerate(sources) if trial is paused)

@@ -29,6 +29,7 @@ class StudySpace:
         max_epochs: The most reports of a trial, or None if reports are no learning curves.
         whole_curves: Whether a trial counts with its best report, and not with its last.
         stoppable: Whether the study's pruner is ours.
+        constraints: The names that trials have given to `set_constraint`.
     """
 
     axes: dict[str, Axis]
@@ -40,6 +41,7 @@ class StudySpace:
     max_epochs: int | None
     whole_curves: bool
     stoppable: bool
+    constraints: tuple[str, ...]
 
     @classmethod
     def of(
@@ -78,7 +80,9 @@ class StudySpace:
                 if condition := next(filter(None, found), None):
                     conditions[name] = condition
         sizes = smallest if smallest and 0 < smallest < 1 else 1.0, most, whole, stoppable
-        return cls(axes, fixed, conditions, "maximize" if more else "minimize", fraction, *sizes)
+        limited = tuple(dict.fromkeys(name for trial in trials for name in constraints_of(trial)))
+        way: Direction = "maximize" if more else "minimize"
+        return cls(axes, fixed, conditions, way, fraction, *sizes, limited)
 
     def contains(self, params: Mapping[str, Any]) -> bool:
         """Return whether the values are in the current ranges. An enqueued one may be anything."""
@@ -102,6 +106,13 @@ class StudySpace:
 
     def params(self, numbers: Mapping[str, float]) -> dict[str, Any]:
         return {n: axis.value(numbers[n]) for n, axis in self.axes.items() if n in numbers}
+
+
+def constraints_of(trial: FrozenTrial) -> dict[str, float]:
+    """Return a trial's constraints, which are met at 0 or below. Optuna 4 keeps them in a list."""
+    listed = dict(enumerate(trial.system_attrs.get("constraints") or ()))
+    named = getattr(trial, "constraints", listed)
+    return {f"constraint {name}": value for name, value in named.items()}
 
 
 def smallest_fraction(name: str, distribution: Any) -> float:

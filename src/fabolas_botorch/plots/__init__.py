@@ -3,10 +3,11 @@
 Needs the `plot` extra.
 """
 
-from fabolas_botorch.plots._curves import plot_cost_curve, plot_loss_curve
+from fabolas_botorch.plots._curves import plot_cost_curve, plot_loss_curve, plot_outcome_curve
 from fabolas_botorch.plots._importances import plot_importances
 from fabolas_botorch.plots._progress import plot_incumbent, plot_sizes
 from fabolas_botorch.plots._slices import plot_gain, plot_landscape
+from fabolas_botorch.plots._trade_off import plot_trade_off
 
 __all__ = [
     "plot_cost_curve",
@@ -15,5 +16,7 @@ __all__ = [
     "plot_incumbent",
     "plot_landscape",
     "plot_loss_curve",
+    "plot_outcome_curve",
     "plot_sizes",
+    "plot_trade_off",
 ]

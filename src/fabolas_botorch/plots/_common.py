@@ -38,6 +38,13 @@ def show_legend(ax: Axes) -> Legend:
     )
 
 
+def show_limits(draw_line: Any, run: Any, name: str) -> None:
+    """Draw the ends of any limit on this outcome, with the axes' `axhline` or `axvline`."""
+    ends = [end for limit in run.setup.limits if limit.name == name for end in limit[1:]]
+    for i, end in enumerate(filter(np.isfinite, ends)):
+        draw_line(end, color="C3", linestyle="--", label=None if i else "limit")
+
+
 def show_measured(ax: Axes, x: Any, y: Any, is_added: Any, is_outdated: Any = False) -> None:
     """Draw this run's measurements as dots, and added ones as open diamonds."""
     x, y, is_added, is_outdated = np.broadcast_arrays(x, tamed(y), is_added, is_outdated)

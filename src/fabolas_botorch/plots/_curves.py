@@ -10,6 +10,8 @@ from fabolas_botorch import Result, Tuner
 from fabolas_botorch._checks import MAX_FORECAST, check_fraction
 from fabolas_botorch._groups import config_keys
 from fabolas_botorch.plots import _common
+from fabolas_botorch.records import printable
+from fabolas_botorch.search import outcome_key
 from fabolas_botorch.space import unit_config
 from fabolas_botorch.tuning.answers import Bands
 
@@ -76,17 +78,52 @@ def plot_cost_curve(
     return ax
 
 
-def _draw(result: Result, run: Any, config: Any, ax: Axes, outcome: str, up_to: float) -> Any:
-    """Draw the band of "loss" or "cost" against the fraction, and return it."""
+def plot_outcome_curve(
+    run: Result | Tuner,
+    name: str,
+    config: Mapping[str, Any] | None = None,
+    ax: Axes | None = None,
+    *,
+    up_to: float = 1.0,
+) -> Axes:
+    """Draw another outcome of one configuration against the size of the subset, with any limit.
+
+    Args:
+        run: A `Result` or a `Tuner`.
+        name: "cost", or any number that the trials have reported.
+        config: The configuration, by default the best.
+        ax: The axes to draw on. By default they are new.
+        up_to: The largest size, as a multiple of the full data.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> from fabolas_botorch import minimize, plots
+        >>> def objective(config, fraction):
+        ...     return {"loss": 1 - config["x"], "ms": 1 + 9 * config["x"] * fraction}
+        >>> result = minimize(objective, {"x": (0.0, 1.0)}, max_trials=5, limits={"ms": 8})
+        >>> plots.plot_outcome_curve(result, "ms").get_ylabel()
+        'ms'
+    """
+    result, state, ax = _common.start(run, ax)
+    _common.show_limits(ax.axhline, state, name)
+    _common.scale_losses(ax, _draw(result, state, config, ax, name, up_to))
+    ax.set_ylabel(printable(name), parse_math=False)
+    return ax
+
+
+def _draw(result: Result, run: Any, config: Any, ax: Axes, name: str, up_to: float) -> Any:
+    """Draw the band of the loss or another outcome against the fraction, and return it."""
     check_fraction("up_to", up_to, most=MAX_FORECAST)
-    table, space = run.table, run.history.space
+    bands, space, is_loss = Bands(run), run.history.space, name == "loss"
+    table, outcome = (run.table, name) if is_loss else (bands.table_with(name), outcome_key(name))
     config = unit_config(result.best_config if config is None else config, space)
     fractions = np.geomspace(min(float(table.sizes[:, 0].min()), up_to / 2), up_to, 64)
     X = run.setup.points(
         config.expand(len(fractions), -1), space.tensor([*map(space.size, fractions)])
     )
-    bands = Bands(run)
-    band = _common.tamed((bands.at_best_epoch(X) if outcome == "loss" else bands.cost(X)).cpu())
+    band = _common.tamed((bands.at_best_epoch(X) if is_loss else bands.of_outcome(name, X)).cpu())
     (line,) = ax.plot(fractions, band[0], label="predicted")
     ax.fill_between(fractions, *band[1:], color=line.get_color(), alpha=0.2, label="90% interval")
     own = (
@@ -94,7 +131,7 @@ def _draw(result: Result, run: Any, config: Any, ax: Axes, outcome: str, up_to: 
         & (table.keys == config_keys(config))
         & (table.share == table.sizes[:, 0])
     )
-    values = table.outcomes[outcome][own].cpu() * (run.history.sign if outcome == "loss" else 1)
+    values = table.outcomes[outcome][own].cpu() * (run.history.sign if is_loss else 1)
     added = [run.history.records[id].purpose == "added" for id in table.trial[own].tolist()]
     _common.show_measured(ax, table.sizes[own, 0].cpu(), values, np.array(added, bool))
     if up_to > 1:

@@ -4,14 +4,17 @@ import base64
 import html
 import io
 from collections.abc import Callable
+from functools import partial
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fabolas_botorch.plots._curves import plot_cost_curve, plot_loss_curve
+from fabolas_botorch.plots._curves import plot_cost_curve, plot_loss_curve, plot_outcome_curve
 from fabolas_botorch.plots._importances import plot_importances
 from fabolas_botorch.plots._progress import plot_incumbent, plot_sizes
 from fabolas_botorch.plots._slices import plot_landscape, varying
+from fabolas_botorch.plots._trade_off import plot_trade_off
 from fabolas_botorch.tuning._result import Result
 from fabolas_botorch.tuning._summary import as_html
 
@@ -54,16 +57,24 @@ def report(result: Result, title: str) -> str:
         if (regret := result.regret) < float("inf"):
             lines.append(("regret", f"90% sure that nothing is better by more than {regret:.3g}"))
         pictures = {c: p for c, p in PICTURES.items() if p is not _landscape or varying(run)}
+        for name in (x.name for x in run.setup.limits if x.outcome in run.predictor().outcomes):
+            pictures[f"What another limit on {name} would buy"] = partial(plot_trade_off, name=name)
+            pictures[f"How {name} grows with the data"] = partial(plot_outcome_curve, name=name)
     figures = "".join(_figure(result, caption, plot) for caption, plot in pictures.items())
+    earlier = f"<h2>Earlier runs</h2>{_table(result.earlier)}" if run.earlier else ""
     trials = result.trials.tail(MAX_SHOWN).reset_index()
-    cells = trials.astype(object).where(trials.notna(), "").map(_cell)
     shown = f" (the last {MAX_SHOWN:,})" if len(run.history) > MAX_SHOWN else ""
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{title}</title><style>{STYLE}</style></head>
 <body><h1>{title}</h1>{as_html(lines)}<div class="pictures">{figures}</div>
-<h2>Trials{shown}</h2><div class="trials">{cells.to_html(index=False, border=0)}</div></body></html>
+{earlier}<h2>Trials{shown}</h2>{_table(trials)}</body></html>
 """
+
+
+def _table(frame: pd.DataFrame) -> str:
+    cells = frame.astype(object).where(frame.notna(), "").map(_cell)
+    return f'<div class="trials">{cells.to_html(index=False, border=0)}</div>'
 
 
 def _cell(value: object) -> str:
@@ -74,6 +85,7 @@ def _figure(result: Result, caption: str, plot: Callable[..., Axes]) -> str:
     figure, image = Figure(figsize=(6, 4), layout="constrained"), io.BytesIO()
     plot(result, ax=figure.subplots())
     figure.savefig(image, format="png", dpi=130)
+    caption = html.escape(caption)
     source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
     return (
         f'<figure><figcaption>{caption}</figcaption><img alt="{caption}" src="{source}"></figure>'

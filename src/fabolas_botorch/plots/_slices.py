@@ -163,7 +163,7 @@ def plot_gain(run: Result | Tuner, x: str | None = None, ax: Axes | None = None)
     (along,), candidates = _choose(state, {"x": x}), state.candidates()
     configs, forbidden = _slice(state, [along])
     X = state.setup.grid(configs)
-    overhead = overhead_for(state.setup, state.table, Budget(result._overhead))
+    overhead = overhead_for(candidates, Budget(result._overhead))
     gain = candidates.entropy_search.information_gain(X[:, None]).detach()
     alpha = per_second(gain, candidates.predict.seconds(X), overhead[0])
     # With epochs, each fraction is shown at its best number of epochs.

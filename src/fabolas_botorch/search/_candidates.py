@@ -13,6 +13,7 @@ from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
 from fabolas_botorch.acquisition._improvement import improvement_over
 from fabolas_botorch.acquisition._representers import Domain, Pool, search_pool
+from fabolas_botorch.models._transfer import earlier_weights
 from fabolas_botorch.search._fit import Models
 from fabolas_botorch.search._limits import as_constraints, log_chance, standing
 from fabolas_botorch.search._plateaus import WithoutPlateaus
@@ -56,8 +57,7 @@ class Candidates:
         self.first = self.leaders[..., :1, :]
         self.domain: Domain = setup.domain
         if models.plateaus is not None:
-            tried = take(table.configs, ranking.trials)
-            self.domain = WithoutPlateaus(setup.domain, tried, models.plateaus, self.random)
+            self.domain = WithoutPlateaus(setup.domain, ranked, models.plateaus, self.random)
 
     def seconds(self, configs: Tensor) -> Tensor:
         """Return `m x K` costs, which are infinite if a trial is not new or is likely to fail."""
@@ -88,6 +88,15 @@ class Candidates:
         if self.setup.earlier is not None:
             known = torch.cat([known, self.setup.earlier.configs])
         return search_pool(self.domain, self.leaders, score, count, self.random, known)
+
+    @cached_property
+    def inherited_seconds(self) -> Tensor | float:
+        """What the closest earlier run would cost today, times the trust that the runs have."""
+        if self.setup.earlier is None:
+            return 0.0
+        earlier = self.models.loss.mean_module.earlier
+        seconds = self.predict.seconds(earlier.models.points_of(earlier.closest).clamp_max(1))
+        return seconds.sum() * earlier_weights(self.models.loss).sum(-1).mean().clamp(0, 1)
 
     @cached_property
     def pending(self) -> Tensor | None:

@@ -25,11 +25,12 @@ def fit_earlier(setup: Setup, tables: Sequence[Table], fractions: Sequence[float
     """Fit each table as a run of its own. Its full data was that fraction of today's."""
     setup, effort = replace(setup, baseline=None), FOR_LOSS._replace(entries=EARLIER_ENTRIES)
     fitted: dict[str, list[tuple[Any, float]]] = {}
-    best, first = [], 0
+    best, first, plateaus = [], 0, None
     for table, fraction in zip(tables, fractions, strict=True):
         models = fit(setup, table, Strategy(), seed=0, effort=effort)
         trials = rank(setup, table, models).trials[: math.ceil(SUGGESTIONS / len(tables))]
         best.append((table.configs[trials], first + trials))
+        plateaus = plateaus if models.plateaus is None else models.plateaus
         first += int(table.trial.max()) + 1
         for outcome, model in models.by_outcome().items():
             fitted.setdefault(outcome, []).append((_averaged(model), fraction))
@@ -41,7 +42,7 @@ def fit_earlier(setup: Setup, tables: Sequence[Table], fractions: Sequence[float
     if len(tables) > 1:  # One run's own order stands, since that goes by its measurements too.
         order = evidence["loss"].means(setup.points(configs)).mean(-1).argsort(stable=True)
         configs, ids = configs[order], ids[order]
-    return Earlier(evidence, configs, ids)
+    return Earlier(evidence, configs, ids, plateaus)
 
 
 def _averaged(model: Any) -> Any:

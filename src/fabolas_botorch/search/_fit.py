@@ -113,6 +113,8 @@ def fit(
         take(column, entries) for column in (table.configs, table.sizes, table.loss, table.trial)
     )
     plateaus = plateau_widths(setup.domain.features(configs), sizes, losses)
+    if plateaus is None and setup.earlier is not None:
+        plateaus = setup.earlier.plateaus
     trials = take(trials, marked(~is_repeat(trials)))  # A trial may have several entries.
     largest = (table.share * table.has("cost")).amax(-1, keepdim=True)
     return Models(loss, cost, success, trials, blind_share, plateaus, results, limited, largest)

@@ -24,6 +24,7 @@ CHECK_GROWTH = 3  # a check is at least this many times the incumbent's largest 
 MAX_FULL_RUNS = 3  # for which the end of a budget is kept, since the first may diverge
 COST_MARGIN = 1.25  # times the predicted cost of each of those runs
 BASELINE_SHARE = 0.4  # of a budget, which a full run of the baseline may take; set by hand
+INHERIT = 1.0
 FREE_RETRIES = 3  # of failed configurations; each further one needs one that worked; set by hand
 
 Number = Tensor | float  # A tensor holds one for each run, as `B x 1 x 1`.
@@ -68,14 +69,16 @@ def propose_size(
     config, best = config.unsqueeze(-2), None
     if models is not None and ranking is not None:
         candidates = Candidates(setup, table, models, ranking, seed)
-        overhead = overhead_for(setup, table, budget)
+        overhead = overhead_for(candidates, budget)
         best = _explore(candidates, overhead, 0, budget.seconds_left, config).named("enqueued")
     return first_found([best, _design.at_smallest_new_size(setup, table, config, "enqueued")])
 
 
-def overhead_for(setup: Setup, table: Table, budget: Budget) -> Tensor:
+def overhead_for(candidates: Candidates, budget: Budget) -> Tensor:
     """Return c_overhead for "auto". It grows with the run, and is at least a step's own time."""
-    growing = growing_overhead(_work_done(table, budget), len(setup.domain.parameters))
+    inherited = torch.as_tensor(candidates.inherited_seconds).clamp_max(budget.seconds / 2)
+    work = _work_done(candidates.table, budget) + INHERIT * inherited
+    growing = growing_overhead(work, len(candidates.setup.domain.parameters))
     return growing.clamp_min(budget.overhead)
 
 
@@ -87,7 +90,7 @@ def _rules(candidates: Candidates, strategy: Strategy, budget: Budget) -> Iterat
     elif strategy.name != "auto":
         yield _explore(candidates, budget.overhead, 0, left)
     else:
-        overhead = overhead_for(candidates.setup, candidates.table, budget)
+        overhead = overhead_for(candidates, budget)
         least_share, spare = _before_the_end(candidates, strategy, budget)
         if candidates.models.success is not None:
             yield _retry(candidates, budget, spare)

@@ -15,6 +15,8 @@ from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.search._setup import Setup
 from fabolas_botorch.search._table import Table
 
+CAREFUL = True
+
 
 class Ranking(NamedTuple):
     """Configurations from best to worst.
@@ -47,7 +49,9 @@ def rank(setup: Setup, table: Table, models: Models | None) -> Ranking:
     predict, fraction = Predictor(models), table.sizes[..., 0]
     ids, configs, sizes, loss = _with_earlier(setup, table, models.trials)
     X, share = setup.points(configs, sizes), sizes.prod(-1)
-    merits, medians = full_data_merits(predict.loss, X, loss, setup.columns, maximize=False)
+    merits, medians = full_data_merits(
+        predict.loss, X, loss, setup.columns, False, CAREFUL and setup.earlier is not None
+    )
     is_broken = merits.isnan().any(-1, keepdim=True)
     facts = [table.share * table.has("loss"), fraction * table.has("loss"), fraction * table.failed]
     largest, worked_on, failed_on = table.highest(configs, torch.stack(facts, -1)).unbind(-1)

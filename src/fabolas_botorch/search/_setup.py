@@ -70,11 +70,13 @@ class Earlier(NamedTuple):
         models: For each outcome, the models of the runs that observed it.
         configs: Their best configurations, the most promising first.
         ids: The place of each of those among the trials of all earlier runs.
+        plateaus: The widths of the plateaus in the last run that had any.
     """
 
     models: Mapping[str, EarlierModels]
     configs: Tensor
     ids: Tensor
+    plateaus: Tensor | None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """`param_distributions` as a ConfigSpace space, and a configuration as `set_params` takes it."""
 
+import contextlib
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -7,10 +9,21 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from ConfigSpace import Categorical, ConfigurationSpace, Constant, EqualsCondition, Float, Integer
+import torch
+from ConfigSpace import (
+    Categorical,
+    ConfigurationSpace,
+    Constant,
+    EqualsCondition,
+    Float,
+    Integer,
+    UniformFloatHyperparameter,
+)
 
+from fabolas_botorch.space import Space, read_config
 from fabolas_botorch.space._entries import quantile_range, values_of
-from fabolas_botorch.space._parameter import Alias
+from fabolas_botorch.space._parameter import Alias, Distribution
+from fabolas_botorch.space._reading import finder
 
 STAND_IN_DRAWS = 256  # values that replace a distribution which has no quantiles; set by hand
 
@@ -20,11 +33,14 @@ Decoder = Callable[[Any], Any]
 class Distributions:
     """ConfigSpace only ever sees quantiles and indices, so lists may hold any objects."""
 
-    def __init__(self, given: Any, random: np.random.RandomState) -> None:
+    def __init__(self, given: Any, random: np.random.RandomState, own: Mapping[str, Any]) -> None:
+        """`own` holds the estimator's values, which come out exactly where they are searched."""
         self._decoders: dict[str, tuple[str, Decoder]] = {}
+        self.baseline: dict[str, Any] = {}
         if isinstance(given, ConfigurationSpace):
             self.space = given
             self._decoders = {name: (name, lambda value: value) for name in given}
+            self.baseline = _within(given, own)
             return
         branches = [given] if isinstance(given, Mapping) else given
         if not isinstance(branches, Sequence) or not all(isinstance(b, Mapping) for b in branches):
@@ -36,25 +52,51 @@ class Distributions:
             raise ValueError("param_distributions has no parameters.")
         several = len(branches) > 1
         self.space = ConfigurationSpace({"branch": list(range(len(branches)))} if several else {})
+        found: list[dict[str, Any]] = [{} for _ in branches]
         for branch, distributions in enumerate(branches):
             for name, values in distributions.items():
                 key = f"{branch}:{name}" if several else name
-                parameter, decode = _encode(key, name, values, random)
+                parameter, decode, find = _encode(key, name, values, random, own.get(name))
                 self._decoders[parameter.name] = name, decode
-                parameter.meta = {Alias: Alias(key, decode)}
+                parameter.meta = {Alias: Alias(key, decode, find)}
+                if hasattr(values, "pmf") and not isinstance(parameter, Constant):
+                    parameter.meta[Distribution] = Distribution(values)
+                if name in own and not math.isnan(number := find(own[name])):
+                    whole = not isinstance(parameter, UniformFloatHyperparameter)
+                    found[branch][parameter.name] = round(number) if whole else number
                 self.space.add(parameter)
                 if several:
                     self.space.add(EqualsCondition(parameter, self.space["branch"], branch))
+        # Of several dicts, the baseline is from the one that holds most of the estimator's values.
+        nearest = max(
+            range(len(found)), key=lambda i: (len(found[i]) == len(branches[i]), len(found[i]))
+        )
+        if found[nearest] or not branches[nearest]:
+            self.baseline = found[nearest] | ({"branch": nearest} if several else {})
 
     def params(self, config: Mapping[str, Any]) -> dict[str, Any]:
         active = ((*self._decoders[key], config[key]) for key in self._decoders if key in config)
         return {name: decode(value) for name, decode, value in active}
 
 
-def _encode(key: str, name: str, values: Any, random: np.random.RandomState) -> tuple[Any, Decoder]:
-    """Return a parameter that is a quantile or a position, and a function that gives its value."""
+def _within(source: ConfigurationSpace, own: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the estimator's values, but for those that the space does not allow."""
+    space, kept = Space(source, torch.device("cpu")), dict[str, Any]()
+    for name in (name for name in source if name in own):
+        with contextlib.suppress(ValueError, TypeError):
+            read_config(kept | {name: own[name]}, space, partial=True)
+            kept[name] = own[name]
+    return kept
+
+
+def _encode(
+    key: str, name: str, values: Any, random: np.random.RandomState, own: Any
+) -> tuple[Any, Decoder, Callable[[Any], float]]:
+    """Return a parameter that is a quantile or a position, and functions to its value and back."""
     if hasattr(values, "ppf") and hasattr(values, "pdf"):
-        return Float(f"{key} (quantile)", quantile_range(values)), partial(_quantile, values)
+        parameter = Float(f"{key} (quantile)", quantile_range(values))
+        find = partial(_share_below, values, parameter.lower, parameter.upper)
+        return parameter, partial(_quantile, values, {find(own): own}), find
     if isinstance(values, tuple) and len(values) == 2 and all(map(_is_number, values)):
         warnings.warn(
             f"param_distributions[{name!r}] is read as the two values {values}, as scikit-learn "
@@ -74,15 +116,31 @@ def _encode(key: str, name: str, values: Any, random: np.random.RandomState) -> 
     key += " (position)"
     ordered = all(isinstance(value, Real) for value in values)
     choices = sorted(values) if ordered else list(values)
+    find = partial(_position, choices)
     if len(choices) == 1:
-        return Constant(key, 0), choices.__getitem__
+        return Constant(key, 0), choices.__getitem__, find
     if ordered:
-        return Integer(key, (0, len(choices) - 1)), choices.__getitem__
-    return Categorical(key, list(range(len(choices)))), choices.__getitem__
+        return Integer(key, (0, len(choices) - 1)), choices.__getitem__, find
+    return Categorical(key, list(range(len(choices)))), choices.__getitem__, find
 
 
-def _quantile(distribution: Any, share: float) -> float:
-    return float(distribution.ppf(share))
+def _quantile(distribution: Any, exact: dict[float, Any], share: float) -> float:
+    return float(exact.get(share, distribution.ppf(share)))
+
+
+def _share_below(distribution: Any, least: float, most: float, value: Any) -> float:
+    """Return the quantile of a value, or NaN if it lies outside those that are searched."""
+    low, high = distribution.ppf([least, most])
+    if not _is_number(value) or not low - 1e-9 * abs(low) <= value <= high + 1e-9 * abs(high):
+        return math.nan
+    return float(np.clip(distribution.cdf(value), least, most))
+
+
+def _position(choices: list[Any], value: Any) -> float:
+    """Return the place of a value among choices of any kind, or NaN."""
+    with contextlib.suppress(ValueError, TypeError):  # Arrays cannot be compared as a whole.
+        return finder(choices)(value)
+    return math.nan
 
 
 def _is_number(value: Any) -> bool:

@@ -1,6 +1,8 @@
 """The estimator."""
 
+import itertools
 import time
+import warnings
 from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any, Self
@@ -63,6 +65,9 @@ def _delegate(name: str) -> Any:
 class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
     """`RandomizedSearchCV`'s interface, with FABOLAS choosing the parameters and the subset size.
 
+    The estimator's own values, where they lie in the space, are the baseline: the search does not
+    end on anything that scores worse.
+
     Args:
         estimator: The scikit-learn estimator to tune.
         param_distributions: A dict of SciPy distributions and lists, a list of such dicts, or a
@@ -84,6 +89,9 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         return_train_score: Whether `cv_results_` also has scores on the training rows.
         storage: A SQLite file that keeps the search, so that the same `fit` can resume it. This
             needs an integer `random_state`.
+        earlier: Searches on related tasks, such as last week's `result_`, as for `Tuner`.
+        limits: As for `Tuner`, on "fit_time", "score_time" or any metric of `scoring`, each as its
+            mean over the full training folds.
 
     Attributes:
         best_params_: The parameters of the best trial on the full training folds.
@@ -122,6 +130,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         error_score: float | str = np.nan,
         return_train_score: bool = False,
         storage: Location | None = None,
+        earlier: Any = None,
+        limits: Any = None,
     ) -> None:
         self.estimator = estimator
         self.param_distributions = param_distributions
@@ -140,6 +150,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.error_score = error_score
         self.return_train_score = return_train_score
         self.storage = storage
+        self.earlier = earlier
+        self.limits = limits
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search for the best parameters, and refit the estimator with them.
@@ -160,7 +172,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         random = check_random_state(self.random_state)
         self.scorer_ = _scorers(self.estimator, self.scoring)
         folds = Folds(self, X, y, params, seed=random.randint(2**31))
-        trials = Trials(self, Distributions(self.param_distributions, random), folds)
+        distributions = Distributions(self.param_distributions, random, self.estimator.get_params())
+        trials = Trials(self, distributions, folds)
         try:
             self.result_ = self._search(trials)
         except Abort as abort:
@@ -172,8 +185,10 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         if callable(self.refit):
             self.best_index_ = self.refit(results)
         else:
-            self.best_index_ = int(results[f"rank_test_{trials.metric}"].argmin())
+            self.best_index_ = trials.best()
             self.best_score_ = float(results[f"mean_test_{trials.metric}"][self.best_index_])
+        if trials.excess(trials.evaluations[self.best_index_]) > 0:
+            warnings.warn("best_params_ do not meet the limits, but come nearest.", stacklevel=2)
         self.best_params_ = results["params"][self.best_index_]
         if self.refit:
             best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
@@ -231,6 +246,9 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
             max_epochs=self.max_epochs,
             budget=self.budget,
             max_trials=self.n_iter,
+            initial=[baseline] if (baseline := trials.distributions.baseline) else [],
+            earlier=self.earlier,
+            limits=self.limits or {},
             seed=folds.seed,
             strategy=Strategy(reserve_share=RESERVE_SHARE),
             storage=self.storage,
@@ -257,6 +275,8 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
                 check_count(name, getattr(self, name))
         if self.storage is not None and not isinstance(self.random_state, Integral):
             raise ValueError("storage needs an integer random_state, for the same subsets again.")
+        if self.budget is None and "cost" in (self.limits or ()):
+            raise ValueError('limits cannot have "cost" without a budget: limit "fit_time".')
         if self.error_score != "raise" and not isinstance(self.error_score, Real):
             raise ValueError(f'error_score must be a number or "raise", not {self.error_score!r}.')
 
@@ -266,11 +286,17 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
 
 
 def _measure_the_best(tuner: ManagedTuner, trials: Trials) -> None:
-    """Run configurations on the full data until one works, whatever the limits.
+    """Run the best and the baseline on the full data, and then others until one has worked there.
 
     The first half of the attempts go down the ranking, in which a failure drops to the end. The
     others are what the search would run there.
     """
+    for config in (tuner.best_config, tuner.baseline):
+        if config is not None and not tuner.has_run_in_full(config):
+            tuner.allow_one_more()
+            tuner.enqueue(config, 1.0)
+            for attempt in itertools.islice(one_by_one(tuner, trials.objective), 1):
+                tuner.tell_outcome(*attempt)
     failed = list[Any]()
     while len(failed) < MAX_FALLBACKS and not trials.measured():
         tuner.allow_one_more()

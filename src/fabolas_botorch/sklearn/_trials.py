@@ -10,16 +10,20 @@ from typing import Any
 
 import joblib
 import numpy as np
+import torch
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from fabolas_botorch import StorageError
 from fabolas_botorch.records import History
+from fabolas_botorch.search import Limit
+from fabolas_botorch.search._limits import excess_of
 from fabolas_botorch.sklearn._distributions import Distributions
 from fabolas_botorch.sklearn._epochs import Epochs
 from fabolas_botorch.sklearn._folds import Folds
 from fabolas_botorch.space import Config
 from fabolas_botorch.space._description import without_addresses
+from fabolas_botorch.tuning._arguments import as_limits
 from fabolas_botorch.tuning._outcome import current_trial, detached
 from fabolas_botorch.tuning._run import rungs
 from fabolas_botorch.tuning._training import UNSCORED
@@ -108,6 +112,7 @@ class Trials:
         self._note(done)
         cost = passes * done.rows if self.search.budget is None else done.seconds
         result: dict[str, Any] = {"loss": 1 - self.score(done), "cost": cost}
+        result |= self._limited(done)
         if self.search.storage is not None:
             epoch = params[self.epochs.name] if self.epochs else 0
             kept = {"epoch": epoch, "task": self._task(params)}
@@ -118,7 +123,7 @@ class Trials:
         """Take up the evaluations that a stored search has kept as its trials' attributes."""
         for record in history.records:
             params = self.distributions.params(history.space.config(record.numbers))
-            for kept in record.attrs.values():
+            for kept in (v for name, v in record.attrs.items() if name.startswith("evaluation ")):
                 full = params | ({self.epochs.name: kept["epoch"]} if self.epochs else {})
                 if kept["task"] != self._task(full):
                     raise StorageError(
@@ -145,9 +150,37 @@ class Trials:
     def score(self, evaluation: Evaluation) -> float:
         return float(np.mean(evaluation.scores.get(f"test_{self.metric}", math.nan)))
 
+    def _limited(self, evaluation: Evaluation) -> dict[str, float]:
+        """Return the mean over the folds of each metric or time that has a limit."""
+        values, scores = {}, evaluation.scores
+        for name in set(self.search.limits or ()) - {"cost"} if scores else ():
+            plain = name.removeprefix("mean_")
+            if (key := next((k for k in (f"test_{plain}", plain) if k in scores), None)) is None:
+                known = [*self.metrics, "fit_time", "score_time"]
+                raise Abort from ValueError(f"limits names {name!r}, which is none of {known}.")
+            values[name] = float(np.mean(scores[key]))
+        return values
+
+    def excess(self, evaluation: Evaluation) -> float:
+        """Return how far an evaluation is outside the limits, which is 0 if it meets them."""
+        values = self._limited(evaluation) | {"cost": evaluation.seconds}
+        limits = (Limit.of(*each) for each in as_limits(self.search.limits or {}).items())
+        past = (
+            excess_of(limit, torch.tensor(values.get(limit.name, math.nan))) for limit in limits
+        )
+        return sum(float(each.nan_to_num(math.inf).clamp_min(0)) for each in past)
+
+    def best(self) -> int:
+        """Return the place of the best on the full data among those nearest to the limits."""
+        full = [(i, e) for i, e in enumerate(self.evaluations) if self._is_measured(e)]
+        return min((self.excess(e), -self.score(e), i) for i, e in full)[-1]
+
     def measured(self) -> bool:
         """Return whether any trial has a score on the full data."""
-        return any(e.fraction == 1 and math.isfinite(self.score(e)) for e in self.evaluations)
+        return any(map(self._is_measured, self.evaluations))
+
+    def _is_measured(self, evaluation: Evaluation) -> bool:
+        return evaluation.fraction == 1 and math.isfinite(self.score(evaluation))
 
     def warn_of_failures(self) -> None:
         if self.errors:

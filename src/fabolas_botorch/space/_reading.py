@@ -73,7 +73,7 @@ def _if_left_out(p: Parameter) -> Any:
 def numbers_of(p: Parameter, values: Any) -> np.ndarray:
     """Return the values' numbers, with NaN where a value is missing or wrong."""
     if p.choices is not None:
-        return np.array(list(map(_finder(p.choices), values)), dtype=float)
+        return np.array(list(map(finder(p.choices), values)), dtype=float)
     series = pd.Series(values, dtype=getattr(values, "dtype", object))
     numbers = pd.to_numeric(series, errors="coerce").to_numpy(float, na_value=math.nan)
     inside = numbers.clip(p.lower, p.upper)
@@ -84,7 +84,7 @@ def numbers_of(p: Parameter, values: Any) -> np.ndarray:
     )
 
 
-def _finder(choices: Sequence[Any]) -> Callable[[Any], float]:
+def finder(choices: Sequence[Any]) -> Callable[[Any], float]:
     """Return a function that finds a value's choice, also after a trip through CSV."""
     known: dict[Any, float] = {}
 

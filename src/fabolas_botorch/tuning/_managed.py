@@ -8,7 +8,7 @@ from typing import Any
 
 from fabolas_botorch.records import Record, Trial
 from fabolas_botorch.search import worth_resuming
-from fabolas_botorch.space import SpaceLike
+from fabolas_botorch.space import Config, SpaceLike, unit_config
 from fabolas_botorch.tuning._clock import Clock
 from fabolas_botorch.tuning._outcome import Outcome
 from fabolas_botorch.tuning._run import Run
@@ -41,6 +41,19 @@ class ManagedTuner(Tuner):
     def has_room(self) -> bool:
         """Whether another trial may start. One that may have caused crashes must run alone."""
         return not any(map(self._ledger.must_run_alone, self._asked_at))
+
+    @property
+    def baseline(self) -> Config | None:
+        """The baseline's configuration, once it has been handed out."""
+        run = self._run
+        ids = [] if run.setup.baseline is None else run.table.is_of(run.setup.baseline)[0].nonzero()
+        return run.history.trial(int(ids[0])).config if len(ids) else None
+
+    def has_run_in_full(self, config: Config) -> bool:
+        """Return whether a trial of the configuration on all rows has ended, well or not."""
+        table = self._run.table
+        own = table.is_of(unit_config(config, self._space))[0]
+        return bool((own & table.has("success") & (table.sizes[:, 0] == 1)).any())
 
     def on_the_wall(self, now: Callable[[], float] = time.perf_counter) -> Clock:
         """Count the budget by the clock on the wall from now on, and return the run's clock."""

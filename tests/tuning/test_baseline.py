@@ -1,0 +1,105 @@
+"""The user's baseline, and beliefs about where the best lies."""
+
+import numpy as np
+import pytest
+import torch
+from ConfigSpace import Beta, Categorical, Float, Integer, Normal
+from scipy import stats
+
+from fabolas_botorch import Tuner, load
+from fabolas_botorch.space import Space
+from tests.tuning.toys import REPEATABLE, SQUARE, advance, bowl, distance, run
+
+BASELINE = {"x": 0.9, "y": 0.1}
+
+
+def late_bloomer(config, fraction):
+    """The baseline is the worst on every subset, and the best on the full data."""
+    loss, seconds = bowl(config, fraction)
+    return (0.05 if fraction == 1 else 2.0) if config == BASELINE else loss, seconds
+
+
+@pytest.mark.parametrize("end", [{"max_trials": 9}, {"budget": 45}])
+def test_a_baseline_that_is_poor_on_few_rows_is_not_lost(end, tmp_path):
+    result = run(late_bloomer, initial=[BASELINE], storage=tmp_path / "run.db", **end)
+    for each in result, load(tmp_path / "run.db"):
+        assert (each.best_config, each.measured_loss) == (BASELINE, 0.05)
+        assert "0.05 on the full data; it is kept" in repr(each)
+
+
+def test_it_is_not_lost_wherever_the_run_stops():
+    tuner = Tuner(SQUARE, initial=[BASELINE], **REPEATABLE)
+    for _ in range(8):
+        advance(tuner, 1, late_bloomer)
+        assert tuner.best_config == BASELINE
+
+
+def test_the_summary_says_by_how_much_a_partial_baseline_was_beaten():
+    result = run(initial=[{"x": 0.9}], max_trials=12, direction="minimize")
+    assert result.trials.loc[0, ["param_x", "param_y"]].tolist() == [0.9, 0.5]
+    lead = bowl({"x": 0.9, "y": 0.5}, 1)[0] - result.measured_loss
+    assert f"beats it by {lead:.4g}" in repr(result)
+
+
+def test_without_time_for_a_full_run_it_is_beaten_at_the_largest_size():
+    result = run(initial=[BASELINE], budget=6)
+    assert distance(result.best_config) < 0.3
+    assert result.elapsed < 6.5
+    assert "of a full run" in repr(result)
+
+
+def test_a_baseline_that_fails_on_the_full_data_is_dropped():
+    def objective(config, fraction):
+        return (
+            (np.nan if fraction == 1 else 0.01, fraction)
+            if config == BASELINE
+            else bowl(config, fraction)
+        )
+
+    result = run(objective, initial=[BASELINE], max_trials=8)
+    assert result.best_config != BASELINE
+    assert "it failed on the full data" in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("entry", "likeliest"),
+    [
+        (Float("x", (1e-5, 1), log=True, distribution=Normal(1e-4, 3)), 1e-4),
+        (Float("x", (1e-5, 1), log=True, distribution=Normal(1e-4, 1)), 1e-4),
+        (Float("x", (0, 1), distribution=Beta(2, 5)), 0.2),
+        (Float("x", (0, 1), default=0.9), 0.9),
+        (Integer("x", (1, 100), distribution=Normal(80, 5)), 80),
+        (Categorical("x", [5, 6, 7], weights=[1, 1, 8]), 7),
+        (Categorical("x", [5, 6, 7], default=7), 7),
+        (stats.beta(2, 5), 0.2),
+        (stats.binom(20, 0.2), 4),
+    ],
+)
+def test_a_belief_chooses_the_first_trial_and_peaks_there(entry, likeliest):
+    assert Tuner({"x": entry}).ask().config["x"] == pytest.approx(
+        likeliest, rel=0.3 if hasattr(entry, "pdf") else 1e-9
+    )
+    space = Space({"x": entry}, torch.device("cpu"))
+    everywhere = space.log_belief(torch.linspace(0, 1, 50, dtype=torch.float64)[:, None])
+    assert space.log_belief(space.believed) >= everywhere.max() - 0.01
+    assert everywhere.min() < -0.5
+
+
+def test_a_normal_belief_has_its_closed_form_and_a_plain_space_has_none():
+    unit = torch.tensor([[0.3], [0.4], [0.5]], dtype=torch.float64)
+    space = Space({"x": Float("x", (0, 1), distribution=Normal(0.3, 0.1))}, unit.device)
+    assert space.log_belief(unit).tolist() == pytest.approx([0, -0.5, -2], abs=0.03)
+    plain = {"a": (0.0, 1.0), "b": ["p", "q"], "c": range(0, 9, 2), "d": stats.loguniform(1, 9)}
+    assert len(Space(plain | {"e": Integer("e", (1, 99), log=True)}, unit.device).believed) == 0
+
+
+def test_a_good_belief_leads_and_a_bad_one_fades():
+    def believing(x, y):
+        return {k: Float(k, (0, 1), distribution=Normal(v, 0.05)) for k, v in (("x", x), ("y", y))}
+
+    def explored(result):
+        trials = result.trials[result.trials.purpose == "explore"]
+        return np.median(np.hypot(trials.param_x - 0.3, trials.param_y - 0.7))
+
+    assert explored(run(space=believing(0.32, 0.68), max_trials=10)) < 0.15
+    assert distance(run(space=believing(0.9, 0.1), max_trials=24).best_config) < 0.1

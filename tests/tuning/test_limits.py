@@ -1,0 +1,150 @@
+"""Limits on other outcomes, through every front end."""
+
+import itertools
+import math
+
+import optuna
+import pytest
+
+from fabolas_botorch import Tuner, load, plots
+from fabolas_botorch.optuna import FabolasSampler
+from fabolas_botorch.plots._report import report
+from tests.tuning.toys import REPEATABLE, run
+
+LINE = {"x": (0.0, 1.0)}
+
+
+def objective(config, fraction):
+    """A larger x is better but slower, and every x is quick on few rows."""
+    x, loss = config["x"], 1.1 - config["x"] + 0.02 / fraction**0.5
+    ms = (1 + 10 * x) * fraction**0.5
+    return {"loss": loss, "cost": 10 * fraction * (0.2 + x), "ms": ms, "$gap$": 0.5 - x, "tag": "a"}
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    return tmp_path_factory.mktemp("limits") / "run.db"
+
+
+@pytest.fixture(scope="module")
+def result(file):
+    return run(objective, LINE, limits={"ms": 6}, budget=70, storage=file)
+
+
+def test_the_best_lies_just_inside_the_limit_on_the_full_data(result, file):
+    for each in result, load(file):
+        assert 0.42 < each.best_config["x"] <= 0.5
+        assert each.meets_limits
+        assert each.measured_loss == objective(each.best_config, 1)["loss"]
+        assert "ms must be at most 6" in repr(each)
+    assert (result.trials.status == "done").all()
+    with Tuner(LINE, storage=file) as resumed:
+        assert resumed.best_config["x"] <= 0.5
+
+
+@pytest.mark.parametrize("name", ["ms", "cost", "$gap$"])
+def test_any_outcome_is_predicted_and_plotted(result, name):
+    prediction, truth = result.predict({"x": 0.4}, outcome=name), objective({"x": 0.4}, 1)[name]
+    assert prediction.lower < truth < prediction.upper
+    assert prediction.loss == pytest.approx(truth, rel=0.2)
+    for plot in plots.plot_outcome_curve, plots.plot_trade_off:
+        plot(result, name).figure.canvas.draw()
+
+
+def test_the_trade_off_is_sorted_and_nothing_in_it_is_beaten(result):
+    front = result.trade_off("ms")
+    assert list(front) == ["ms", "loss", "measured", "param_x"]
+    assert (front.ms.is_monotonic_increasing, front.loss.is_monotonic_decreasing) == (True, True)
+    assert front.ms.min() < 6 < front.ms.max()
+    measured = front[front.measured]
+    assert measured.ms.tolist() == pytest.approx((1 + 10 * measured.param_x).tolist())
+    assert result.trade_off("cost").param_x.max() < 0.52  # The limit on ms still holds there.
+    assert "another limit on ms" in report(result, "")
+    with pytest.raises(ValueError, match=r"\['cost', '\$gap\$', 'ms'\], not 'tag'"):
+        result.trade_off("tag")
+
+
+@pytest.mark.parametrize("limits", [{"cost": 7}, {"$gap$": (0, None)}, {"ms": (2, 6), "cost": 11}])
+def test_the_cost_a_signed_outcome_and_several_can_be_limited(limits):
+    assert 0.35 < run(objective, LINE, limits=limits, max_trials=15).best_config["x"] <= 0.5
+
+
+def test_if_nothing_meets_the_limit_the_nearest_is_named():
+    result = run(objective, LINE, limits={"ms": 0.5}, max_trials=10)
+    assert (result.meets_limits, result.best_config["x"] < 0.1) == (False, True)
+    assert "not met" in repr(result)
+
+
+def test_an_earlier_run_tells_where_the_limit_lies_and_a_baseline_must_meet_it(result):
+    assert Tuner(LINE, limits={"ms": 6}, earlier=result).best_config["x"] <= 0.5
+    again = run(
+        objective, LINE, limits={"ms": 6}, earlier=result, initial=[{"x": 0.9}], max_trials=6
+    )
+    assert 0.4 < again.best_config["x"] <= 0.5
+    assert "breaks the limits" in repr(again)
+
+
+def test_with_epochs_the_limit_holds_at_the_recommended_epoch():
+    def training(config, fraction):
+        for epoch in itertools.count(1):
+            loss = 0.1 + (config["x"] - 0.3) ** 2 + 1 / epoch
+            yield {"loss": loss, "cost": fraction, "ms": float(epoch)}
+
+    result = run(
+        training, LINE, min_fraction=1 / 4, max_epochs=16, limits={"ms": 10}, max_trials=14
+    )
+    assert (4 <= result.best_epochs <= 10, result.meets_limits) == (True, True)
+
+
+def test_the_sampler_follows_optunas_constraints():
+    def suggesting(trial):
+        config = {"x": trial.suggest_float("x", 0, 1)}
+        outcome = objective(config, trial.suggest_float("fraction", 1 / 16, 1, log=True))
+        trial.set_user_attr("cost", outcome["cost"])
+        trial.set_constraint("ms", outcome["ms"] - 6)
+        return outcome["loss"]
+
+    if not hasattr(optuna.Trial, "set_constraint"):
+        pytest.skip("This Optuna has no set_constraint.")
+    study = optuna.create_study(sampler=FabolasSampler(max_trials=16, **REPEATABLE))
+    study.optimize(suggesting)
+    assert 0.35 < study.sampler.best_params(study)["x"] <= 0.5
+
+
+def test_a_name_that_is_never_returned_is_an_error_at_the_first_trial():
+    with pytest.raises(ValueError, match="limits names 'latency'.*'ms'") as caught:
+        run(objective, LINE, limits={"latency": 6}, max_trials=9)
+    assert caught.value.result.trials.status.tolist() == ["done"]
+    tuner = Tuner(LINE, limits={"ms": 6})
+    with pytest.raises(ValueError, match="limits names 'ms'"):
+        tuner.tell(trial := tuner.ask(), 0.2)
+    tuner.tell(trial, 0.2, attrs={"ms": 1})
+
+
+def test_a_bad_value_in_one_trial_loses_nothing():
+    bad = iter([{"ms": math.nan}, {"ms": 1.0}, {}, {"ms": "slow"}, {"ms": None}, {"ms": math.inf}])
+
+    def flaky(config, fraction):
+        outcome = objective(config, fraction)
+        return {"loss": outcome["loss"], "cost": 1.0} | next(bad, {"ms": outcome["ms"]})
+
+    result = run(flaky, LINE, limits={"ms": 6}, max_trials=9)
+    assert result.trials.loss.notna().sum() == 9
+    assert "limits" in repr(result)
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        [8],
+        {"ms": "8"},
+        {"ms": (3, 2)},
+        {"ms": (None, None)},
+        {"ms": math.nan},
+        {"loss": 1},
+        {"cost": 0},
+    ],
+)
+def test_bad_limits_are_refused(limits):
+    with pytest.raises((TypeError, ValueError), match="limits"):
+        Tuner(LINE, limits=limits)
