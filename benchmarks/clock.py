@@ -59,11 +59,17 @@ class Clock:
         self.training += cost
         if self.now > self.problem.budget or self.own > self.own_limit:
             raise TimeIsUp
-        truth = self.problem.evaluate(config, 1.0)[0]
+        truth = self.true_loss(config)
         self.trials.append(Trial(self.now, fraction, loss, cost, truth, config))
+
+    def true_loss(self, config):
+        """The full-data loss, unless the problem scores a configuration in its own way."""
+        if hasattr(self.problem, "true_loss"):
+            return self.problem.true_loss(config)
+        return self.problem.evaluate(config, 1.0)[0]
 
     def recommend(self, config):
         with self.paused():
             if config is not None and config != self._incumbent:
                 self._incumbent = config
-                self.curve.append((self.now, self.problem.evaluate(config, 1.0)[0]))
+                self.curve.append((self.now, self.true_loss(config)))

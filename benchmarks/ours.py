@@ -27,7 +27,8 @@ def tune(problem, seed, clock, first=(), space=None, **options):
         trial = tuner.ask()
         tuner.tell(trial, *clock.evaluate(trial.config, trial.fraction))
         clock.recommend(tuner.best_config)
-        if trial.id >= 9 and trial.id % 5 == 4:
+        # With an earlier run, the incumbent is measured early, so it is checked from the start.
+        if (trial.id >= 9 and trial.id % 5 == 4) or "earlier" in options:
             with clock.paused():
                 if tuner.result.measured_loss is None:
                     lower, upper = tuner.predict(tuner.best_config).interval

@@ -15,14 +15,29 @@ TRIALS = 50
 ON_LOG_SCALE = ["batch_size", "learning_rate", "max_units", "momentum"]
 
 
+def read_tasks(data, family):
+    """Return the name and the runs of each task, with its parameters on their own scales."""
+    if family == "lcbench":
+        runs = pd.read_csv(data / "tasks/lcbench_final.csv.gz")
+        runs[ON_LOG_SCALE] = np.log(runs[ON_LOG_SCALE].astype(float))
+    else:  # A run that diverged counts with the worst loss.
+        runs = pd.read_csv(data / "tasks/taskset_imdb_rnn.csv.gz")
+        runs = runs[runs.epochs == runs.epochs.max()].fillna({"loss": runs.loss.max()})
+        for name in runs.columns.difference(["task", "epochs", "loss"]):
+            runs[name] = np.log(1 - runs[name] if name.startswith("beta") else runs[name])
+    return list(runs.groupby("task"))
+
+
 class Task:
-    """One data set of LCBench. A trial takes the loss of the nearest of 2,000 networks."""
+    """One data set. A trial takes the loss of the nearest of its configurations."""
 
     def __init__(self, runs):
         values = runs.drop(columns=["task", "epochs", "loss"]).astype(float)
-        values[ON_LOG_SCALE] = np.log(values[ON_LOG_SCALE])
         self.names, self.losses = list(values), runs.loss.to_numpy()
         self.points = ((values - values.min()) / (values.max() - values.min())).to_numpy()
+
+    def evaluate(self, config, fraction):
+        return float(self.losses[self.nearest(config)]), 1.0
 
     def nearest(self, config):
         return int(np.square(self.points - [config[n] for n in self.names]).sum(1).argmin())
@@ -59,7 +74,7 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("results/plateaus"))
     args = parser.parse_args()
     optuna.logging.set_verbosity("ERROR")
-    tasks = list(pd.read_csv(args.data / "tasks/lcbench_final.csv.gz").groupby("task"))
+    tasks = read_tasks(args.data, "lcbench")
     for tuner in args.tuners:
         places, distinct = [], []
         for number, (name, runs) in list(enumerate(tasks))[args.tasks == "held-out" :: 2]:

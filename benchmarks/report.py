@@ -45,6 +45,25 @@ def speed_ups(races, peers):
     return table(rows, ("Speed-up over", *races, "Mean"))
 
 
+def sooner(races, tuner, peers):
+    """How much sooner a tuner reaches each peer's final loss, with an error from resampling."""
+
+    def ratios(race, peer):
+        (ours,), random = race.readings[tuner], np.random.default_rng(0)
+        theirs = min(race.readings[peer], key=lambda curves: ours.speed_up_over(curves, [1.0]))
+        again = [(ours.resampled(random), theirs.resampled(random)) for _ in range(RESAMPLES)]
+        return [a.speed_up_over(b, [1.0]) for a, b in [(ours, theirs), *again]]
+
+    rows = []
+    for peer in peers:
+        each = np.array([ratios(race, peer) for race in races.values()])
+        mean, *resampled = map(geometric_mean, each.T)
+        rows.append(
+            (peer, *(f"{r:.1f}" for r in each[:, 0]), f"{mean:.1f} ± {np.std(resampled):.1f}")
+        )
+    return table(rows, ("Sooner than", *races, "Mean"))
+
+
 def places(races, tuners, title="Place", start=PLACE_FROM):
     rows = []
     for tuner in tuners:

@@ -5,14 +5,12 @@ import functools
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from ConfigSpace import Categorical, ConfigurationSpace, Float, InCondition, Integer, Normal
 
 from benchmarks import ours, race
 from benchmarks.peers import PEERS, is_active
-from benchmarks.report import Race, coverage, places
-from benchmarks.scoring import geometric_mean
+from benchmarks.report import Race, coverage, places, sooner
 from benchmarks.tables import TABLES
 from benchmarks.timing import table
 from fabolas_botorch import EarlierRun, Tuner
@@ -102,31 +100,12 @@ def tune(tuner, problem, seed, clock):
         race.tune(tuner, problem, seed, clock)
 
 
-def sooner(races, peers):
-    """How much sooner "earlier" reaches each peer's final loss, with an error from resampling."""
-
-    def ratios(race, peer):
-        (warm,), random = race.readings["earlier"], np.random.default_rng(0)
-        theirs = min(race.readings[peer], key=lambda curves: warm.speed_up_over(curves, [1.0]))
-        again = [(warm.resampled(random), theirs.resampled(random)) for _ in range(100)]
-        return [a.speed_up_over(b, [1.0]) for a, b in [(warm, theirs), *again]]
-
-    rows = []
-    for peer in peers:
-        each = np.array([ratios(race, peer) for race in races.values()])
-        mean, *resampled = map(geometric_mean, each.T)
-        rows.append(
-            (peer, *(f"{r:.1f}" for r in each[:, 0]), f"{mean:.1f} ± {np.std(resampled):.1f}")
-        )
-    return table(rows, ("Sooner than", *races, "Mean"))
-
-
 def report(out, problems, peers):
     races = {name: Race(out / name, problem) for name, problem in problems.items()}
     tuners = sorted(set.intersection(*(set(race.runs) for race in races.values())))
     parts = [places(races, tuners), places(races, tuners, "Final place", start=1)]
     if "earlier" in tuners and (peers := [peer for peer in peers if peer in tuners]):
-        parts.append(sooner(races, peers))
+        parts.append(sooner(races, "earlier", peers))
     checked = [tuner for tuner in OURS if tuner in tuners and tuner != "last-best"]
     rows = [(tuner, *(coverage(race, tuner) for race in races.values())) for tuner in checked]
     print("\n\n".join([*parts, table(rows, ("Coverage", *races))]))

@@ -63,7 +63,7 @@ def test_a_model_list_knows_that_a_log_outcome_is_not_gaussian():
 
 
 def test_marking_members_and_outputs():
-    private.mark_ensemble(model := SingleTaskGP(X, LOSS), 3)
+    private.mark_ensemble(model := SingleTaskGP(X, LOSS), 3, torch.Size())
     assert (is_ensemble(model), is_fully_bayesian(model), model.batch_shape) == (True, True, (3,))
     private.mark_outputs(model := SingleTaskGP(X, LOSS.repeat(1, 3)), 2, lambda X: X)
     assert model.num_outputs == 2

@@ -104,7 +104,8 @@ def test_a_loop_recommends_and_searches_just_inside_the_limit(kind, bounds):
     assert latency(recommend(model)[0]) > 9
     assert latency(recommend(model, constraints=at_most(0.01))[0]) < 3
     acqf = EntropySearchPerCost(model, None, bounds, constraints=at_most(6), num_samples=128)
-    assert 0.35 < acqf.p_min @ acqf.representers[:, 0] < 0.6
+    x = acqf.representers[:, 0]
+    assert acqf.p_min[(x > 0.35) & (x < 0.55)].sum() > 0.5 > 0.01 > acqf.p_min[x > 0.55].sum()
     _, values = optimize_acqf(acqf, bounds, 2, 1, 16, options={"maxiter": 3}, sequential=True)
     assert (values > 0).all()
 

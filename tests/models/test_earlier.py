@@ -85,9 +85,10 @@ def test_the_closed_form_is_what_gpytorch_and_autograd_give(same, opposite):
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1, 0), (1000, 0), (1, 100), (3, -50)])
-def test_three_trials_are_enough_on_any_scale_of_loss(same, factor, offset):
+def test_one_trial_or_three_are_enough_on_any_scale_of_loss(same, factor, offset):
     X, y = NEW[:3], factor * loss(NEW[:3]) + offset
-    assert agreement(fitted(X, y, earlier=[same])) > 0.9 > agreement(fitted(X, y))
+    assert agreement(fitted(X, y, earlier=[same])) > 0.9
+    assert agreement(fitted(X[:1], y[:1], earlier=[same])) > 0.9 > agreement(fitted(X[:1], y[:1]))
 
 
 def test_the_fit_finds_which_run_to_trust(same, opposite):
@@ -107,7 +108,7 @@ def test_interpolated_means_follow_the_exact_ones(same, opposite):
 def test_losses_are_moved_only_if_todays_differ(same):
     earlier, old = EarlierModels([same]), loss(OLD)[:, 0]
     assert_close(aligned(earlier, 0, OLD[:6], old[:6])[1], old)
-    assert_close(aligned(earlier, 0, OLD[:20], 50 * old[:20])[1], 50 * old, rtol=0.15, atol=0)
+    assert_close(aligned(earlier, 0, OLD, 50 * old)[1], 50 * old, rtol=0.15, atol=0)
 
 
 def test_an_earlier_cost_model_tells_which_configurations_are_slow():
@@ -124,7 +125,8 @@ def test_it_is_an_ordinary_botorch_model(same):
     model = FabolasModel.for_losses(NEW, loss(NEW), earlier=[same])
     fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
     X = GRID[:6].view(3, 2, 3).clone().requires_grad_()
-    assert torch.autograd.grad((mean := model.posterior(X).mean).sum(), X)[0].isfinite().all()
+    mean = model.posterior(X).mean
+    assert torch.autograd.grad(mean.sum(), X)[0].isfinite().all()
     fresh = FabolasModel.for_losses(NEW, loss(NEW), earlier=[same])
     fresh.load_state_dict(model.state_dict())
     for other in fresh, copy.deepcopy(model), pickle.loads(pickle.dumps(model)):

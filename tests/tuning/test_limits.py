@@ -112,7 +112,7 @@ def test_the_sampler_follows_optunas_constraints():
 
 
 def test_a_name_that_is_never_returned_is_an_error_at_the_first_trial():
-    with pytest.raises(ValueError, match="limits names 'latency'.*'ms'") as caught:
+    with pytest.raises(ValueError, match=r"limits names 'latency'.*'ms'") as caught:
         run(objective, LINE, limits={"latency": 6}, max_trials=9)
     assert caught.value.result.trials.status.tolist() == ["done"]
     tuner = Tuner(LINE, limits={"ms": 6})

@@ -16,8 +16,9 @@ from fabolas_botorch.models._modules import EarlierMean, FixedKernel, ScaledKern
 AnyEarlier: TypeAlias = EarlierModels | Sequence[Model] | None
 
 # These priors were chosen on the development tables, with the data doubled and with related tasks.
-TRUST = 0.9, 0.4  # the mean and the standard deviation of the sum of the earlier runs' weights
-LOG_OWN_VARIANCE = -1.5, 1.5  # the same for the log of the factor on the variance of today's own g
+TRUST = 1.0, 0.3  # the mean and the standard deviation of the sum of the earlier runs' weights
+LOG_OWN_VARIANCE = -2.0, 2.0  # the same for the log of the factor on the variance of today's own g
+OWN_MEAN_SD = 0.3  # the most that the prior leaves to each of the other weights of the mean
 
 
 def prepared(earlier: AnyEarlier, model: Any) -> EarlierModels:
@@ -53,7 +54,9 @@ def add_earlier(model: Any, earlier: AnyEarlier, closest: int | None = None) -> 
     own, count = model.mean_module.weights_prior, len(earlier)
     is_closest = (torch.arange(count, device=X.device) == closest).to(X)
     loc = torch.cat([(1 - TRUST[0]) * own.loc, torch.full_like(is_closest, TRUST[0] / count)])
-    scale = torch.cat([own.scale.clamp_max(0.5), TRUST[1] * is_closest.clamp_min(count**-0.5)])
+    scale = torch.cat(
+        [own.scale.clamp_max(OWN_MEAN_SD), TRUST[1] * is_closest.clamp_min(count**-0.5)]
+    )
     prior = NormalPrior(loc, scale, validate_args=False)
     features = _Features(earlier, closest, centre.detach(), spread)
     model.mean_module = EarlierMean(model.mean_module, features, prior)

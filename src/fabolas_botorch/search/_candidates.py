@@ -90,10 +90,8 @@ class Candidates:
         return search_pool(self.domain, self.leaders, score, count, self.random, known)
 
     @cached_property
-    def inherited_seconds(self) -> Tensor | float:
+    def inherited_seconds(self) -> Tensor:
         """What the closest earlier run would cost today, times the trust that the runs have."""
-        if self.setup.earlier is None:
-            return 0.0
         earlier = self.models.loss.mean_module.earlier
         seconds = self.predict.seconds(earlier.models.points_of(earlier.closest).clamp_max(1))
         return seconds.sum() * earlier_weights(self.models.loss).sum(-1).mean().clamp(0, 1)

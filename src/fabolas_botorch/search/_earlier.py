@@ -28,7 +28,11 @@ def fit_earlier(setup: Setup, tables: Sequence[Table], fractions: Sequence[float
     best, first, plateaus = [], 0, None
     for table, fraction in zip(tables, fractions, strict=True):
         models = fit(setup, table, Strategy(), seed=0, effort=effort)
-        trials = rank(setup, table, models).trials[: math.ceil(SUGGESTIONS / len(tables))]
+        trials = rank(setup, table, models).trials
+        # Equal results are from one plateau, so the first of them stands for all.
+        results = torch.stack([table.loss[trials], table.share[trials]], dim=-1)
+        is_tied = (results[:, None] == results).all(-1).tril(-1).any(-1)
+        trials = trials[~is_tied][: math.ceil(SUGGESTIONS / len(tables))]
         best.append((table.configs[trials], first + trials))
         plateaus = plateaus if models.plateaus is None else models.plateaus
         first += int(table.trial.max()) + 1

@@ -24,7 +24,7 @@ CHECK_GROWTH = 3  # a check is at least this many times the incumbent's largest 
 MAX_FULL_RUNS = 3  # for which the end of a budget is kept, since the first may diverge
 COST_MARGIN = 1.25  # times the predicted cost of each of those runs
 BASELINE_SHARE = 0.4  # of a budget, which a full run of the baseline may take; set by hand
-INHERIT = 1.0
+EARLIER_WORTH = 2  # times their own seconds, with which earlier runs count as work done
 FREE_RETRIES = 3  # of failed configurations; each further one needs one that worked; set by hand
 
 Number = Tensor | float  # A tensor holds one for each run, as `B x 1 x 1`.
@@ -76,8 +76,7 @@ def propose_size(
 
 def overhead_for(candidates: Candidates, budget: Budget) -> Tensor:
     """Return c_overhead for "auto". It grows with the run, and is at least a step's own time."""
-    inherited = torch.as_tensor(candidates.inherited_seconds).clamp_max(budget.seconds / 2)
-    work = _work_done(candidates.table, budget) + INHERIT * inherited
+    work = _work_with_earlier(candidates, budget)
     growing = growing_overhead(work, len(candidates.setup.domain.parameters))
     return growing.clamp_min(budget.overhead)
 
@@ -94,7 +93,7 @@ def _rules(candidates: Candidates, strategy: Strategy, budget: Budget) -> Iterat
         least_share, spare = _before_the_end(candidates, strategy, budget)
         if candidates.models.success is not None:
             yield _retry(candidates, budget, spare)
-        yield _check(candidates, budget, least_share, spare)
+        yield from _checks(candidates, budget, least_share, spare)
         yield _explore(candidates, overhead, least_share, spare)
         # The run is ending. Measure the incumbent on the full data, and then let α pick full runs.
         yield _promote(candidates, 1, left)
@@ -116,16 +115,26 @@ def _explore(
     return highest(configs, candidates.setup.sizes, alpha, "explore")
 
 
-def _check(candidates: Candidates, budget: Budget, least_share: float, spare: Number) -> Proposal:
+def _checks(
+    candidates: Candidates, budget: Budget, least_share: float, spare: Number
+) -> Iterator[Proposal]:
     """Train the incumbent on more data now and then, one such trial at a time.
 
     The acquisition never picks the incumbent once the model is confident, even if it is wrong.
+    Earlier runs have done the cheap part of the search, so their seconds also go to its rivals.
     """
-    table = candidates.table
-    credit = CHECK_SHARE * _work_done(table, budget) - _total(table.spent * table.is_check)
+    table, sizes = candidates.table, candidates.setup.sizes
+    credit = CHECK_SHARE * _work_with_earlier(candidates, budget) - _total(
+        table.spent * table.is_check
+    )
     credit = credit.clamp_max(spare).where(_total(table.is_check & table.is_pending) == 0, 0)
     larger = CHECK_GROWTH * table.highest(candidates.first, table.share)[..., None]
-    return _promote(candidates, larger.clamp(least_share, 1), credit)
+    yield _promote(candidates, larger.clamp(least_share, 1), credit)
+    if candidates.setup.earlier is not None:
+        scores, best = candidates.promising.scores.topk(min(8, len(candidates.promising.scores)))
+        rivals = candidates.promising.configs[best]
+        allowed = _within(candidates, candidates.seconds(rivals), 1, credit)
+        yield highest(rivals, sizes, scores[:, None].where(allowed, -math.inf), "confirm")
 
 
 def _measure_baseline(candidates: Candidates, budget: Budget) -> Proposal | None:
@@ -204,6 +213,14 @@ def _within(
 def _work_done(table: Table, budget: Budget) -> Tensor:
     """Return the seconds of the trials that gave a loss, plus the search's own for each result."""
     return _total(table.spent) + budget.overhead * _total(table.has("success"))
+
+
+def _work_with_earlier(candidates: Candidates, budget: Budget) -> Tensor:
+    """Add what the earlier runs are worth, but no more than today's whole budget."""
+    work = _work_done(candidates.table, budget)
+    if candidates.setup.earlier is None:
+        return work
+    return work + (EARLIER_WORTH * candidates.inherited_seconds).clamp_max(budget.seconds)
 
 
 def _total(column: Tensor) -> Tensor:

@@ -15,8 +15,6 @@ from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.search._setup import Setup
 from fabolas_botorch.search._table import Table
 
-CAREFUL = True
-
 
 class Ranking(NamedTuple):
     """Configurations from best to worst.
@@ -49,6 +47,7 @@ def rank(setup: Setup, table: Table, models: Models | None) -> Ranking:
     predict, fraction = Predictor(models), table.sizes[..., 0]
     ids, configs, sizes, loss = _with_earlier(setup, table, models.trials)
     X, share = setup.points(configs, sizes), sizes.prod(-1)
+    is_careful = setup.earlier is not None  # The earlier runs' best counts as one to beat.
     merits, medians = full_data_merits(
         predict.loss, X, loss, setup.columns, False, CAREFUL and setup.earlier is not None
     )
