@@ -48,9 +48,7 @@ def rank(setup: Setup, table: Table, models: Models | None) -> Ranking:
     ids, configs, sizes, loss = _with_earlier(setup, table, models.trials)
     X, share = setup.points(configs, sizes), sizes.prod(-1)
     is_careful = setup.earlier is not None  # The earlier runs' best counts as one to beat.
-    merits, medians = full_data_merits(
-        predict.loss, X, loss, setup.columns, False, CAREFUL and setup.earlier is not None
-    )
+    merits, medians = full_data_merits(predict.loss, X, loss, setup.columns, False, is_careful)
     is_broken = merits.isnan().any(-1, keepdim=True)
     facts = [table.share * table.has("loss"), fraction * table.has("loss"), fraction * table.failed]
     largest, worked_on, failed_on = table.highest(configs, torch.stack(facts, -1)).unbind(-1)
