@@ -37,7 +37,7 @@ def test_it_starts_at_the_earlier_best_and_counts_only_todays_trials(last_week):
     assert (len(result.trials), result.elapsed) == (0, 0)
     assert "from an earlier run" in repr(result)
     advance(tuner, 4)
-    assert tuner.trials.purpose.tolist().count("design") == 1
+    assert tuner.trials.purpose.tolist().count("design") == 3
     assert tuner.trials.param_x[0] == last_week.best_config["x"]
     assert distance(tuner.best_config) < 0.1
     for config in {"x": 0.3, "y": 0.7}, {"x": 0.6, "y": 0.4}:

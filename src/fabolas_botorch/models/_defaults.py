@@ -63,7 +63,7 @@ class Defaults:
         return ProductKernel(_modules.ShortRangeKernel(**self._reading(self.columns.config)), *in_s)
 
     def shared_growth(self, column: int, spread: Tensor) -> Kernel:
-        """Return a trend in the size that all configurations share, for targets with this spread.
+        """Return a curve over the size that all configurations share, for targets with this spread.
 
         Its prior is on the log of the outcome before that was standardised, since outcomes that
         are all alike on one small subset may still grow by any factor.
@@ -73,7 +73,11 @@ class Defaults:
         prior.loc = torch.cat([torch.zeros_like(rise), rise], dim=-1)
         tied = self._prior([0.0], [0.1])
         kernel = SubsetKernel(self.basis, None, prior, tied, 2, **self._reading([column]))
-        return _started(kernel, log_diagonal=prior, off_diagonal=tied)
+        bend = self._prior([0.0], [2.0])
+        bend.loc = 2 * rise - 2.5
+        bends = ResidualKernel(self.basis, bend, **self._reading([column]))
+        trend = _started(kernel, log_diagonal=prior, off_diagonal=tied)
+        return trend + _started(bends, log_variance=bend)
 
     def basis_mean(self) -> Any:
         count = self.features * self.fidelities

@@ -13,7 +13,7 @@ from gpytorch.likelihoods import Likelihood
 from gpytorch.means import Mean
 from torch import Tensor
 
-from fabolas_botorch._fidelities import FractionDim
+from fabolas_botorch._fidelities import Columns, FractionDim
 from fabolas_botorch.kernels._bases import (
     BasisFunction,
     CostBasis,
@@ -28,6 +28,7 @@ from fabolas_botorch.models._defaults import Defaults
 from fabolas_botorch.models._earlier import EarlierModels
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._keep_fraction import keeping_fraction
+from fabolas_botorch.models._members import training_inputs
 from fabolas_botorch.models._transfer import AnyEarlier, add_earlier, prepared
 from fabolas_botorch.models._warp import OutcomeWarp
 
@@ -190,14 +191,26 @@ class FabolasModel(SubsetGP):
         if train_Y.shape[-1] != 1:
             raise ValueError("train_Y must have one column: build a model for each outcome.")
         basis = CostBasis(epsilon=epsilon_for(columns.fidelities_of(train_X)))
-        transform = standardised(OutcomeWarp(), runs := train_X.shape[:-2])
+        transform = standardised(OutcomeWarp(), train_X.shape[:-2])
         options = {"fraction_dim": fraction_dim, "basis": basis, "residual": True}
         model = cls(train_X, train_Y, None, transform, **options)  # type: ignore[arg-type]
-        default = Defaults(train_X, columns, basis, runs)
-        for column in columns.fidelities:
-            model.covar_module += default.shared_growth(column, transform["standardize"].stdvs)
+        add_shared_growth(model)
         add_earlier(model, earlier)
         return model
+
+
+def add_shared_growth(model: Any) -> None:
+    """Put the doubt about how all configurations grow with the size into the kernel.
+
+    In the mean's weights it would differ between members only, and each member would be sure of it.
+    The acquisition would then see no worth in a large trial that settles it.
+    """
+    X, basis = training_inputs(model), model.mean_module.basis
+    *_, standardise = model.outcome_transform.modules()
+    columns = Columns.for_model(model, None, X.shape[-1])
+    default = Defaults(X, columns, basis, X.shape[:-2])
+    for column in columns.fidelities:
+        model.covar_module += default.shared_growth(column, standardise.stdvs)
 
 
 def _add_earlier_losses(model: Any, earlier: EarlierModels, X: Tensor, loss: Tensor) -> None:

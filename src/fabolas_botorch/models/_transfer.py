@@ -16,7 +16,7 @@ from fabolas_botorch.models._modules import EarlierMean, FixedKernel, ScaledKern
 AnyEarlier: TypeAlias = EarlierModels | Sequence[Model] | None
 
 # These priors were chosen on the development tables, with the data doubled and with related tasks.
-TRUST = 1.0, 0.3  # the mean and the standard deviation of the sum of the earlier runs' weights
+TRUST = 1.0, 0.5  # the mean and the standard deviation of the sum of the earlier runs' weights
 LOG_OWN_VARIANCE = -2.0, 2.0  # the same for the log of the factor on the variance of today's own g
 OWN_MEAN_SD = 0.3  # the most that the prior leaves to each of the other weights of the mean
 

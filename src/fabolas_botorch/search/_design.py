@@ -25,9 +25,11 @@ def from_design(
     smallest = min(size[0] for size in setup.size_list)
     fractions, indices = [max(s, smallest) for s in PAPER_FRACTIONS], range(1, 1 + PAPER_CONFIGS)
     count = math.ceil(min(DESIGN_TRIALS, budget.trials / 3))
-    if setup.earlier is not None:  # Each earlier trial stands in for one, but the models need one.
+    if setup.earlier is not None:
+        # Each earlier trial stands in for one. But the models need one of today's, and where trials
+        # are cheap, two more show a misleading run before any full run goes to its best.
         seen = sum(len(model.train_targets) for model in setup.earlier.models["loss"].models)
-        count = max(count - seen, 1)
+        count = min(count, max(count - seen, 3 if min(map(min, setup.size_list)) <= 1 / 8 else 1))
     design = {  # Each trial is an index into the domain's design, and a fraction (0: the least).
         "auto": [(i, 0.0) for i in range(count)],
         "paper": list(dict.fromkeys(itertools.product(indices, fractions))),

@@ -17,7 +17,7 @@ from fabolas_botorch.kernels._bases import CostBasis, LossBasis, epsilon_for
 from fabolas_botorch.mcmc._fit import can_carry_on, chains_of_runs, fit_mcmc
 from fabolas_botorch.models._breakdowns import BreakdownKernel, find_breakdowns
 from fabolas_botorch.models._cost import FabolasCostModel
-from fabolas_botorch.models._loss import FabolasModel, standardised
+from fabolas_botorch.models._loss import FabolasModel, add_shared_growth, standardised
 from fabolas_botorch.models._members import has_one_data_set, training_outcomes
 from fabolas_botorch.models._transfer import add_earlier
 from fabolas_botorch.models._warp import LossWarp
@@ -54,7 +54,6 @@ class Models(NamedTuple):
     plateaus: Tensor | None  # Their widths in each feature, once two neighbours have tied.
     results: int  # The number of finished trials in the table.
     limited: Mapping[str, Model]  # Those of the limited outcomes, once each has been observed.
-    largest: Tensor  # The largest share of a full run whose cost is known.
 
     def by_outcome(self) -> dict[str, Any]:
         """Return all the models, by the table's names for their outcomes."""
@@ -116,8 +115,7 @@ def fit(
     if plateaus is None and setup.earlier is not None:
         plateaus = setup.earlier.plateaus
     trials = take(trials, marked(~is_repeat(trials)))  # A trial may have several entries.
-    largest = (table.share * table.has("cost")).amax(-1, keepdim=True)
-    return Models(loss, cost, success, trials, blind_share, plateaus, results, limited, largest)
+    return Models(loss, cost, success, trials, blind_share, plateaus, results, limited)
 
 
 def fit_outcome(
@@ -175,9 +173,12 @@ def _cost_model(setup: Setup, X: Tensor, seconds: Tensor, earlier: Any) -> Model
     The ε stands for setting up and validating, which take about as long as the smallest subset.
     """
     basis, fidelities = CostBasis(epsilon=min(map(min, setup.size_list))), setup.columns.fidelities
-    return FabolasCostModel(
+    model = FabolasCostModel(
         X, seconds, fraction_dim=fidelities, basis=basis, residual=True, earlier=earlier
     )
+    if any(limit.name == "cost" for limit in setup.limits):
+        add_shared_growth(model)
+    return model
 
 
 def _success_model(setup: Setup, X: Tensor, signs: Tensor, earlier: Any) -> Model:

@@ -8,8 +8,7 @@ from torch import Tensor
 from torch.special import log_ndtr
 
 from fabolas_botorch._engine.latent import LatentPosterior
-from fabolas_botorch._fidelities import Columns
-from fabolas_botorch.models._cost import POWER_SD, expected_seconds, log_cost_posterior
+from fabolas_botorch.models._cost import expected_seconds, log_cost_posterior
 from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.search._fit import Models
 from fabolas_botorch.search._setup import Limit
@@ -42,15 +41,6 @@ class Predictor:
         limited = {name: latent_posterior(model) for name, model in self.models.limited.items()}
         return {"cost": self.log_cost} | limited
 
-    def normal(self, outcome: str, X: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the mean and the standard deviation of a trial's outcome on its model's scale."""
-        mean, sd = self.outcomes[outcome].marginals(X).mixture(noisy=True)
-        if outcome != "cost":
-            return mean, sd
-        # A few members cannot show how unsure the power is past the largest size that has run.
-        share = Columns.for_model(self.models.cost, None, X.shape[-1]).share_of(X)
-        return mean, sd.hypot(POWER_SD * (share / self.models.largest).clamp_min(1).log())
-
     def median(self, outcome: str, X: Tensor) -> Tensor:
         """Return the median of an outcome, in its own units."""
         mean = self.outcomes[outcome].marginals(X).mean.mean(0)
@@ -58,7 +48,7 @@ class Predictor:
 
     def log_chance_within(self, limit: Limit, X: Tensor) -> Tensor:
         """Return the log of the probability that a trial meets the limit."""
-        mean, sd = self.normal(limit.outcome, X)
+        mean, sd = self.outcomes[limit.outcome].marginals(X).mixture(noisy=True)
         low, high = ((self._scaled(limit.outcome, end, mean) - mean) / sd for end in limit[1:])
         # The nearer tail keeps its digits where the chance is tiny.
         near, far = high.minimum(-low), low.where(high < -low, -high)

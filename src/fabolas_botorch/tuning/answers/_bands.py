@@ -12,6 +12,7 @@ from fabolas_botorch._engine.latent import LatentPosterior
 from fabolas_botorch._random import sobol_normal
 from fabolas_botorch._threads import one_thread
 from fabolas_botorch.kernels._bases import CostBasis, epsilon_for
+from fabolas_botorch.models._cost import POWER_SD
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.models._loss import FabolasModel, standardised
@@ -34,8 +35,13 @@ class Bands:
         self.run, self._outcome_models = run, dict[str, Any]()
 
     def cost(self, X: Tensor) -> Tensor:
-        median = self.run.predictor().normal("cost", X.clamp_max(1))[0] + self._log_growth(X)
-        return _normal_band(median, self.run.predictor().normal("cost", X)[1]).exp()
+        log_cost = self.run.predictor().log_cost
+        _, sd = log_cost.marginals(X).mixture(noisy=True)
+        median = log_cost.marginals(X.clamp_max(1)).mixture()[0] + self._log_growth(X)
+        # A few members cannot show how unsure the power is past the largest size that has run.
+        largest = (self.run.table.share * self.run.table.has("cost")).max()
+        beyond = (self.run.setup.columns.share_of(X) / largest).clamp_min(1).log()
+        return _normal_band(median, sd.hypot(POWER_SD * beyond)).exp()
 
     def of_outcome(self, name: str, X: Tensor) -> Tensor:
         """Return the band of "cost", or of any other number that the trials have reported."""
