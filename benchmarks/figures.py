@@ -62,6 +62,31 @@ def steps(device, sizes, *, optuna=False, emukit=None):
         yield f"a step at {trials:,} trials, {dims} parameters", text
 
 
+def steps_with_knowledge(device, trials=50):
+    """Time a step with earlier runs or limits. The tuners take turns, so that the ratios are fair."""
+
+    def tell(tuner):
+        loss, cost = synthetic.objective((trial := tuner.ask()).config, trial.fraction)
+        attrs = {name: trial.config[name] * trial.fraction**0.3 + 0.1 for name in ("x0", "x1")}
+        tuner.tell(trial, loss, cost, attrs=attrs)
+        return tuner.best_config
+
+    for dims in 2, 10:
+        frame = synthetic.frame(20 * 500, dims)
+        kinds = {
+            "nothing": {},
+            "20 earlier runs of 500 trials": {"earlier": [frame[i::20] for i in range(20)]},
+            "a limit": {"limits": {"x0": 0.5}},
+            "two limits": {"limits": {"x0": 0.5, "x1": 0.9}},
+        }
+        options = {"min_fraction": synthetic.MIN_FRACTION, "seed": 0, "device": device}
+        tuners = [Tuner(synthetic.space(dims), **options, **kind) for kind in kinds.values()]
+        rounds = [[seconds(lambda t=t: tell(t), device) for t in tuners] for _ in range(trials + 8)]
+        cold, *others = map(median, zip(*rounds[-16:], strict=True))
+        for name, taken in zip(list(kinds)[1:], others, strict=True):
+            yield f"a step with {name}, {dims} parameters", f"{taken / cold:.2f} times one without"
+
+
 def acquisition_function(device, members, representers, draws, fantasies):
     return EntropySearchPerCost(
         *synthetic.ensembles(50, 2, members, device),

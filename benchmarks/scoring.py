@@ -70,7 +70,7 @@ class Curves:
         if self.median[-1] > target:
             return NEVER * self.budget
         above = np.flatnonzero(self.median > target)
-        # A tuner that is there from the start gets a thousandth of the budget, to keep ratios finite.
+        # A tuner that is there from the start gets a thousandth of the budget, not 0.
         return self.times[above[-1] + 1] if len(above) else self.budget / 1000
 
     def speed_up_over(self, peer, moments=MOMENTS):

@@ -13,13 +13,16 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--emukit", metavar="PYTHON", help="an interpreter that has Emukit and GPy")
     parser.add_argument(
-        "--only", nargs="+", choices=["step", "acquisition", "mcmc", "edited", "memory"]
+        "--only",
+        nargs="+",
+        choices=["step", "knowledge", "acquisition", "mcmc", "edited", "memory"],
     )
     args = parser.parse_args()
     sizes = [(50, 2), (200, 10), (2000, 10)]
     limits = [(2000, 10), (MAX_TRIALS - 10, MAX_PARAMETERS)]
     sections = {
         "step": figures.steps(args.device, sizes, optuna=True, emukit=args.emukit),
+        "knowledge": figures.steps_with_knowledge(args.device),
         "acquisition": figures.acquisition(args.device, 2048),
         "mcmc": figures.mcmc(args.device, 16, 200, nuts=True),
         "edited": figures.edited_model(args.device, 2048, 100),

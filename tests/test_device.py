@@ -7,7 +7,7 @@ import torch
 from botorch.fit import fit_gpytorch_mll
 from botorch.models.transforms import Normalize
 from botorch.optim import optimize_acqf
-from ConfigSpace import ConfigurationSpace, EqualsCondition
+from ConfigSpace import ConfigurationSpace, EqualsCondition, Float
 from gpytorch.mlls import ExactMarginalLogLikelihood
 
 from benchmarks import synthetic
@@ -105,6 +105,16 @@ def test_a_whole_run_finds_the_optimum_and_repeats(gpu):
     assert objective(first.best_config, 1.0)[0] < 0.13
     assert first.trials[:9].equals(second.trials)
     assert first.model.train_targets.device == gpu
+
+
+def test_a_run_with_all_that_a_user_can_know_gives_all_its_answers(gpu):
+    space = {"x0": Float("x0", (0.0, 1.0), default=0.4), "x1": (0.0, 1.0)}
+    frame, options = synthetic.frame(24, 2), {"initial": [{"x1": 0.2}], "limits": {"cost": 500}}
+    earlier = [frame[:12], frame[12:]]
+    result = run(synthetic.objective, space, max_trials=7, earlier=earlier, device=gpu, **options)
+    assert "earlier run" in repr(result)
+    assert len(result.trade_off("cost")) > 0
+    assert result.model.train_targets.device == gpu
 
 
 def test_a_moved_model_can_be_fitted_again_with_its_transform_and_a_users_basis(gpu):

@@ -87,6 +87,24 @@ def test_a_file_of_each_format_opens_whole(path, name):
         advance(tuner, 2, awkward)
 
 
+def test_a_file_of_format_4_keeps_its_earlier_runs_its_limits_and_its_baseline(path):
+    shutil.copy(FIXTURES / "version-4.db", path)
+    expected = pd.read_csv(FIXTURES / "version-4.csv", index_col="id", dtype=str, na_filter=False)
+    with Tuner(SQUARE, storage=path) as tuner:
+        assert tuner.trials[expected.columns].to_csv() == expected.to_csv()
+        advance(tuner, 1)
+    earlier, summary = load(path).earlier, repr(load(path))
+    assert earlier[["name", "trials", "fraction"]].to_numpy().tolist() == [["last week", 8, 0.5]]
+    assert ("cost must be at most 20" in summary, "baseline" in summary) == (True, True)
+
+
+def test_a_file_of_format_3_serves_as_an_earlier_run_and_takes_one(path):
+    shutil.copy(old := FIXTURES / "version-3.db", path)
+    Tuner(SQUARE, max_epochs=16, storage=path, earlier=old).close()
+    assert load(path).trials.equals(load(old).trials)
+    assert load(path).earlier.name.tolist() == ["version-3.db"]
+
+
 def tell_until_killed(path, told):
     """Fitting would take nearly all of the time, and few kills would land in a write."""
     search.fit = lambda *_: None
@@ -190,7 +208,7 @@ def test_a_version_1_file_loads_without_its_space_and_migrates_whole(path):
     assert path.read_bytes() == before
     with Tuner(awkward_space(), storage=f"sqlite:///{path}") as tuner:
         assert tuner.trials.equals(loaded.trials)
-    assert execute(path, "PRAGMA user_version") == [(3,)]
+    assert execute(path, "PRAGMA user_version") == [(4,)]
     assert load(path).trials.equals(loaded.trials)
     assert loaded.predict(loaded.best_config).upper > 0
 

@@ -92,7 +92,7 @@ class ConstrainedGain:
         return a.to(X.dtype if a.requires_grad else torch.float32)
 
     def _stacked(self, parts: list[Tensor], dims: int) -> Tensor:
-        """Stack the outputs' `H x B x ...` tensors as `m x N x ...`, with `dims` last dimensions."""
+        """Stack the outputs' `H x B x ...` tensors as `m x N x ...`, where ... is `dims` long."""
         members = torch.arange(self.members, device=parts[0].device)
         return torch.stack([part[members % len(part)].flatten(0, -1 - dims) for part in parts])
 

@@ -117,7 +117,7 @@ def _with_earlier(setup: Setup, table: Table, trials: Tensor) -> list[Tensor]:
 def _loses_to_baseline(
     setup: Setup, table: Table, predict: Predictor | None, configs: Tensor
 ) -> Tensor:
-    """Return a mask of the configurations that must not replace a baseline that meets the limits."""
+    """Return a mask of the configurations that must not replace a baseline within the limits."""
     if setup.baseline is None:
         return torch.zeros_like(configs[..., 0], dtype=torch.bool)
     both = torch.cat([setup.baseline, configs])

@@ -1,6 +1,5 @@
 """The estimator."""
 
-import itertools
 import time
 import warnings
 from copy import deepcopy
@@ -295,7 +294,7 @@ def _measure_the_best(tuner: ManagedTuner, trials: Trials) -> None:
         if config is not None and not tuner.has_run_in_full(config):
             tuner.allow_one_more()
             tuner.enqueue(config, 1.0)
-            for attempt in itertools.islice(one_by_one(tuner, trials.objective), 1):
+            if attempt := next(one_by_one(tuner, trials.objective), None):
                 tuner.tell_outcome(*attempt)
     failed = list[Any]()
     while len(failed) < MAX_FALLBACKS and not trials.measured():

@@ -28,7 +28,7 @@ class EarlierRun:
     Example:
         >>> from fabolas_botorch import EarlierRun, Tuner, minimize
         >>> space = {"rate": (0.0, 1.0)}
-        >>> last_week = minimize(lambda c, s: c["rate"] + 1 / s, space, max_trials=6, progress=False)
+        >>> last_week = minimize(lambda c, s: c["rate"] + 1 / s, space, max_trials=6)
         >>> tuner = Tuner(space, earlier=EarlierRun(last_week, fraction=0.5))
         >>> tuner.best_config == last_week.best_config
         True
@@ -90,7 +90,9 @@ def past_runs(sources: Sequence[Source], today: History, warn: bool = True) -> l
         runs.append(PastRun(source.name, float(source.fraction), renumbered))
         notes += [f"{source.argument}: {' '.join(own)}"] if own else []
     if notes and warn:
-        warnings.warn("\n".join(["The space has changed.", *notes]), stacklevel=4)
+        warnings.warn(
+            "\n".join(["Not all of earlier could be used as it is.", *notes]), stacklevel=4
+        )
     return runs
 
 

@@ -35,7 +35,8 @@ def load(storage: Location) -> Result:
     told = _in_order_of_telling(records)
     if stored := [r.incumbent for r in told if r.incumbent is not None]:
         # The earlier runs may have been replaced since one of theirs was the incumbent.
-        is_known = stored[-1] >= 0 or (earlier and -1 - stored[-1] in run.setup.earlier.ids)
+        known = run.setup.earlier
+        is_known = stored[-1] >= 0 or (known is not None and -1 - stored[-1] in known.ids)
         run = run.with_incumbent(stored[-1]) if is_known else run
     return Result(run, max((r.elapsed for r in told), default=0.0))
 

@@ -45,9 +45,10 @@ class ManagedTuner(Tuner):
     @property
     def baseline(self) -> Config | None:
         """The baseline's configuration, once it has been handed out."""
-        run = self._run
-        ids = [] if run.setup.baseline is None else run.table.is_of(run.setup.baseline)[0].nonzero()
-        return run.history.trial(int(ids[0])).config if len(ids) else None
+        if (baseline := self._run.setup.baseline) is None:
+            return None
+        ids = self._run.table.is_of(baseline)[0].nonzero()
+        return self._run.history.trial(int(ids[0])).config if len(ids) else None
 
     def has_run_in_full(self, config: Config) -> bool:
         """Return whether a trial of the configuration on all rows has ended, well or not."""

@@ -55,7 +55,7 @@ class Run:
 
     @one_thread()
     def given(self, settings: Mapping[str, Any], earlier: Sequence[PastRun]) -> Self:
-        """Return the run with the limits and the baseline of a store's settings, and earlier runs."""
+        """Return the run with earlier runs, and the limits and baseline of a store's settings."""
         space, baseline = self.history.space, settings.get("baseline")
         limits = [Limit.of(*each) for each in settings.get("limits", {}).items()]
         setup = self.setup.with_limits(limits)
