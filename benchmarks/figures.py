@@ -63,7 +63,7 @@ def steps(device, sizes, *, optuna=False, emukit=None):
 
 
 def steps_with_knowledge(device, trials=50):
-    """Time a step with earlier runs or limits. The tuners take turns, so that the ratios are fair."""
+    """Time a step with earlier runs or limits. The tuners take turns, for fair ratios."""
 
     def tell(tuner):
         loss, cost = synthetic.objective((trial := tuner.ask()).config, trial.fraction)

@@ -24,9 +24,7 @@ def week(data, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument(
-        "--budget", type=float, default=8, help="seconds; last week had three times"
-    )
+    parser.add_argument("--budget", type=float, default=8, help="seconds, or thrice that before")
     args = parser.parse_args()
     data, space, losses = tasks.flights(), log_space(BOOSTING_RANGES), []
     for seed in range(args.seeds):

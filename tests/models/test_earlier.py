@@ -136,7 +136,7 @@ def test_it_is_an_ordinary_botorch_model(same):
 
 def test_what_cannot_serve_is_refused(same):
     cases = {
-        "one of ours": [SingleTaskGP(OLD, loss(OLD))],
+        "one of this package": [SingleTaskGP(OLD, loss(OLD))],
         "same constructor": [FabolasCostModel(OLD, loss(OLD))],
         "today's columns": [FabolasModel.for_losses(OLD[:, 1:], loss(OLD))],
     }

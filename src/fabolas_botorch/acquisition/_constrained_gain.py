@@ -1,7 +1,8 @@
 """The information that a trial gives about the best feasible configuration, through all outputs.
 
 It is the estimator of `_gain`. Here a draw holds every output at the representers, its winner is
-the best one that is feasible in it, and its weight is the product of one for each output.
+the best one that is feasible in it, or if none is, the one that breaks the constraints least. Its
+weight is the product of the outputs' likelihoods.
 """
 
 import math
@@ -47,6 +48,7 @@ class ConstrainedGain:
 
         # The widest axes of every output get the first dimensions of Sobol, which are its best.
         z = sobol_normal(num_samples, R * m, seed, mean.device).view(-1, R, m).movedim(-1, 0)
+        # With signs of its own, each member errs in its own way, and the errors average out.
         signs = sobol_normal(self.members, R * m, seed + 1, mean.device).sign().view(-1, R, m)
         z = z[:, None] * signs.repeat_interleave(N // self.members, 0).movedim(-1, 0)[:, :, None]
         values = mean.where(is_finite, 0.0)[:, :, None] + z @ (axes * sd).mT
@@ -58,6 +60,7 @@ class ConstrainedGain:
         self.labels, order = labels.sort(stable=True)
         self.z, winners = z.take_along_dim(order[None, ..., None], 2), Winners(self.labels, R)
         self.p_min = (winners.counts.double() / num_samples).where(is_finite, torch.nan).view(shape)
+        # Axes that have no bearing on the winner are damped, as for `Draws`.
         kept = torch.stack([relevance(winners, each) for each in self.z])
         self.projection = (axes * kept[:, :, None] / sd).mT
         self.least_noise = least_noise(self.p_min.view(N, R), num_samples)
@@ -66,8 +69,8 @@ class ConstrainedGain:
 
     def __call__(self, X: Tensor) -> Tensor:
         """Return the gain of each of `C x (d + 1)` points."""
-        weights = self.labels.shape[-1] * self.fantasies.shape[-1]
-        size = max(weights, *(posterior.point_size for posterior in self.posteriors))
+        num_weights = self.labels.shape[-1] * self.fantasies.shape[-1]
+        size = max(num_weights, *(posterior.point_size for posterior in self.posteriors))
         return map_chunks(self._gain, X, size)
 
     def _gain(self, X: Tensor) -> Tensor:
@@ -85,7 +88,8 @@ class ConstrainedGain:
         a = self.projection @ self._stacked([p.covariance(r, x) for p, r, x in parts], dims=2)
         total = self._stacked([each.variance + each.noise for each in at], dims=1)
         explained = a.square().sum(-2).clamp_min(1e-300)
-        # The outputs' weights multiply, so it is the product of their noises that has a floor.
+        # Sharp observations would put all weight on a few draws. The outputs' weights multiply, so
+        # it is the product of their noises that gets a floor.
         log_noise = (1 - explained / total).clamp(1e-12, 1 - 1e-12).log()
         log_noise = log_noise * (self.least_noise.log() / log_noise.sum(0)).clamp_max(1)
         a = a * (-log_noise.expm1() / explained).sqrt().unsqueeze(-2)
@@ -99,13 +103,13 @@ class ConstrainedGain:
 
 def _reweight(a: Tensor, z: Tensor, fantasies: Tensor, p_min: Tensor, labels: Tensor) -> Tensor:
     """Return the expected KL divergence of p_min as `C x N`. The arguments start with `N x m`."""
-    precision = (2 * (1 - a.square().sum(2, keepdim=True))).rsqrt()
-    predicted, observed = z @ (a * precision), fantasies[..., None] * precision
-    squares = a.new_zeros(())
+    inverse_width = (2 * (1 - a.square().sum(2, keepdim=True))).rsqrt()
+    predicted, observed = z @ (a * inverse_width), fantasies[..., None] * inverse_width
+    log2_weights = a.new_zeros(())
     for each, fantasy in zip(predicted.unbind(1), observed.unbind(1), strict=True):
         distance = each.unsqueeze(2) - fantasy.unsqueeze(1)
-        squares = torch.addcmul(squares, distance, distance, value=-math.log2(math.e))
-    weights = squares.clamp_min_(-100).exp2_()  # The floor avoids slow underflows.
+        log2_weights = torch.addcmul(log2_weights, distance, distance, value=-math.log2(math.e))
+    weights = log2_weights.clamp_min_(-100).exp2_()  # The floor avoids slow underflows.
     return divergences(Winners(labels, a.shape[2]).sums(weights), p_min).mean(1).T
 
 

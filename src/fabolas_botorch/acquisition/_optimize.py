@@ -36,10 +36,10 @@ def optimize_batched_acqf(
         bounds: A `2 x d` tensor of lower and upper bounds.
         q: The number of points that are chosen together.
         num_restarts: The number of starting points for each run.
-        raw_samples: The number of random points among which those are the best. The representers
+        raw_samples: The number of random points from which those are chosen. The representers
             of an `EntropySearchPerCost` are tried too, at random sizes.
         steps: The gradient steps from each. With 0, the best starting point is returned.
-        seed: Repeats the search. By default it is drawn from torch's global generator.
+        seed: Makes the search repeatable. By default it is drawn from torch's global generator.
 
     Returns:
         The `B x q x d` candidates, and their `B` values.

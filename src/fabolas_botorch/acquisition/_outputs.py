@@ -21,7 +21,7 @@ CHANCE_DRAWS = 128  # from which the chance of meeting the constraints is counte
 
 
 class Outputs:
-    """Reads m independent models as they are now. The first is of the objective."""
+    """The current posteriors of m independent models, the objective's first."""
 
     def __init__(self, model: Model, constraints: Sequence[OutcomeConstraint]) -> None:
         if not isinstance(constraints, Sequence) or not all(map(callable, constraints)):
@@ -45,7 +45,7 @@ class Outputs:
         return outputs
 
     def excess(self, latent: Sequence[Tensor], X: Tensor) -> Tensor:
-        """Return the largest constraint, for `... x C` Gaussian values of each output at X."""
+        """Return the largest constraint value, given each output's Gaussian values at X."""
         parts = zip(self.posteriors, latent, self.is_log, strict=True)
         units = [value.exp() if is_log else p.outcome(value, X) for p, value, is_log in parts]
         Y = torch.stack(units, dim=-1)

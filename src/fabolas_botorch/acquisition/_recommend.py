@@ -88,7 +88,8 @@ def full_data_merits(
 ) -> tuple[Tensor, Tensor]:
     """Return how good each observation's configuration is on the full data, and its median there.
 
-    A larger merit is better. It is NaN where the model's prediction is not finite.
+    A larger merit is better. It is NaN where the model's prediction is not finite. Predictions
+    are made cautious if there is a measurement to beat, or if the caller is `careful`.
     """
     sign, x = 1.0 if maximize else -1.0, columns.config_of(X)
     targets, full = columns.at_target(x), columns.share_of(X) == 1

@@ -38,7 +38,7 @@ def run_batch(
     configs = empty[..., None].expand(-1, -1, len(space.parameters))
     trials = Trials(configs, empty, empty, empty, empty.bool())
     ids, clock = torch.arange(count, device=space.device), empty.sum(-1)
-    is_running, told = torch.ones_like(ids, dtype=torch.bool), list[dict[str, Tensor]]()
+    is_running, steps = torch.ones_like(ids, dtype=torch.bool), list[dict[str, Tensor]]()
     most = int(MOST_TRIALS if math.isinf(limits.trials) else limits.trials)
     for n, step_seed in enumerate(np.random.SeedSequence(seed).generate_state(most + 1).tolist()):
         left = (limits.seconds - clock)[:, None, None]
@@ -47,7 +47,7 @@ def run_batch(
         )
         choice = method.choose(trials, budget, step_seed)
         if choice.incumbent is not None:
-            told[-1]["incumbent_loss"] = lookup.full_loss(space, choice.incumbent)
+            steps[-1]["incumbent_loss"] = lookup.full_loss(space, choice.incumbent)
         is_running = is_running & choice.is_found & (clock < limits.seconds) & (n < most)
         if len(running := is_running.nonzero()[:, 0]) == 0:
             break
@@ -62,12 +62,12 @@ def run_batch(
             trials = Trials(*(column[running] for column in trials))
             ids, clock, is_running = ids[running], clock[running], is_running[running]
         latest = {name: column[:, -1] for name, column in zip(Trials._fields, trials, strict=True)}
-        told.append(
+        steps.append(
             latest
-            | {"run": ids, "trial": torch.full_like(ids, n), "clock": clock, "counts": is_running}
+            | {"run": ids, "trial": torch.full_like(ids, n), "clock": clock, "is_valid": is_running}
         )
         shares = (clock / limits.seconds).clamp((n + 1) / limits.trials, 1) * is_running
         report(1 - (len(running) - float(shares.sum())) / count)
-    counts = torch.cat([step.pop("counts") for step in told])
-    columns = {name: torch.cat([step[name] for step in told])[counts].cpu() for name in told[0]}
+    counts = torch.cat([step.pop("is_valid") for step in steps])
+    columns = {name: torch.cat([step[name] for step in steps])[counts].cpu() for name in steps[0]}
     return columns | {"own_seconds": time.perf_counter() - start}

@@ -2,7 +2,7 @@
 
 The frontier and δ of `for_losses` cannot be learnt from a few trials: a lone trial at some size is
 on the frontier however poor it is. So they are learnt from today's trials together with these. The
-moved losses set that scale alone, and are not observations.
+moved losses only serve to learn that warp, and are not observations.
 """
 
 from typing import Any
@@ -35,9 +35,10 @@ def aligned(earlier: EarlierModels, index: int, X: Tensor, loss: Tensor) -> tupl
     old_size, new_size = (earlier.columns.share_of(each.to(points)).log() for each in (points, X))
     weights = (-2 * (old_size[:, None] - new_size).nan_to_num(0.0).square()).softmax(-1)
     shift, doubt = weights @ (new - predicted), weights.square() @ (stretch * error).square()
+    # A shift within two standard errors of 0 is dropped, and a larger one is shrunk.
     shift = shift * (1 - 4 * doubt / shift.square()).nan_to_num(0.0).clamp_min(0)
-    # The more trials there are, the less can be gained on the best. A misleading run would put the
-    # frontier far below them, and so blur the differences between the good ones.
+    # A misleading run would put the frontier far below today's trials, and so blur the differences
+    # between the good ones. After n trials, it stays within 3/n typical gaps of the best of them.
     is_near = weights > weights.amax(-1, keepdim=True) / 2
     best = (new - frontier).where(is_near, torch.inf).amin(-1)
     shift = shift.maximum(best - 3 * typical_gap(old) / len(new)).where(shift != 0, 0.0)
@@ -50,6 +51,7 @@ def _forecast(
     """Return the run's median at today's points, its standard deviation, and its frontier."""
     X, warp = earlier.resized(X, 1 / earlier.fractions[index]), _warp_of(earlier.models[index])
     mean, sd = earlier.posteriors[index].marginals(X).mixture(noisy=True)
+    # The median, both ends of a band (a faster fall gives a lower loss), and a gap of 0.
     gaps = torch.stack([mean, mean - sd, mean + sd, 0 * mean])
     falls = torch.stack([0 * sd, torch.ones_like(sd), -torch.ones_like(sd), 0 * sd])
     median, lower, upper, frontier = scale.of(warp.unwarp(gaps, X, falls))
@@ -57,7 +59,7 @@ def _forecast(
 
 
 def _stretch(new: Tensor, predicted: Tensor, error: Tensor) -> Tensor:
-    """Return how much more today's losses vary than predicted, less what chance could explain."""
+    """Return the ratio of today's spread to the predicted one, shrunk towards 1 for few trials."""
     expected = (predicted.var(correction=0) + error.square().mean()).sqrt()
     log_ratio = (new.std(correction=0) / expected).log().nan_to_num(0.0, 0.0, 0.0)
     return torch.nn.functional.softshrink(log_ratio, 2 / max(len(new) - 1, 1) ** 0.5).exp()
@@ -68,7 +70,10 @@ def _warp_of(model: Any) -> Any:
 
 
 class _CommonScale:
-    """The log of the height above a floor of 0, or of −1 for negated scores, or else far below."""
+    """log(loss − floor), for the losses of two runs.
+
+    The floor is 0 if none is negative, −1 if none is below that, and else 100 gaps below the lowest.
+    """
 
     def __init__(self, losses: Tensor) -> None:
         lowest, gap = losses.min(), typical_gap(losses)

@@ -86,7 +86,7 @@ class EarlierModels:
         return self.resized(training_inputs(self.models[index]), self.fractions[index])
 
     def mean(self, index: int, X: Tensor) -> Tensor:
-        """Return one run's `... x C` means on its Gaussian scale, at `... x C x d` of today's."""
+        """Return one run's Gaussian means, at points whose fractions are shares of today's data."""
         own = self.resized(X, 1 / self.fractions[index]).unsqueeze(-3)
         return self.posteriors[index].mean_at(own).mean(-2).to(X)
 
@@ -101,7 +101,7 @@ class EarlierModels:
         return self.mean(exact, X).unsqueeze(-1).where(is_exact, means)
 
     def closest(self, X: Tensor, y: Tensor) -> int:
-        """Return the run that orders most pairs of today's trials of one size as they came out.
+        """Return the run that best predicts the order of today's trials of equal size.
 
         Of runs that do equally well, it is the last, which is taken to be the most recent.
         """
@@ -130,7 +130,7 @@ class Uncertainty:
         return (self.scale * a.at.variance.mean(-2)).to(a.X)
 
     def gram(self, a: "_Points") -> tuple[Tensor, Any]:
-        return a.gram, lambda W: []
+        return a.gram, lambda W: []  # It has no parameters, and so no gradient.
 
 
 class _Points:
@@ -155,8 +155,9 @@ class _Interpolant:
         knots = torch.cat([self._random_points(earlier), *(_best_of(earlier, i) for i in runs)])
         kernels = (k for m in earlier.models for k in m.modules() if isinstance(k, MaternKernel))
         typical = torch.cat([k.lengthscale.flatten(0, -2).log() for k in kernels]).mean(0)
+        # Learning curves are smooth, so sizes get a long lengthscale, of 8 in their log.
         in_log_size = typical.new_full((len(self.columns.fidelities),), math.log(8))
-        self.kernel = Matern52(torch.clone, torch.cat([typical, in_log_size]).double())
+        self.kernel = Matern52(torch.nn.Identity(), torch.cat([typical, in_log_size]).double())
         self.knots = self._inputs(knots)
         values = torch.stack([earlier.mean(i, knots) for i in runs], dim=-1)
         gram = self.kernel.covariance(self.knots, self.knots)
@@ -172,7 +173,7 @@ class _Interpolant:
         return torch.cat([self.columns.config_of(X), log_sizes], dim=-1)
 
     def _random_points(self, earlier: EarlierModels) -> Tensor:
-        """Return points on the full data, and as many at sizes down to the smallest that ran."""
+        """Return points whose fidelities are 1 half of the time, and otherwise log-uniform."""
         tried = torch.cat([earlier.points_of(i) for i in range(len(earlier))])
         unit = Random(0, tried.device).uniform(RANDOM_KNOTS, tried.shape[-1])
         is_fidelity = self.columns.at_target(self.columns.config_of(0 * tried[0])) > 0
@@ -190,7 +191,7 @@ def _posterior_of(model: Any) -> ClosedFormPosterior:
     posterior = closed_form_posterior(model) if is_plain and not run_shape(model) else None
     if posterior is None:
         raise ValueError(
-            "Each model in earlier must be one of ours, for a single run, with its default "
-            f"modules and no input transform, but one is a {type(model).__name__} that is not."
+            "Each model in earlier must be one of this package's, for a single run, with its "
+            f"default modules and no input transform. This {type(model).__name__} is not."
         )
     return posterior

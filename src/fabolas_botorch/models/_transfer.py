@@ -16,13 +16,12 @@ from fabolas_botorch.models._modules import EarlierMean, FixedKernel, ScaledKern
 AnyEarlier: TypeAlias = EarlierModels | Sequence[Model] | None
 
 # These priors were chosen on the development tables, with the data doubled and with related tasks.
-TRUST = 1.0, 0.5  # the mean and the standard deviation of the sum of the earlier runs' weights
-LOG_OWN_VARIANCE = -2.0, 2.0  # the same for the log of the factor on the variance of today's own g
-OWN_MEAN_SD = 0.3  # the most that the prior leaves to each of the other weights of the mean
+TRUST_SD = 0.5  # of the sum of the earlier runs' weights, whose mean is 1
+LOG_OWN_VARIANCE = -2.0, 2.0  # the mean and the deviation of the log of the factor on g's variance
 
 
 def prepared(earlier: AnyEarlier, model: Any) -> EarlierModels:
-    """Return a user's `earlier`, unless it does not suit today's model."""
+    """Return a user's `earlier` as `EarlierModels`. Raise an error if they do not suit the model."""
     if run_shape(model) or hasattr(model, "input_transform"):
         raise ValueError("earlier cannot be combined with a batch of runs or an input_transform.")
     earlier = earlier if isinstance(earlier, EarlierModels) else EarlierModels(earlier or [])
@@ -53,10 +52,9 @@ def add_earlier(model: Any, earlier: AnyEarlier, closest: int | None = None) -> 
     # The runs share the trust equally at first, but the closest may well earn all of it.
     own, count = model.mean_module.weights_prior, len(earlier)
     is_closest = (torch.arange(count, device=X.device) == closest).to(X)
-    loc = torch.cat([(1 - TRUST[0]) * own.loc, torch.full_like(is_closest, TRUST[0] / count)])
-    scale = torch.cat(
-        [own.scale.clamp_max(OWN_MEAN_SD), TRUST[1] * is_closest.clamp_min(count**-0.5)]
-    )
+    # Their means hold the level and the trends, so the model's own weights start out near 0.
+    loc = torch.cat([torch.zeros_like(own.loc), torch.full_like(is_closest, 1 / count)])
+    scale = torch.cat([own.scale.clamp_max(0.3), TRUST_SD * is_closest.clamp_min(count**-0.5)])
     prior = NormalPrior(loc, scale, validate_args=False)
     features = _Features(earlier, closest, centre.detach(), spread)
     model.mean_module = EarlierMean(model.mean_module, features, prior)

@@ -51,7 +51,7 @@ def related_records(
 
 
 def _numbers(frame: pd.DataFrame, space: Space, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows' numbers, and a mask of the rows that today's space has a place for."""
+    """Return the parameters as numbers, and a mask of the rows that today's space can hold."""
     headers = {p.name: _header(frame, p) for p in space.parameters}
     varying = [p for p in space.parameters if p.lower < p.upper] or space.parameters
     theirs = [c for c in frame.dropna(axis=1, how="all") if str(c).startswith(PARAM)]
@@ -81,13 +81,13 @@ def _numbers(frame: pd.DataFrame, space: Space, notes: list[str]) -> tuple[np.nd
 
 
 def _header(frame: pd.DataFrame, p: Parameter) -> str | None:
-    """A front end's stand-in may mean another value now, so the value itself is preferred."""
+    """Return a parameter's column. If it is searched by a quantile, that of its value comes first."""
     names = [p.label, p.name] if p.alias and p.alias.number else [p.name]
     return next((PARAM + name for name in names if PARAM + name in frame), None)
 
 
 def _read(p: Parameter, values: pd.Series) -> np.ndarray:
-    """Return the numbers. One outside a range still says which way the loss goes near its end."""
+    """Return the numbers. Those up to 1.5 widths outside a range are kept, as they show a trend."""
     if p.alias and p.alias.number and values.name == PARAM + p.label:
         return np.array([p.alias.number(value) for value in values], float)
     if p.choices is not None:
@@ -101,7 +101,10 @@ def _read(p: Parameter, values: pd.Series) -> np.ndarray:
 def _with_todays_epochs(
     frame: pd.DataFrame, most: int | None, sign: float, notes: list[str]
 ) -> pd.DataFrame:
-    """Cut the curves to today's `most` epochs, or without epochs, keep the best loss of each."""
+    """Cut the curves to today's `most` epochs, or without epochs, keep the best loss of each.
+
+    A trial's `loss` is the last of its curve, so it changes with a cut too.
+    """
     if "epochs" not in frame:
         return frame if most is None else frame.assign(epochs=most)
     epochs = pd.to_numeric(frame.epochs, errors="coerce").astype(float)
@@ -121,7 +124,7 @@ def _with_todays_epochs(
     ended = frame.get("ended", pd.Series("", frame.index)).astype(str).str.lower() == "true"
     is_whole = (epochs == epochs.max()) | ended
     if not is_whole.all():
-        notes.append(f"{(~is_whole).sum():,} trials that stopped early need max_epochs today too.")
+        notes.append(f"{(~is_whole).sum():,} that stopped early are left out, without max_epochs.")
     return frame.assign(loss=loss_by(min if sign > 0 else max), cost=cost)[is_whole.to_numpy()]
 
 

@@ -17,7 +17,7 @@ from fabolas_botorch.search._table import Table
 
 # These trade the search's quality against its own time, and were set by hand.
 EARLIER_ENTRIES = 128  # of each earlier run, which its model of the loss is given
-SUGGESTIONS = 16  # the best configurations of all earlier runs together, or else one of each
+SUGGESTIONS = 16  # the best configurations of all earlier runs together, but at least one of each
 
 
 @torch.no_grad()
@@ -37,7 +37,7 @@ def fit_earlier(setup: Setup, tables: Sequence[Table], fractions: Sequence[float
         plateaus = plateaus if models.plateaus is None else models.plateaus
         first += int(table.trial.max()) + 1
         for outcome, model in models.by_outcome().items():
-            fitted.setdefault(outcome, []).append((_averaged(model), fraction))
+            fitted.setdefault(outcome, []).append((_collapse_to_mean(model), fraction))
     evidence = {name: EarlierModels(*zip(*each, strict=True)) for name, each in fitted.items()}
     configs, ids = map(torch.cat, zip(*best, strict=True))
     configs, is_allowed = setup.domain.nearest(configs)
@@ -49,7 +49,7 @@ def fit_earlier(setup: Setup, tables: Sequence[Table], fractions: Sequence[float
     return Earlier(evidence, configs, ids, plateaus)
 
 
-def _averaged(model: Any) -> Any:
-    """Make an ensemble a point estimate at its mean, which is several times quicker to ask."""
+def _collapse_to_mean(model: Any) -> Any:
+    """Make an ensemble a point estimate at its mean, in place. That is quicker to evaluate."""
     assign(model, {slot: slot.values().mean(0) for slot in slots_of(model).values()})
     return model

@@ -14,7 +14,7 @@ from fabolas_botorch.search._table import Table
 
 
 class Standing(NamedTuple):
-    """How m configurations stand with the limits.
+    """How likely m configurations are to meet the limits.
 
     Attributes:
         chance: The probability that each meets them all, which is 0 or 1 once it is measured.

@@ -21,11 +21,11 @@ from fabolas_botorch.search._table import Table
 # These were chosen on the development tables.
 CHECK_SHARE = 1 / 3  # of the seconds spent so far, which checks of the incumbent may take
 CHECK_GROWTH = 3  # a check is at least this many times the incumbent's largest trial
-MAX_FULL_RUNS = 3  # for which the end of a budget is kept, since the first may diverge
+MAX_FULL_RUNS = 3  # the most that time is reserved for at the end, since the first may diverge
 COST_MARGIN = 1.25  # times the predicted cost of each of those runs
 BASELINE_SHARE = 0.4  # of a budget, which a full run of the baseline may take; set by hand
-EARLIER_WORTH = 2  # times their own seconds, with which earlier runs count as work done
-FREE_RETRIES = 3  # of failed configurations; each further one needs one that worked; set by hand
+EARLIER_WORTH = 2  # the seconds of work done that each second of an earlier run counts as
+FREE_RETRIES = 3  # of failed configurations; each that works earns two more; not tuned
 
 Number = Tensor | float  # A tensor holds one for each run, as `B x 1 x 1`.
 
@@ -50,7 +50,7 @@ def propose(
         return first_found(chain([designed], untried))
     candidates = Candidates(setup, table, models, ranking, seed)
     fitting = partial(_if_it_fits, candidates, budget)
-    # What the rules leave is rare in the space, likely to fail, or too expensive.
+    # If no rule proposes a trial, any untried one that fits in the budget will do.
     rules = _rules(candidates, strategy, budget)
     first = _measure_baseline(candidates, budget), fitting(designed)
     return first_found(chain(first, rules, map(fitting, untried)))
@@ -90,7 +90,7 @@ def _rules(candidates: Candidates, strategy: Strategy, budget: Budget) -> Iterat
         yield _explore(candidates, budget.overhead, 0, left)
     else:
         overhead = overhead_for(candidates, budget)
-        least_share, spare = _before_the_end(candidates, strategy, budget)
+        least_share, spare = _reserve_for_full_runs(candidates, strategy, budget)
         if candidates.models.success is not None:
             yield _retry(candidates, budget, spare)
         yield from _checks(candidates, budget, least_share, spare)
@@ -118,10 +118,11 @@ def _explore(
 def _checks(
     candidates: Candidates, budget: Budget, least_share: float, spare: Number
 ) -> Iterator[Proposal]:
-    """Train the incumbent on more data now and then, one such trial at a time.
+    """Train the first of the leaders on more data now and then, one such trial at a time.
 
-    The acquisition never picks the incumbent once the model is confident, even if it is wrong.
-    Earlier runs have done the cheap part of the search, so their seconds also go to its rivals.
+    The acquisition never picks it once the model is confident, even if it is wrong.
+    Earlier runs have done the cheap part of the search, so with those, the seconds for checks
+    also pay for full runs of the configurations with the highest expected improvement.
     """
     table, sizes = candidates.table, candidates.setup.sizes
     credit = CHECK_SHARE * _work_with_earlier(candidates, budget) - _total(
@@ -149,7 +150,7 @@ def _measure_baseline(candidates: Candidates, budget: Budget) -> Proposal | None
     seconds, share = candidates.predict.seconds(setup.grid(baseline)), setup.sizes.prod(-1)
     own, leader = table.highest(torch.cat([baseline, candidates.first]), table.share)
     wanted = leader.where(seconds[-1] > BASELINE_SHARE * budget.seconds, 1.0)
-    if has_budget:
+    if has_budget:  # A step goes to 16 times its size at most, or else to the next size.
         wanted = wanted.minimum(share[share.gt(own).double().argmax()].maximum(16 * own))
     allowed = (share > own) & (share <= wanted) & (seconds <= budget.seconds_left)
     # Its next step waits for the result of its last, which tells what the next will cost.
@@ -158,14 +159,16 @@ def _measure_baseline(candidates: Candidates, budget: Budget) -> Proposal | None
 
 
 def _retry(candidates: Candidates, budget: Budget, spare: Number) -> Proposal:
-    """Take a configuration whose trials have all failed, and run it on eight times the rows.
+    """Take a configuration whose trials have all failed, and give it many more rows.
 
     Some configurations fail only for want of rows. The model of success cannot learn this, because
     the search avoids the trials that would show it.
     """
     table, setup, retries = candidates.table, candidates.setup, candidates.table.is_retry
     worked = _total(retries & (table.outcomes["success"] > 0))
-    helps = _total(retries) < FREE_RETRIES + (2 * worked).clamp_max(retries.shape[-1] // 10)
+    has_retries_left = _total(retries) < FREE_RETRIES + (2 * worked).clamp_max(
+        retries.shape[-1] // 10
+    )
     configs = take(table.configs, table.failed.argsort(dim=-1, stable=True)[..., -16:])
     facts = torch.stack([table.sizes[..., 0], (~table.failed).double()], dim=-1)
     tried, has_not_failed = table.highest(configs, facts).split(1, dim=-1)
@@ -174,7 +177,7 @@ def _retry(candidates: Candidates, budget: Budget, spare: Number) -> Proposal:
     larger = (setup.sizes[:, 0] >= (8 * tried).clamp_max(1)) & (tried > 0) & (tried < 1)
     # The configuration that has got furthest goes first, at the first size that is allowed.
     scores = tried - setup.sizes.prod(-1) / 1000
-    allowed = helps & fits & larger & (has_not_failed == 0)
+    allowed = has_retries_left & fits & larger & (has_not_failed == 0)
     return highest(configs, setup.sizes, scores.where(allowed, -math.inf), "retry")
 
 
@@ -185,7 +188,7 @@ def _promote(candidates: Candidates, least_share: Number, most_seconds: Number) 
     return highest(candidates.first, candidates.setup.sizes, scores, "confirm")
 
 
-def _before_the_end(
+def _reserve_for_full_runs(
     candidates: Candidates, strategy: Strategy, budget: Budget
 ) -> tuple[float, Number]:
     """Return the least share and the most seconds that leave room for full runs at the end.

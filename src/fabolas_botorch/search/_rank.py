@@ -24,8 +24,8 @@ class Ranking(NamedTuple):
     Attributes:
         configs: Those of this run's trials, and the best of earlier runs.
         trials: This run's trials alone, in the same order.
-        incumbent: The trial of the first that is safe to recommend. A negative number −1 − i
-            stands for trial i of the earlier runs.
+        incumbent: The best-ranked trial that is safe to recommend, or else the least unsafe. A
+            negative number −1 − i stands for trial i of the earlier runs.
         predicted_loss: The median of the incumbent's loss on the full data.
     """
 
@@ -48,8 +48,10 @@ def rank(setup: Setup, table: Table, models: Models | None) -> Ranking:
     ids, configs, sizes, loss = _with_earlier(setup, table, models.trials)
     X, share = setup.points(configs, sizes), sizes.prod(-1)
     is_careful = setup.earlier is not None  # The earlier runs' best counts as one to beat.
-    merits, medians = full_data_merits(predict.loss, X, loss, setup.columns, False, is_careful)
-    is_broken = merits.isnan().any(-1, keepdim=True)
+    merits, medians = full_data_merits(
+        predict.loss, X, loss, setup.columns, maximize=False, careful=is_careful
+    )
+    model_failed = merits.isnan().any(-1, keepdim=True)
     facts = [table.share * table.has("loss"), fraction * table.has("loss"), fraction * table.failed]
     largest, worked_on, failed_on = table.highest(configs, torch.stack(facts, -1)).unbind(-1)
     # Until something has worked on the full data, it may be that nothing can.
@@ -65,17 +67,17 @@ def rank(setup: Setup, table: Table, models: Models | None) -> Ranking:
     order = order_by(
         share < largest,
         failed_on > worked_on,
-        (excess + 1e-9).where(chance <= 0.5, 0),
+        (excess + 1e-9).where(chance <= 0.5, 0),  # Any that is unlikely to meet the limits is > 0.
         risky | ((ids < 0) & any_works),  # By then, the answer comes from today's trials.
-        -share * is_broken,
-        loss.where(is_broken, -merits),
+        -share * model_failed,
+        loss.where(model_failed, -merits),
     )
     is_usable = (share >= largest) & (failed_on <= worked_on)
     is_unsafe = _loses_to_baseline(setup, table, predict, configs), ~is_usable, chance < SAFE_CHANCE
     first = take(order, order_by(*(take(mask, order) for mask in is_unsafe))[..., :1])
-    answer = torch.stack([take(ids, first), take(medians, first), is_broken])
-    incumbent, loss, is_broken = answer[..., 0].cpu()
-    if is_broken.all():
+    answer = torch.stack([take(ids, first), take(medians, first), model_failed])
+    incumbent, loss, model_failed = answer[..., 0].cpu()
+    if model_failed.all():
         raise FloatingPointError("The model's predictions are not finite.")
     ids = take(ids, order)
     trials = take(ids, (ids < 0).argsort(dim=-1, stable=True)[..., : models.trials.shape[-1]])
@@ -104,7 +106,7 @@ def _with_earlier(setup: Setup, table: Table, trials: Tensor) -> list[Tensor]:
     if setup.baseline is not None:
         share = table.share * (table.is_of(setup.baseline)[0] & table.has("loss"))
         own = table.trial[share.argmax(0, keepdim=True)]
-        trials = torch.cat([trials, own.where(share.any(), trials[:1])])
+        trials = torch.cat([trials, own.where(share.any(), trials[:1])])  # A repeat does no harm.
     columns = [trials, *(take(each, trials) for each in (table.configs, table.sizes, table.loss))]
     if setup.earlier is None:
         return columns
@@ -117,7 +119,7 @@ def _with_earlier(setup: Setup, table: Table, trials: Tensor) -> list[Tensor]:
 def _loses_to_baseline(
     setup: Setup, table: Table, predict: Predictor | None, configs: Tensor
 ) -> Tensor:
-    """Return a mask of the configurations that must not replace a baseline within the limits."""
+    """Return a mask of those that must not replace the baseline: none if it breaks a limit."""
     if setup.baseline is None:
         return torch.zeros_like(configs[..., 0], dtype=torch.bool)
     both = torch.cat([setup.baseline, configs])

@@ -9,7 +9,7 @@ from ConfigSpace import hyperparameters as kinds
 from fabolas_botorch.space._parameter import Distribution, Parameter
 
 BINS = 512  # of equal width in the unit interval, on each of which a belief is constant
-DEFAULT_SD = 0.25  # of the belief that a default value states, in the unit interval (PriorBand's)
+DEFAULT_SD = 0.25  # of the Normal around a default, in the unit interval, as in PriorBand
 SHAPED = (
     kinds.NormalFloatHyperparameter,
     kinds.NormalIntegerHyperparameter,

@@ -104,7 +104,7 @@ def values_of(discrete: Any, most: int) -> list[Any]:
 def quantile_range(continuous: Any) -> tuple[float, float]:
     """Return the quantiles between which a continuous SciPy distribution is searched."""
     low, high = np.where(np.isfinite(continuous.support()), (0.0, 1.0), (TAIL, 1 - TAIL))
-    # A support that is open at 0, as for `expon` or `uniform`, is rarely meant to include it.
+    # A support that starts at 0, as for `expon` or `uniform`, is rarely meant to include it.
     return TAIL if continuous.ppf(low) == 0 else low, high
 
 
@@ -154,7 +154,7 @@ def _library(entry: Any) -> str | None:
 
 
 def _entry(name: str, key: str, entry: Any) -> Any:
-    """Return a form that ConfigSpace reads rightly. It takes an unknown form for a constant."""
+    """Return a form that ConfigSpace reads correctly. It treats any other as a constant."""
     match entry:
         case Hyperparameter():
             if entry.name != key:

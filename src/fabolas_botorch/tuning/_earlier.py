@@ -56,12 +56,12 @@ class Source:
 
 
 def read(earlier: Any, today: History, storage: Any) -> list[PastRun]:
-    """Return a user's `earlier` in today's space, unless one of them is today's own `storage`."""
+    """Return a user's `earlier` in today's space. None of them may be today's own `storage`."""
     for each in earlier if isinstance(earlier, list | tuple) else [earlier]:
         run = each.run if isinstance(each, EarlierRun) else each
         is_file = storage is not None and isinstance(run, str | os.PathLike)
         if is_file and records.path_of(run) == records.path_of(storage):
-            raise ValueError("earlier is only ever read, so storage must name another file.")
+            raise ValueError("storage and earlier name the same file: give storage another file.")
     return past_runs(sources_of(earlier), today)
 
 
