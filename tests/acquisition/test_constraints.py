@@ -158,3 +158,15 @@ def test_bad_constraints_are_refused(bounds):
         EntropySearchPerCost(model, None, bounds, constraints=[lambda Y: Y])
     with pytest.raises(ValueError, match="ModelListGP of 2 models"):
         fit_mcmc(model, warm_start=model.models[0])
+
+
+def test_a_two_sided_limit_is_worth_checking_from_its_middle(bounds):
+    known = synthetic.points(60, 2, seed=4)
+    certain = FabolasModel(known, loss(known), torch.full_like(loss(known), 1e-6))
+    model = ModelListGP(certain, FabolasModel(X[:4], latency(X[:4])))
+    representers, point = X.new_tensor([[0.1, 0.5], [0.9, 0.5]]), X.new_tensor([[[0.9, 0.5, 1]]])
+    at = model.models[1].posterior(point)
+    middle, width = at.mean.item(), 0.67 * at.variance.item() ** 0.5
+    inside = [lambda Y: ((Y[..., 1] - middle).abs() - width) * (Y[..., 0] < 0.6)]
+    options = {"maximize": False, "representers": representers, "constraints": inside}
+    assert EntropySearchPerCost(model, None, bounds, **options)(point) > 0.2

@@ -147,3 +147,10 @@ def test_what_cannot_serve_is_refused(same):
         FabolasModel.for_losses(NEW[None], loss(NEW)[None], earlier=[same])
     with pytest.raises(TypeError, match="list of fitted models"):
         FabolasModel.for_losses(NEW, loss(NEW), earlier=same)
+
+
+@pytest.mark.parametrize("exploded", [1e6, 1e30])
+def test_one_exploded_loss_does_not_set_the_scale(same, exploded):
+    y = loss(NEW[:5])
+    y[0] = exploded
+    assert aligned(EarlierModels([same]), 0, NEW[:5], y[:, 0])[1].median() < 2

@@ -42,10 +42,12 @@ def test_the_estimators_own_values_are_the_baseline(space):
     assert (found.best_params_, found.best_score_) == ({"c": 0.3, "kind": "a"}, 0.99)
 
 
-def test_an_earlier_search_is_read_by_its_values_and_not_by_its_quantiles():
-    old = search(MadeUp(c=-1), {"c": loguniform(1e-3, 1e3)}, n_iter=12)
-    new = search(MadeUp(c=-1), {"c": loguniform(1, 1e8)}, n_iter=2, earlier=old.result_)
-    assert new.cv_results_["params"][0]["c"] == pytest.approx(old.best_params_["c"])
+def test_an_earlier_search_is_read_by_its_values_and_not_by_its_quantiles(tmp_path):
+    old = search(MadeUp(c=-1), {"c": loguniform(1e-3, 1e3)}, n_iter=12, storage=tmp_path / "old.db")
+    wider = {"c": loguniform(1, 1e8)}
+    for earlier, space in (old.result_, [{"kind": ["a"]}, wider]), (tmp_path / "old.db", wider):
+        new = search(MadeUp(c=-1, kind="z"), space, n_iter=2, earlier=earlier)
+        assert new.cv_results_["params"][0] == pytest.approx(old.best_params_)
 
 
 def test_any_metric_and_the_times_can_be_limited():

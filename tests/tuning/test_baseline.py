@@ -103,3 +103,11 @@ def test_a_good_belief_leads_and_a_bad_one_fades():
 
     assert explored(run(space=believing(0.32, 0.68), max_trials=10)) < 0.15
     assert distance(run(space=believing(0.9, 0.1), max_trials=24).best_config) < 0.1
+
+
+def test_more_data_alone_does_not_beat_it():
+    tuner = Tuner(SQUARE, initial=[BASELINE], **REPEATABLE)
+    tuner.tell(tuner.ask(), 0.2, 1.0)
+    tuner.enqueue({"x": 0.3, "y": 0.7}, 1.0)
+    tuner.tell(tuner.ask(), 0.18, 60.0)
+    assert tuner.best_config == BASELINE

@@ -173,3 +173,11 @@ def test_what_cannot_serve_gets_a_clear_message(last_week, file, tmp_path):
         Tuner(SQUARE, earlier={"x": 0.3})
     with pytest.raises(ValueError, match="may have 100"):
         Tuner(SQUARE, earlier=[last_week] * 101)
+
+
+def test_a_choice_that_is_gone_is_left_out_and_a_new_one_is_tried():
+    trials = pd.DataFrame({"param_k": ["a", "b"], "param_x": [0.1, 0.9], "loss": [0.5, 0.1]})
+    with pytest.warns(UserWarning, match="1 of its 2 trials"):
+        assert Tuner({"x": (0.0, 1.0), "k": ["a"]}, earlier=trials).best_config["x"] == 0.1
+    tuner = Tuner({"x": (0.0, 1.0), "k": list("abcde")}, earlier=trials)
+    assert {tuner.ask().config["k"] for _ in range(4)} == set("bcde")

@@ -3,7 +3,9 @@
 import itertools
 import math
 
+import numpy as np
 import optuna
+import pandas as pd
 import pytest
 
 from fabolas_botorch import Tuner, load, plots
@@ -148,3 +150,47 @@ def test_a_bad_value_in_one_trial_loses_nothing():
 def test_bad_limits_are_refused(limits):
     with pytest.raises((TypeError, ValueError), match="limits"):
         Tuner(LINE, limits=limits)
+
+
+def test_a_first_trial_that_is_too_slow_is_not_taken_for_start_up():
+    def objective(config, fraction):
+        return (0.1, 100.0) if config["x"] == 0.9 else (0.5 + config["x"], 5.0)
+
+    result = run(
+        objective, LINE, min_fraction=1, initial=[{"x": 0.9}], limits={"cost": 20}, max_trials=4
+    )
+    assert result.best_config["x"] != 0.9
+
+
+def test_a_training_that_ends_by_itself_counts_with_what_was_measured():
+    def training(config, fraction):
+        for epoch in range(1, 5):
+            yield 1 / epoch + config["x"], 15.0
+
+    result = run(training, LINE, min_fraction=1, max_epochs=32, limits={"cost": 20}, max_trials=7)
+    assert result.best_epochs < 4 or not result.meets_limits
+
+
+def test_a_feasible_trial_is_found_among_more_than_the_models_hold():
+    x = np.linspace(0, 1, 400)
+    frame = pd.DataFrame({"param_x": x, "fraction": 1.0, "loss": x, "cost": 1.0, "attr_ms": 9.0})
+    frame.loc[251, "attr_ms"] = 1.0
+    (tuner := Tuner(LINE, limits={"ms": 2})).add(frame)
+    assert (tuner.best_config, tuner.result.meets_limits) == ({"x": x[251]}, True)
+    earlier = frame[::10].assign(attr_ms=11 - 10 * frame.param_x)
+    assert Tuner(LINE, limits={"ms": 4}, earlier=[earlier, earlier]).best_config["x"] >= 0.7
+
+
+def test_a_mistyped_limit_on_resuming_is_refused_and_leaves_the_stored_one(result, file):
+    with pytest.raises(ValueError, match="limits names 'mss'"):
+        Tuner(LINE, storage=file, limits={"mss": 1})
+    assert "ms must be at most 6" in repr(load(file))
+
+
+def test_infinity_breaks_a_limit_and_any_name_can_be_traded_off():
+    def timing_out(config, fraction):
+        return {"loss": 1 - config["x"], "measured": 1.0 if config["x"] < 0.6 else math.inf}
+
+    result = run(timing_out, LINE, min_fraction=1, limits={"measured": 20}, max_trials=8)
+    assert (0.4 < result.best_config["x"] < 0.6, result.meets_limits) == (True, True)
+    assert list(result.trade_off("measured"))[:3] == ["attr_measured", "loss", "measured"]

@@ -62,6 +62,8 @@ class ConstrainedGain:
         self.p_min = (winners.counts.double() / num_samples).where(is_finite, torch.nan).view(shape)
         # Axes that have no bearing on the winner are damped, as for `Draws`.
         kept = torch.stack([relevance(winners, each) for each in self.z])
+        for i in range(1, m):  # In the middle of a two-sided limit, only the size of z matters.
+            kept[i] = kept[i].maximum(relevance(winners, (self.z[i].square() - 1) / math.sqrt(2)))
         self.projection = (axes * kept[:, :, None] / sd).mT
         self.least_noise = least_noise(self.p_min.view(N, R), num_samples)
         self.fantasies = _fantasies(num_fantasies, m, self.members, seed + 2, mean.device)

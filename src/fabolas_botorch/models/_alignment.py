@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fabolas_botorch.models._earlier import EarlierModels
 from fabolas_botorch.models._members import training_outcomes
-from fabolas_botorch.models._warp import typical_gap
+from fabolas_botorch.models._warp import EXPLODED, typical_gap
 
 
 @torch.no_grad()
@@ -22,7 +22,7 @@ def aligned(earlier: EarlierModels, index: int, X: Tensor, loss: Tensor) -> tupl
     The losses stay as they are unless today's trials clearly differ from what that run predicts.
     """
     model, points = earlier.models[index], earlier.points_of(index)
-    old, loss = training_outcomes(model).double(), loss.to(points)
+    old, loss = _tamed(training_outcomes(model).double()), _tamed(loss.to(points))
     scale = _CommonScale(torch.cat([old, loss]))
     predicted, error, frontier = _forecast(earlier, index, X, scale)
     old, new = scale.of(old), scale.of(loss)
@@ -59,10 +59,22 @@ def _forecast(
 
 
 def _stretch(new: Tensor, predicted: Tensor, error: Tensor) -> Tensor:
-    """Return the ratio of today's spread to the predicted one, shrunk towards 1 for few trials."""
+    """Return the ratio of today's spread to the predicted one, shrunk towards 1 for few trials.
+
+    It is at most 4, since trials that are spread more widely set the scale by themselves.
+    """
     expected = (predicted.var(correction=0) + error.square().mean()).sqrt()
     log_ratio = (new.std(correction=0) / expected).log().nan_to_num(0.0, 0.0, 0.0)
-    return torch.nn.functional.softshrink(log_ratio, 2 / max(len(new) - 1, 1) ** 0.5).exp()
+    return (
+        torch.nn.functional.softshrink(log_ratio, 2 / max(len(new) - 1, 1) ** 0.5)
+        .exp()
+        .clamp_max(4)
+    )
+
+
+def _tamed(losses: Tensor) -> Tensor:
+    """Cap the losses that have exploded, so that one of them cannot set the scale."""
+    return losses.minimum(losses.min() + EXPLODED * typical_gap(losses))
 
 
 def _warp_of(model: Any) -> Any:
@@ -72,7 +84,7 @@ def _warp_of(model: Any) -> Any:
 class _CommonScale:
     """log(loss − floor), for the losses of two runs.
 
-    The floor is 0 if none is negative, −1 if none is below that, and else 100 gaps below the lowest.
+    The floor is 0 if none is negative, −1 if none is below that, or else far below the lowest.
     """
 
     def __init__(self, losses: Tensor) -> None:

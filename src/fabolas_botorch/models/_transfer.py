@@ -21,7 +21,7 @@ LOG_OWN_VARIANCE = -2.0, 2.0  # the mean and the deviation of the log of the fac
 
 
 def prepared(earlier: AnyEarlier, model: Any) -> EarlierModels:
-    """Return a user's `earlier` as `EarlierModels`. Raise an error if they do not suit the model."""
+    """Return a user's `earlier` as `EarlierModels`, or raise an error if they do not suit."""
     if run_shape(model) or hasattr(model, "input_transform"):
         raise ValueError("earlier cannot be combined with a batch of runs or an input_transform.")
     earlier = earlier if isinstance(earlier, EarlierModels) else EarlierModels(earlier or [])

@@ -52,5 +52,6 @@ def plot_trade_off(run: Result | Tuner, name: str, ax: Axes | None = None) -> Ax
             _common.show_plainly(ax.xaxis)
     ax.set_xlabel(f"{printable(name)} on the full data", parse_math=False)
     ax.set_ylabel(f"{state.history.quantity} on the full data")
-    _common.show_legend(ax)
+    if len(front):
+        _common.show_legend(ax)
     return ax

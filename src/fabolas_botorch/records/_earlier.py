@@ -56,13 +56,13 @@ def _numbers(frame: pd.DataFrame, space: Space, notes: list[str]) -> tuple[np.nd
     varying = [p for p in space.parameters if p.lower < p.upper] or space.parameters
     theirs = [c for c in frame.dropna(axis=1, how="all") if str(c).startswith(PARAM)]
     if not any(headers[p.name] in theirs for p in varying):
-        raise ValueError(f"It shares no parameter with the space. Its own are {_names(theirs)}.")
+        raise ValueError(
+            f"It shares no parameter with the space. Its {PARAM} columns are {_names(theirs)}."
+        )
     ours = [PARAM + name for p in space.parameters for name in (p.name, p.label)]
     unknown = (c for c in theirs if not any(c == o or c.startswith(f"{o} (") for o in ours))
     if removed := [c for c in unknown if frame[c].astype(str).nunique() > 1]:
         notes.append(f"The space lacks {_names(removed)}, whose effect counts as noise.")
-    if added := [p.label for p in varying if headers[p.name] is None]:
-        notes.append(f"It lacks {added}, which count as having been at their default.")
 
     blank = pd.Series(math.nan, frame.index)
     given = [frame.get(headers[p.name], blank) for p in space.parameters]
@@ -70,8 +70,12 @@ def _numbers(frame: pd.DataFrame, space: Space, notes: list[str]) -> tuple[np.nd
     lower, upper = np.array([(p.lower, p.upper) for p in space.parameters], float).T
     filled = np.where(np.isnan(numbers), space.defaults, numbers)
     is_active = ~np.isnan(space.constrain(filled.clip(lower, upper))[0])
-    # A constant has no feature, so another value of it only makes the task a little different.
-    is_bad = np.isnan(numbers) & pd.concat(given, axis=1).notna().to_numpy() & (lower < upper)
+    pairs = zip(space.parameters, is_active.any(0), strict=True)
+    if added := [p.label for p, used in pairs if used and p in varying and not headers[p.name]]:
+        notes.append(f"It lacks {added}, which count as having been at their default.")
+    # Another value of a constant only makes the task a little different. Another choice does not.
+    matters = [p.lower < p.upper or not p.ordered for p in space.parameters]
+    is_bad = np.isnan(numbers) & pd.concat(given, axis=1).notna().to_numpy() & matters
     is_bad &= is_active
     if is_bad.any():
         labels = [p.label for p, bad in zip(space.parameters, is_bad.any(0), strict=True) if bad]
@@ -81,7 +85,7 @@ def _numbers(frame: pd.DataFrame, space: Space, notes: list[str]) -> tuple[np.nd
 
 
 def _header(frame: pd.DataFrame, p: Parameter) -> str | None:
-    """Return a parameter's column. If it is searched by a quantile, that of its value comes first."""
+    """Return a parameter's column. That of its value is preferred to that of its quantile."""
     names = [p.label, p.name] if p.alias and p.alias.number else [p.name]
     return next((PARAM + name for name in names if PARAM + name in frame), None)
 

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -93,6 +93,18 @@ class Record:
             "attrs": as_attrs(attrs),
         }
         return replace(self, status=status, loss=loss, cost=cost, running=False, **notes)
+
+
+def check_limited(names: Iterable[str], records: Iterable[Record]) -> None:
+    """Refuse a limit on a name that no result has had, once the run has a result of its own."""
+    done = [record for record in records if record.status == "done"]
+    if any(record.purpose != "added" for record in done):
+        known = dict.fromkeys(["cost", *(name for record in done for name in record.attrs)])
+        for name in (name for name in names if name not in known):
+            raise ValueError(
+                f"limits names {name!r}, but the results have only {list(known)[:20]}. Return it "
+                "in the objective's dict, or give it to tell in attrs."
+            )
 
 
 def printable(text: Any) -> str:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from fabolas_botorch.records import _format
 from fabolas_botorch.records._earlier import PastRun
 from fabolas_botorch.records._format import FORMAT_VERSION, Header, StorageError
-from fabolas_botorch.records._record import Record
+from fabolas_botorch.records._record import Record, check_limited
 from fabolas_botorch.space._description import describe, difference, rebuild, unconfirmed
 from fabolas_botorch.space._space import Space
 
@@ -95,11 +95,14 @@ class Store:
         with _transaction(self.path, "rwc") as connection:
             if version := _format.version_of(connection, self.path):
                 self._check(stored := _format.read_run(connection))
+                given, kept = (run.settings.get("limits", {}) for run in (self.header, stored))
+                new_limits = given.keys() - kept.keys()
                 settings = stored.settings | self.header.settings
                 self.header = Header(self.header.space, settings, stored.queue)
                 if keep_earlier:
                     self.earlier = _format.read_earlier(connection, self._names, stored, self.path)
                 self.records = _format.read_trials(connection, self._names, self.path)
+                check_limited(new_limits, self.records)
             if version < FORMAT_VERSION:
                 _format.create_tables(connection)
                 _format.write_trials(connection, self._names, self.records)

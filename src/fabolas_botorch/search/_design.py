@@ -30,6 +30,7 @@ def from_design(
         # are cheap, two more show a misleading run before any full run goes to its best.
         seen = sum(len(model.train_targets) for model in setup.earlier.models["loss"].models)
         count = min(count, max(count - seen, 3 if min(map(min, setup.size_list)) <= 1 / 8 else 1))
+        count += math.ceil(min(len(setup.earlier.untried), budget.trials / 3))
     design = {  # Each trial is an index into the domain's design, and a fraction (0: the least).
         "auto": [(i, 0.0) for i in range(count)],
         "paper": list(dict.fromkeys(itertools.product(indices, fractions))),
@@ -40,7 +41,7 @@ def from_design(
     points = setup.domain.design(Random(seed, setup.sizes.device, table.runs))
     first = _telling_sizes(setup)[0]
     if setup.earlier is not None:
-        points = torch.cat([setup.earlier.configs[:1], points])
+        points = torch.cat([setup.earlier.configs[:1], setup.earlier.untried, points])
     if not (design := [trial for trial in design if trial[0] < points.shape[-2]]):
         return None
     index, fraction = first.new_tensor(design).unbind(-1)

@@ -6,11 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from fabolas_botorch._groups import config_keys, is_repeat
+from fabolas_botorch._groups import config_keys, is_repeat, order_by
+from fabolas_botorch._random import Random
+from fabolas_botorch.acquisition._recommend import SAFE_CHANCE
 from fabolas_botorch.models._earlier import EarlierModels
 from fabolas_botorch.models._members import assign, slots_of
 from fabolas_botorch.search._fit import FOR_LOSS, fit
+from fabolas_botorch.search._limits import standing
+from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.search._rank import rank
 from fabolas_botorch.search._setup import Earlier, Setup, Strategy
 from fabolas_botorch.search._table import Table
@@ -33,20 +38,32 @@ def fit_earlier(setup: Setup, tables: Sequence[Table], fractions: Sequence[float
         results = torch.stack([table.loss[trials], table.share[trials]], dim=-1)
         is_tied = (results[:, None] == results).all(-1).tril(-1).any(-1)
         trials = trials[~is_tied][: math.ceil(SUGGESTIONS / len(tables))]
-        best.append((table.configs[trials], first + trials))
+        chance = standing(setup, table, Predictor(models), table.configs[trials]).chance
+        best.append((table.configs[trials], first + trials, chance < SAFE_CHANCE))
         plateaus = plateaus if models.plateaus is None else models.plateaus
         first += int(table.trial.max()) + 1
         for outcome, model in models.by_outcome().items():
             fitted.setdefault(outcome, []).append((_collapse_to_mean(model), fraction))
     evidence = {name: EarlierModels(*zip(*each, strict=True)) for name, each in fitted.items()}
-    configs, ids = map(torch.cat, zip(*best, strict=True))
+    configs, ids, is_unsafe = map(torch.cat, zip(*best, strict=True))
     configs, is_allowed = setup.domain.nearest(configs)
-    keep = is_allowed & ~is_repeat(config_keys(configs))
-    configs, ids = configs[keep], ids[keep]
-    if len(tables) > 1:  # One run's own order stands, since that goes by its measurements too.
-        order = evidence["loss"].means(setup.points(configs)).mean(-1).argsort(stable=True)
-        configs, ids = configs[order], ids[order]
-    return Earlier(evidence, configs, ids, plateaus)
+    # One run's own order stands, since that goes by its measurements too.
+    means = torch.stack(
+        [evidence["loss"].mean(i, setup.points(configs)) for i in range(len(tables))]
+    )
+    order = order_by(is_unsafe, means.mean(0) * (len(tables) > 1))
+    order = order[is_allowed[order] & ~is_repeat(config_keys(configs[order]))]
+    return Earlier(evidence, configs[order], ids[order], _with_new_choices(setup, tables), plateaus)
+
+
+def _with_new_choices(setup: Setup, tables: Sequence[Table]) -> Tensor:
+    """Return a configuration for each of up to eight choices that no earlier run has tried."""
+    tried = torch.cat([table.configs for table in tables])
+    design, found = setup.domain.design(Random(0, tried.device)), set[int]()
+    for i in (i for i, p in enumerate(setup.domain.parameters) if not p.ordered):
+        known, values = set(tried[:, i].tolist()), design[:, i].nan_to_num(-1).tolist()
+        found |= {values.index(value) for value in set(values) - known - {-1}}
+    return design[sorted(found)[:8]]
 
 
 def _collapse_to_mean(model: Any) -> Any:

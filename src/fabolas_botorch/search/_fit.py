@@ -104,7 +104,7 @@ def fit(
     can_fail = failures or "success" in earlier
     success = fitted("success", _success_model, FOR_OTHERS)[0] if can_fail else None
     limited = {
-        outcome: fitted(outcome, outcome_model, FOR_LIMITS)[0]
+        outcome: fitted(outcome, partial(outcome_model, outcome), FOR_LIMITS)[0]
         for outcome, count in zip(others, observed, strict=True)
         if count
     }
@@ -161,8 +161,17 @@ def _loss_model(strategy: Strategy, setup: Setup, X: Tensor, loss: Tensor, earli
     return FabolasModel(X, loss, outcome_transform=warp, fraction_dim=fidelities, basis=basis)
 
 
-def outcome_model(setup: Setup, X: Tensor, values: Tensor, earlier: Any = None) -> Model:
-    """Build the model of any other number that the objective returns."""
+def outcome_model(
+    outcome: str, setup: Setup, X: Tensor, values: Tensor, earlier: Any = None
+) -> Model:
+    """Build the model of any other number that the objective returns.
+
+    An infinite value, as for a timeout, counts as well past all others and any limit.
+    """
+    ends = [end for limit in setup.limits if limit.outcome == outcome for end in limit[1:]]
+    known = torch.cat([values.flatten(), values.new_tensor(ends)]).nan_to_num(0.0, 0.0, 0.0)
+    most = 2 * known.abs().max() + 1e-9
+    values = values.clamp(-most, most)
     fidelities = setup.columns.fidelities
     return FabolasModel.for_outcomes(X, values, fraction_dim=fidelities, earlier=earlier)
 

@@ -52,7 +52,7 @@ def propose(
     fitting = partial(_if_it_fits, candidates, budget)
     # If no rule proposes a trial, any untried one that fits in the budget will do.
     rules = _rules(candidates, strategy, budget)
-    first = _measure_baseline(candidates, budget), fitting(designed)
+    first = chain(_compare_with_baseline(candidates, budget), [fitting(designed)])
     return first_found(chain(first, rules, map(fitting, untried)))
 
 
@@ -138,24 +138,27 @@ def _checks(
         yield highest(rivals, sizes, scores[:, None].where(allowed, -math.inf), "confirm")
 
 
-def _measure_baseline(candidates: Candidates, budget: Budget) -> Proposal | None:
+def _compare_with_baseline(candidates: Candidates, budget: Budget) -> Iterator[Proposal]:
     """Run the baseline on the full data, or if that costs too much, at the leader's largest size.
 
-    With a budget, it gets there in steps, since a small trial says little about a full run's cost.
+    If even that does not fit in the budget, the leader runs at the baseline's largest size.
     """
     setup, table, baseline = candidates.setup, candidates.table, candidates.setup.baseline
     has_budget = math.isfinite(budget.seconds)
     if baseline is None or (has_budget and not budget.costs_are_known):
-        return None
-    seconds, share = candidates.predict.seconds(setup.grid(baseline)), setup.sizes.prod(-1)
-    own, leader = table.highest(torch.cat([baseline, candidates.first]), table.share)
-    wanted = leader.where(seconds[-1] > BASELINE_SHARE * budget.seconds, 1.0)
-    if has_budget:  # A step goes to 16 times its size at most, or else to the next size.
+        return
+    both, share = torch.cat([baseline, candidates.first]), setup.sizes.prod(-1)
+    seconds = candidates.predict.seconds(setup.grid(both)).view(2, -1)
+    (own, leader), entries = table.highest(both, table.share), table.is_of(both)
+    wanted = leader.where(seconds[0, -1] > BASELINE_SHARE * budget.seconds, 1.0)
+    # A small trial says little about a full run's cost, so each is at most 16 times the last.
+    if has_budget:
         wanted = wanted.minimum(share[share.gt(own).double().argmax()].maximum(16 * own))
-    allowed = (share > own) & (share <= wanted) & (seconds <= budget.seconds_left)
-    # Its next step waits for the result of its last, which tells what the next will cost.
-    allowed &= ~(table.is_of(baseline) & table.is_pending).any()
-    return highest(baseline, setup.sizes, share.where(allowed, -math.inf)[None], "baseline")
+    is_unmatched = (leader > own) & ~(entries[1] & (table.share == own)).any()
+    allowed = torch.stack([(share > own) & (share <= wanted), (share == own) & is_unmatched])
+    allowed &= (seconds <= budget.seconds_left) & ~(entries[0] & table.is_pending).any()
+    for i, purpose in enumerate(["baseline", "confirm"]):
+        yield highest(both[i, None], setup.sizes, share.where(allowed[i], -math.inf)[None], purpose)
 
 
 def _retry(candidates: Candidates, budget: Budget, spare: Number) -> Proposal:

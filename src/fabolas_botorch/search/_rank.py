@@ -10,7 +10,7 @@ from fabolas_botorch._groups import marked, order_by, take
 from fabolas_botorch.acquisition._recommend import SAFE_CHANCE, full_data_merits
 from fabolas_botorch.search._baseline import may_replace_baseline
 from fabolas_botorch.search._fit import Models
-from fabolas_botorch.search._limits import standing
+from fabolas_botorch.search._limits import excess_of, standing
 from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.search._setup import Setup
 from fabolas_botorch.search._table import Table
@@ -63,7 +63,8 @@ def rank(setup: Setup, table: Table, models: Models | None) -> Ranking:
     if setup.limits:  # A configuration that must stop early to meet them counts with that loss.
         at_target = setup.points(configs, target)
         medians = predict.loss.outcome(predict.mean(at_target), at_target)
-        merits = merits.where(target.prod(-1) == 1, -medians)
+        measured = table.measured(configs, "loss", target)
+        merits = merits.where(target.prod(-1) == 1, -medians.where(measured.isnan(), measured))
     order = order_by(
         share < largest,
         failed_on > worked_on,
@@ -73,14 +74,17 @@ def rank(setup: Setup, table: Table, models: Models | None) -> Ranking:
         loss.where(model_failed, -merits),
     )
     is_usable = (share >= largest) & (failed_on <= worked_on)
-    is_unsafe = _loses_to_baseline(setup, table, predict, configs), ~is_usable, chance < SAFE_CHANCE
+    is_unsafe = (
+        _loses_to_baseline(setup, table, predict, configs),
+        ~is_usable,
+        risky | (chance < SAFE_CHANCE),
+    )
     first = take(order, order_by(*(take(mask, order) for mask in is_unsafe))[..., :1])
     answer = torch.stack([take(ids, first), take(medians, first), model_failed])
     incumbent, loss, model_failed = answer[..., 0].cpu()
     if model_failed.all():
         raise FloatingPointError("The model's predictions are not finite.")
-    ids = take(ids, order)
-    trials = take(ids, (ids < 0).argsort(dim=-1, stable=True)[..., : models.trials.shape[-1]])
+    trials = take(ids, take(order, marked(take(ids, order) >= 0)) if setup.earlier else order)
     return Ranking(take(configs, order), trials, incumbent.long().tolist(), loss.tolist())
 
 
@@ -101,8 +105,14 @@ def _by_measurements(setup: Setup, table: Table) -> Ranking:
 def _with_earlier(setup: Setup, table: Table, trials: Tensor) -> list[Tensor]:
     """Return the ids, configurations, sizes and losses of the trials and the earlier runs' best.
 
-    Those have run at no size today. The baseline is among the trials, even if no model has seen it.
+    Those have run at no size today. The baseline and the best full runs within the limits are
+    among the trials, even if no model has seen them.
     """
+    if setup.limits:
+        past = torch.stack([excess_of(x, table.outcomes[x.outcome]) for x in setup.limits]).amax(0)
+        loss = table.loss.where(table.has("loss") & (table.share == 1) & (past <= 0), torch.inf)
+        loss, best = loss.topk(min(4, len(loss)), largest=False)
+        trials = torch.cat([trials, table.trial[best].where(loss.isfinite(), trials[:1])])
     if setup.baseline is not None:
         share = table.share * (table.is_of(setup.baseline)[0] & table.has("loss"))
         own = table.trial[share.argmax(0, keepdim=True)]
@@ -123,7 +133,8 @@ def _loses_to_baseline(
     if setup.baseline is None:
         return torch.zeros_like(configs[..., 0], dtype=torch.bool)
     both = torch.cat([setup.baseline, configs])
-    meets = standing(setup, table, predict, both).chance > 0.5
+    chance, _, sizes = standing(setup, table, predict, both)
+    meets = (chance > 0.5) & (sizes.prod(-1) == 1)  # They are compared after all epochs.
     return meets[:1] & ~(may_replace_baseline(setup, table, configs) & meets[1:])
 
 

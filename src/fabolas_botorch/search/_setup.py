@@ -70,12 +70,14 @@ class Earlier(NamedTuple):
         models: For each outcome, the models of the runs that observed it.
         configs: Their best configurations, the most promising first.
         ids: The place of each of those among the trials of all earlier runs.
+        untried: Configurations with the choices that none of those runs has tried.
         plateaus: The widths of the plateaus in the last run that had any.
     """
 
     models: Mapping[str, EarlierModels]
     configs: Tensor
     ids: Tensor
+    untried: Tensor
     plateaus: Tensor | None
 
 

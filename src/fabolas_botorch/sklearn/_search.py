@@ -18,6 +18,7 @@ from fabolas_botorch._checks import check_count
 from fabolas_botorch.records import Location
 from fabolas_botorch.search import Strategy
 from fabolas_botorch.sklearn._distributions import Distributions
+from fabolas_botorch.sklearn._earlier import earlier_runs
 from fabolas_botorch.sklearn._folds import Folds
 from fabolas_botorch.sklearn._routing import is_routing, router_of
 from fabolas_botorch.sklearn._trials import Abort, Trials
@@ -246,7 +247,9 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
             budget=self.budget,
             max_trials=self.n_iter,
             initial=[baseline] if (baseline := trials.distributions.baseline) else [],
-            earlier=self.earlier,
+            earlier=None
+            if self.earlier is None
+            else earlier_runs(self.earlier, self.param_distributions),
             limits=self.limits or {},
             seed=folds.seed,
             strategy=Strategy(reserve_share=RESERVE_SHARE),

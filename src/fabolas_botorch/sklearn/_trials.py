@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import joblib
@@ -115,6 +116,9 @@ class Trials:
         result |= self._limited(done)
         if self.search.storage is not None:
             epoch = params[self.epochs.name] if self.epochs else 0
+            # With these, the file can serve a later search that has other distributions.
+            plain = {k: v for k, v in params.items() if not self.epochs or k != self.epochs.name}
+            result["params"] = {k: v if isinstance(v, Real) else str(v) for k, v in plain.items()}
             kept = {"epoch": epoch, "task": self._task(params)}
             result[f"evaluation {epoch}"] = kept | {"facts": [done.rows, done.seconds, scores]}
         return result

@@ -103,7 +103,8 @@ def _source(given: Any, argument: str) -> Source:
         try:
             stored = records.read_store(run)
         except StorageError as error:
-            raise StorageError(f"{argument} cannot be used: {error}") from None
+            hint = "Give a CSV file as a frame, and Optuna's storage as a study."
+            raise StorageError(f"{argument} cannot be used: {error} {hint}") from None
         name, direction = os.path.basename(run), stored.settings.get("direction", "minimize")
         run = records.to_frame(stored.records, stored.space)
     elif isinstance(run, Result):

@@ -13,7 +13,13 @@ import torch
 from fabolas_botorch.records import printable
 from fabolas_botorch.search import outcome_key
 from fabolas_botorch.tuning._run import Run
-from fabolas_botorch.tuning.answers import Bands, advice, full_data_values, incumbent_standing
+from fabolas_botorch.tuning.answers import (
+    Bands,
+    advice,
+    full_data_values,
+    incumbent_sizes,
+    incumbent_standing,
+)
 
 Lines = list[tuple[str, str]]  # Each has a heading and a text.
 
@@ -59,7 +65,7 @@ def summarise(
 
 
 def _on_limits(bands: Bands, epochs: int | None) -> Iterator[tuple[str, str]]:
-    run, space = bands.run, bands.run.history.space
+    run = bands.run
     if not run.setup.limits or run.models is None:
         return
     chance = float(incumbent_standing(run, [epochs]).chance)
@@ -78,7 +84,7 @@ def _on_limits(bands: Bands, epochs: int | None) -> Iterator[tuple[str, str]]:
         ]
         text = "no trial has given a number"
         if outcome_key(name) in run.predictor().outcomes:
-            size = space.tensor([space.size(1.0, epochs)])
+            size = incumbent_sizes(run, [epochs])
             band, is_measured = full_data_values(bands, name, run.best_unit, size)
             value, lower, upper = band[:, 0].tolist()
             how = "measured" if is_measured else f"predicted (90%: {lower:.4g} to {upper:.4g})"
@@ -98,7 +104,7 @@ def _on_baseline(run: Run) -> Iterator[tuple[str, str]]:
     largest = float(table.share[baseline & table.has("success")].max())
     where = "on the full data" if largest == 1 else f"on {largest:.2g} of a full run"
     theirs, ours = (
-        float(table.loss[own & (table.share >= largest)].nanmean()) for own in (baseline, best)
+        float(table.loss[own & (table.share == largest)].nanmean()) for own in (baseline, best)
     )
     if math.isnan(theirs):
         yield "baseline", f"it failed {where}"
@@ -110,7 +116,11 @@ def _on_baseline(run: Run) -> Iterator[tuple[str, str]]:
     elif ours < theirs:
         verdict = f"the best config beats it by {theirs - ours:.4g}"
     else:
-        verdict = "it breaks the limits" if run.setup.limits else "it is no better"
+        verdict = (
+            "it breaks the limits"
+            if run.setup.limits
+            else "the best config is expected to do better"
+        )
     yield "baseline", f"{sign * theirs:.6g} {where}; {verdict}"
 
 

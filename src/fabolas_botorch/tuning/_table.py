@@ -6,7 +6,7 @@ never rises, so the search's target, the last epoch on the full data, is the bes
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -44,7 +44,7 @@ class Entry(NamedTuple):
 
 
 def table_of(
-    history: History, resumable: Collection[int] | None = None, names: Iterable[str] = ()
+    history: History, resumable: Collection[int] | None = None, names: Collection[str] = ()
 ) -> Table:
     """Return the table, whose first entries are the trials in their order.
 
@@ -63,10 +63,10 @@ def table_of(
     if curves:
         for r in too_short(history):
             trials[r.id] = trials[r.id]._replace(success=math.nan)
+    # Under a limit on the cost, what was measured on the full data stands.
+    cold = [r.cold and not (r.fraction == 1 and "cost" in names) for r in history.records]
     entries = np.array(trials + points, dtype=float).reshape(-1, len(Entry._fields))
-    _remove_start_up(
-        Entry._make(entries[: len(trials)].T), np.array([r.cold for r in history.records], bool)
-    )
+    _remove_start_up(Entry._make(entries[: len(trials)].T), np.array(cold, bool))
     table = _as_table(Entry._make(history.space.tensor(entries).unbind(-1)), history)
     columns = {
         outcome_key(name): [number_in(r, name) for r in history.records] + [math.nan] * len(points)
@@ -78,11 +78,13 @@ def table_of(
 
 
 def number_in(record: Record, name: str) -> float:
-    """Return a finished trial's attribute if that is a finite number, and otherwise NaN."""
+    """Return a finished trial's attribute if that is a number, and otherwise NaN."""
     value = record.attrs.get(name) if record.status == "done" else None
     while isinstance(value, list) and len(value) == 1:  # It was an array with one number.
         (value,) = value
-    return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else math.nan
+    if not isinstance(value, int | float):
+        return math.nan
+    return math.inf * (1 if value > 0 else -1) if abs(value) > 1e300 else float(value)
 
 
 def _entries(r: Record, curve: Curve | None, history: History) -> list[Entry]:

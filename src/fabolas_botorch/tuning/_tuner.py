@@ -367,8 +367,8 @@ class Tuner:
         if (store := self._ledger.store) and store.records:
             warnings.warn(
                 f"The run in storage {store.path} was already finished, so no trial was run, and "
-                "the result is the stored one. To go on, raise its limits. If the data or the "
-                "objective have changed, name a new file.",
+                "the result is the stored one. To go on, raise its budget or max_trials. If the "
+                "data or the objective have changed, name a new file.",
                 stacklevel=4,
             )
 
@@ -398,15 +398,13 @@ class Tuner:
 
     def _check_outcomes(self, record: Record) -> None:
         """Refuse the run's first result if it lacks a limited name, which is then a mistake."""
-        done = [r for r in self._run.history.records if r.status == "done" and r.id != record.id]
-        if record.status == "done" and all(r.purpose == "added" for r in done):
-            for name in (limit.name for limit in self._run.setup.limits):
-                if name != "cost" and not any(name in r.attrs for r in (record, *done)):
-                    raise ValueError(
-                        f"limits names {name!r}, but the first result has only "
-                        f"{['loss', 'cost', *record.attrs]}. Return it in the objective's dict, "
-                        "or give it to tell in attrs."
-                    )
+        names, known = [limit.name for limit in self._run.setup.limits], self._run.history.records
+        is_first = not any(r.status == "done" and r.purpose != "added" for r in known)
+        if names and is_first and record.status == "done":
+            records.check_limited(names, [*known, record])
+            for name in (n for n in names if isinstance(record.attrs.get(n), str)):
+                message = f"limits needs {name!r} as a number, so text is left out of its model."
+                warnings.warn(message, stacklevel=3)
 
     def _take_result(self, record: Record) -> None:
         self._ledger.commit([record])

@@ -69,7 +69,7 @@ class Bands:
         if name not in self._outcome_models:
             table, key = self.table_with(name), outcome_key(name)
             X = self.run.points(entries := most_important(table, key, FOR_OTHERS.entries))
-            model = outcome_model(self.run.setup, X, table.outcomes[key][entries, None])
+            model = outcome_model(key, self.run.setup, X, table.outcomes[key][entries, None])
             self._outcome_models[name] = fit_outcome(model, 0)
         return self._outcome_models[name]
 

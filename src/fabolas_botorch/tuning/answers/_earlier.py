@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 import torch
 
 from fabolas_botorch.models._transfer import earlier_weights
+from fabolas_botorch.space import Config, Space
 from fabolas_botorch.tuning._run import Run
 from fabolas_botorch.tuning.answers._bands import Bands
 
@@ -32,7 +34,9 @@ def earlier_runs(run: Run) -> pd.DataFrame:
         then = {
             r.id: min(sign * v for v in r.losses or [r.loss] if not math.isnan(v)) for r in done
         }
-        best = min(done, key=lambda r: (-r.fraction, then[r.id]))
+        lower, upper = np.array([(p.lower, p.upper) for p in space.parameters]).T
+        inside = [r for r in done if not ((r.numbers < lower) | (r.numbers > upper)).any()]
+        best = min(inside or done, key=lambda r: (-r.fraction, then[r.id]))
         numbers, weight, sd, now = space.inside(best.numbers), math.nan, math.nan, math.nan
         config = space.unit(space.tensor([numbers]))
         if weights is not None:
@@ -43,6 +47,14 @@ def earlier_runs(run: Run) -> pd.DataFrame:
         # A move of a twentieth of a range is too small to name.
         moves = (config - (run.best_unit if run.best else config))[0].abs().tolist()
         changed = [p.label for p, move in zip(space.parameters, moves, strict=True) if move > 0.05]
-        facts = past.name, len(past.records), past.fraction, weight, sd, space.config(numbers)
+        facts = past.name, len(past.records), past.fraction, weight, sd, _shown(space, numbers)
         rows.append((*facts, sign * then[best.id], now, changed))
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _shown(space: Space, numbers: tuple[float, ...]) -> Config:
+    """Return the configuration, with the real values of parameters that are searched by quantile."""
+    if not any(p.alias for p in space.parameters):
+        return space.config(numbers)
+    pairs = zip(space.parameters, numbers, strict=True)
+    return {p.label: p.shown(number) for p, number in pairs if not math.isnan(number)}

@@ -14,9 +14,20 @@ from fabolas_botorch.tuning.answers._bands import Bands
 @torch.inference_mode()
 def incumbent_standing(run: Run, epochs: list[int | None]) -> Standing:
     """Return how the incumbent stands with the limits after each of these numbers of epochs."""
-    space, predict = run.history.space, run.predictor() if run.models else None
-    sizes = space.tensor([space.size(1.0, count) for count in epochs])
+    sizes, predict = incumbent_sizes(run, epochs), run.predictor() if run.models else None
     return standing_at(run.setup, run.table, predict, run.best_unit.expand(len(sizes), -1), sizes)
+
+
+def incumbent_sizes(run: Run, epochs: list[int | None]) -> Tensor:
+    """Return the incumbent's full-data sizes after these epochs, as the table would have them.
+
+    There, a training that has ended by itself has the full length.
+    """
+    space, own = run.history.space, run.table.is_of(run.best_unit)[0].tolist()
+    sizes = space.tensor([space.size(1.0, count) for count in epochs])
+    if ended := [r.epochs or 1 for r in run.history.records if own[r.id] and r.ended]:
+        sizes[:, 1] = (space.tensor(epochs) / max(ended)).clamp_max(1)
+    return sizes
 
 
 def full_data_values(
@@ -47,11 +58,18 @@ def trade_off(bands: Bands, name: str) -> pd.DataFrame:
 
     frame = to_frame([history.records[id] for id in trials.tolist()], history.space)
     frame = frame.set_axis(pd.Index(trials.tolist(), name="id"))
-    columns = {name: values[0], "loss": loss, "measured": is_measured & ~measured.isnan()}
-    found = pd.DataFrame({key: column.tolist() for key, column in columns.items()}, frame.index)
+    column = (
+        outcome_key(name)
+        if name in ("measured", "epochs", *frame.filter(regex="^param_"))
+        else name
+    )
+    columns = {column: values[0], "loss": loss, "measured": is_measured & ~measured.isnan()}
+    if most := history.space.max_epochs:
+        columns["epochs"] = (most * sizes[:, 1]).round().long()
+    found = pd.DataFrame({key: each.tolist() for key, each in columns.items()}, frame.index)
     found = pd.concat([found, frame.filter(regex="^param_")], axis=1)
     found = found[((chance > 0.5) & (works | ~measured.isnan())).tolist()]
     more_is_better = any(each.name == name and each.high == torch.inf for each in limits)
-    found = found.sort_values([name, "loss"], ascending=[not more_is_better, True])
+    found = found.sort_values([column, "loss"], ascending=[not more_is_better, True])
     front = found[found.loss < found.loss.cummin().shift(fill_value=torch.inf)]
-    return front.assign(loss=history.sign * front.loss).sort_values(name)
+    return front.assign(loss=history.sign * front.loss).sort_values(column)
