@@ -5,7 +5,16 @@ import pytest
 from matplotlib.figure import Figure
 
 from fabolas_botorch import Tuner, plots
-from tests.tuning.toys import REPEATABLE, SQUARE, advance, awkward, awkward_space, distance, run
+from tests.tuning.toys import (
+    REPEATABLE,
+    SQUARE,
+    advance,
+    awkward,
+    awkward_space,
+    distance,
+    draw,
+    run,
+)
 
 plt.switch_backend("agg")
 
@@ -24,11 +33,11 @@ def results():
 def test_each_draws_any_run_on_the_given_axes(name, results):
     for result in results:
         ax = Figure().subplots()
-        assert getattr(plots, name)(result, ax=ax) is ax
+        assert draw(name, result, ax=ax) is ax
         ax.figure.draw_without_rendering()
         assert ax.has_data()
     with pytest.raises(ValueError, match="no result"):
-        getattr(plots, name)(Tuner(SQUARE))
+        draw(name, Tuner(SQUARE))
 
 
 def test_the_curves_end_at_the_prediction(results):

@@ -59,9 +59,11 @@ def test_the_direction_follows_a_model_of_losses(bounds):
     assert EntropySearchPerCost(FabolasModel(X, loss), None, bounds, num_samples=8).maximize
 
 
-def test_a_list_of_models_or_a_utility_gets_told_what_to_pass(ensembles, bounds):
-    with pytest.raises(TypeError, match=r"model.models\[0\]"):
-        recommend(ModelListGP(ensembles[0]))
+def test_of_a_list_of_models_the_first_is_the_objective(ensembles):
+    assert recommend(ModelListGP(*ensembles))[0].equal(recommend(ensembles[0])[0])
+
+
+def test_a_utility_gets_told_what_to_pass(ensembles, bounds):
     with pytest.raises(TypeError, match="its attribute cost_model"):
         EntropySearchPerCost(ensembles[0], InverseCostWeightedUtility(ensembles[1]), bounds)
 

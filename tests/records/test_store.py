@@ -118,12 +118,14 @@ def tell_until_killed(path, told):
 
 def test_fifty_kills_at_random_moments_lose_no_told_result(path):
     told, moments = set(), random.Random(0)
-    for _ in range(50):
+    for kill in range(50):
         receiver, sender = processes.Pipe(duplex=False)
         child = processes.Process(target=tell_until_killed, args=(path, sender))
         child.start()
         sender.close()
         receiver.recv()
+        if kill % 2:  # On a slow machine, the other kills all come before the first result.
+            told.add(receiver.recv())
         time.sleep(moments.uniform(0, 0.05))
         child.kill()
         child.join()

@@ -71,5 +71,5 @@ def test_ties_on_few_rows_do_not_hide_a_limit_that_binds_on_many():
         return 0.1 + 0.3 * math.exp(-depth / 6) + 0.02 * overfit, 60 * fraction
 
     space = {"depth": (1, 30), "k": (1, 3)}
-    results = (run(objective, space, budget=400, max_trials=25, seed=seed) for seed in range(3))
+    results = (run(objective, space, budget=400, max_trials=25, seed=seed) for seed in range(9))
     assert median(objective(result.best_config, 1)[0] for result in results) < 0.16  # Best: 0.141.

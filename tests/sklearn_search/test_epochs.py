@@ -128,7 +128,9 @@ def test_every_estimator_with_a_warm_start_is_scored_as_one_fresh_fit(estimator)
         cv=2,
     )
     trials = Trials(
-        found.set_params(error_score="raise"), Distributions(found.param_distributions, None), None
+        found.set_params(error_score="raise"),
+        Distributions(found.param_distributions, None, {}),
+        None,
     )
     found.scorer_, trials.folds = total, Folds(found, X_, y, {}, seed=0)
     training = Training(8)

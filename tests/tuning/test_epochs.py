@@ -20,7 +20,7 @@ from botorch.models import SingleTaskGP
 from distributed import Client
 
 from fabolas_botorch import StorageError, Tuner, current_trial, load, minimize, plots
-from tests.tuning.toys import REPEATABLE, SQUARE, bowl, curve, distance, run, training
+from tests.tuning.toys import REPEATABLE, SQUARE, bowl, curve, distance, draw, run, training
 
 EPOCHS = {"min_fraction": 1 / 16, "max_epochs": 16}
 HERE = {"x": 0.3, "y": 0.7}
@@ -82,7 +82,7 @@ def test_the_answers_and_pictures_work_with_epochs(result):
     (line,) = plots.plot_loss_curve(result).lines
     assert line.get_ydata()[-1] == pytest.approx(curve(result.best_config, 1, 6), rel=0.02)
     for name in plots.__all__:
-        assert getattr(plots, name)(result).has_data()
+        assert draw(name, result).has_data()
 
 
 def test_a_score_is_highest_where_the_loss_was_lowest(result):

@@ -82,7 +82,7 @@ def test_added_trials_of_the_same_task_are_kept(last_week, noise):
 @pytest.mark.parametrize("limit", [{"max_trials": 3}, {"budget": 1}])
 def test_a_stored_run_that_was_finished_says_so(limit, tmp_path):
     first = run(storage=tmp_path / "run.db", **limit)
-    with pytest.warns(UserWarning, match="already finished.*raise its limits"):
+    with pytest.warns(UserWarning, match="already finished.*raise its budget or max_trials"):
         assert len(run(shifted, storage=tmp_path / "run.db", **limit).trials) == len(first.trials)
     with (
         Tuner(SQUARE, storage=tmp_path / "run.db", **limit, **REPEATABLE) as tuner,

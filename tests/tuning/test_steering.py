@@ -17,7 +17,7 @@ def test_initial_configurations_run_first_exactly_and_once_across_a_restart(tmp_
     assert run(max_trials=1, **options).best_config == DEFAULTS
     trials = run(max_trials=12, **options).trials
     assert list(trials.param_x[trials.purpose == "enqueued"]) == [0.31, 1.0]
-    assert list(trials.purpose[:3]) == ["enqueued", "enqueued", "design"]
+    assert list(trials.purpose[:4]) == ["enqueued", "enqueued", "baseline", "design"]
 
 
 def test_an_enqueued_trial_is_next_at_its_own_size_or_at_a_new_one():
@@ -106,7 +106,7 @@ def test_a_copy_leaves_the_storage_to_the_original(tmp_path):
     [
         ({"initial": DEFAULTS}, "initial must be a list"),
         ({"initial": [DEFAULTS, {"x": 2.0, "y": 0.0}]}, r"initial\[1\].* x must be"),
-        ({"initial": [{"x": 0.5}]}, r"initial\[0\].* y is active"),
+        ({"initial": [{"z": 0.5}]}, r"initial\[0\].*z"),
         ({"callbacks": print}, "callbacks must be a list"),
         ({"callbacks": [lambda trial: None]}, "callbacks must be a function of"),
         ({"tolerance": 0}, "tolerance"),

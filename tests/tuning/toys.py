@@ -15,7 +15,7 @@ from ConfigSpace import (
     OrdinalHyperparameter,
 )
 
-from fabolas_botorch import minimize
+from fabolas_botorch import minimize, plots
 
 SQUARE = {"x": (0.0, 1.0), "y": (0.0, 1.0)}
 REPEATABLE = {"seed": 0, "overhead": 0.05}
@@ -77,3 +77,9 @@ def awkward(config, fraction):
     return 0.1 + shape + math.log10(config["rate"] / 0.01) ** 2 / 20 - 0.01 * math.log(
         fraction
     ), fraction
+
+
+def draw(plot, result, **options):
+    """Call the plot of that name. Those that need an outcome get the cost, which every run has."""
+    outcome = ["cost"] if plot in ("plot_outcome_curve", "plot_trade_off") else []
+    return getattr(plots, plot)(result, *outcome, **options)

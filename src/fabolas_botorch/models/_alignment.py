@@ -31,17 +31,17 @@ def aligned(earlier: EarlierModels, index: int, X: Tensor, loss: Tensor) -> tupl
         predicted.mean() + stretch * (each - predicted.mean())
         for each in (old, predicted, frontier)
     )
-    # Learning curves differ between tasks, so each loss moves with the trials nearest in size.
+    residual, variance = new - predicted, (stretch * error).square()
+    shift = _clear_mean(torch.full_like(new, 1 / len(new)), residual, variance)
+    # Learning curves differ between tasks, so each loss also moves with the trials nearest in size.
     old_size, new_size = (earlier.columns.share_of(each.to(points)).log() for each in (points, X))
     weights = (-2 * (old_size[:, None] - new_size).nan_to_num(0.0).square()).softmax(-1)
-    shift, doubt = weights @ (new - predicted), weights.square() @ (stretch * error).square()
-    # A shift within two standard errors of 0 is dropped, and a larger one is shrunk.
-    shift = shift * (1 - 4 * doubt / shift.square()).nan_to_num(0.0).clamp_min(0)
+    shift = shift + _clear_mean(weights, residual - shift, variance)
     # A misleading run would put the frontier far below today's trials, and so blur the differences
-    # between the good ones. After n trials, it stays within 3/n typical gaps of the best of them.
-    is_near = weights > weights.amax(-1, keepdim=True) / 2
+    # between the good ones. With n trials near a size, it is within 3/n typical gaps of their best.
+    is_near = weights > weights.amax(-1, keepdim=True) / 10  # about a factor of 3 in size
     best = (new - frontier).where(is_near, torch.inf).amin(-1)
-    shift = shift.maximum(best - 3 * typical_gap(old) / len(new)).where(shift != 0, 0.0)
+    shift = shift.maximum(best - 3 * typical_gap(old) / is_near.sum(-1)).where(shift != 0, 0.0)
     return points.to(X), scale.loss_of(old + shift).to(X)
 
 
@@ -58,6 +58,12 @@ def _forecast(
     return median, (upper - lower) / 2, frontier
 
 
+def _clear_mean(weights: Tensor, values: Tensor, variances: Tensor) -> Tensor:
+    """Return the weighted mean, shrunk towards 0. Within two standard errors of that, it is 0."""
+    mean, doubt = weights @ values, weights.square() @ variances
+    return mean * (1 - 4 * doubt / mean.square()).nan_to_num(0.0).clamp_min(0)
+
+
 def _stretch(new: Tensor, predicted: Tensor, error: Tensor) -> Tensor:
     """Return the ratio of today's spread to the predicted one, shrunk towards 1 for few trials.
 
@@ -65,11 +71,8 @@ def _stretch(new: Tensor, predicted: Tensor, error: Tensor) -> Tensor:
     """
     expected = (predicted.var(correction=0) + error.square().mean()).sqrt()
     log_ratio = (new.std(correction=0) / expected).log().nan_to_num(0.0, 0.0, 0.0)
-    return (
-        torch.nn.functional.softshrink(log_ratio, 2 / max(len(new) - 1, 1) ** 0.5)
-        .exp()
-        .clamp_max(4)
-    )
+    shrunk = torch.nn.functional.softshrink(log_ratio, 2 / max(len(new) - 1, 1) ** 0.5)
+    return shrunk.exp().clamp_max(4)
 
 
 def _tamed(losses: Tensor) -> Tensor:

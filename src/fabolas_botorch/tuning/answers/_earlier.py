@@ -53,7 +53,7 @@ def earlier_runs(run: Run) -> pd.DataFrame:
 
 
 def _shown(space: Space, numbers: tuple[float, ...]) -> Config:
-    """Return the configuration, with the real values of parameters that are searched by quantile."""
+    """Return the configuration, with the real value of each parameter searched by quantile."""
     if not any(p.alias for p in space.parameters):
         return space.config(numbers)
     pairs = zip(space.parameters, numbers, strict=True)
