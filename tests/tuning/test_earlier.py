@@ -181,3 +181,9 @@ def test_a_choice_that_is_gone_is_left_out_and_a_new_one_is_tried():
         assert Tuner({"x": (0.0, 1.0), "k": ["a"]}, earlier=trials).best_config["x"] == 0.1
     tuner = Tuner({"x": (0.0, 1.0), "k": list("abcde")}, earlier=trials)
     assert {tuner.ask().config["k"] for _ in range(4)} == set("bcde")
+
+
+def test_an_empty_cell_counts_as_the_default_with_a_warning(last_week):
+    frame = last_week.trials
+    with pytest.warns(UserWarning, match=r"lacks \['y'\].*default"):
+        Tuner(SQUARE, earlier=frame.assign(param_y=frame.param_y.mask(frame.index == 3)))

@@ -93,6 +93,8 @@ class Results:
         """
         import matplotlib.pyplot as plt
 
+        from fabolas_botorch.plots._common import show_plainly
+
         ax = ax or plt.subplots(figsize=(5.5, 3.8), layout="constrained")[1]
         start = min(max(self.trials.clock.min(), self._end / 1000), self._end / 2)
         times, lines, lowest = np.geomspace(start, self._end, 300), {}, np.inf
@@ -105,9 +107,11 @@ class Results:
             colour, lowest = lines[method].get_color(), min(lowest, mean.min())
             ax.fill_between(x, mean - error, mean + error, color=colour, alpha=0.2, linewidth=0)
         ax.set(xscale="log", xlabel="seconds spent", ylabel="regret on the full data")
+        show_plainly(ax.xaxis)
         if lowest > 0:
             ax.set_yscale("log")
             ax.set_ylim(bottom=lowest / 2)
+            show_plainly(ax.yaxis)
         ax.spines[["top", "right"]].set_visible(False)
         for text in ax.legend(lines.values(), lines.keys(), frameon=False).get_texts():
             text.set_parse_math(False)

@@ -38,7 +38,7 @@ class EarlierModels:
 
     Args:
         models: Fitted models with their default modules, all of one kind: from
-            `FabolasModel.for_losses`, from `FabolasModel.for_outcomes`, or `FabolasCostModel`s.
+            `FabolasModel.for_losses`, from `FabolasModel.for_outcomes`, or of `FabolasCostModel`.
             Their points have the same columns as today's.
         fractions: For each, its full data as a share of today's. By default they are equal.
 

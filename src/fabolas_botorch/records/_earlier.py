@@ -70,12 +70,13 @@ def _numbers(frame: pd.DataFrame, space: Space, notes: list[str]) -> tuple[np.nd
     lower, upper = np.array([(p.lower, p.upper) for p in space.parameters], float).T
     filled = np.where(np.isnan(numbers), space.defaults, numbers)
     is_active = ~np.isnan(space.constrain(filled.clip(lower, upper))[0])
-    pairs = zip(space.parameters, is_active.any(0), strict=True)
-    if added := [p.label for p, used in pairs if used and p in varying and not headers[p.name]]:
-        notes.append(f"It lacks {added}, which count as having been at their default.")
+    is_given = pd.concat(given, axis=1).notna().to_numpy()
+    pairs = zip(space.parameters, (is_active & ~is_given).any(0), strict=True)
+    if lacking := [p.label for p, has_gaps in pairs if has_gaps and p in varying]:
+        notes.append(f"Where it lacks {lacking}, they count as having been at their default.")
     # Another value of a constant only makes the task a little different. Another choice does not.
     matters = [p.lower < p.upper or not p.ordered for p in space.parameters]
-    is_bad = np.isnan(numbers) & pd.concat(given, axis=1).notna().to_numpy() & matters
+    is_bad = np.isnan(numbers) & is_given & matters
     is_bad &= is_active
     if is_bad.any():
         labels = [p.label for p, bad in zip(space.parameters, is_bad.any(0), strict=True) if bad]
