@@ -62,9 +62,11 @@ def zero_shot(task, seed, evaluate, earlier):
         evaluations[str(i)] = transfer_learning_mixin.TransferLearningTaskEvaluations(
             space, configs_of(run), ["loss"], losses
         )
-    tuner = zero_shot.ZeroShotTransfer(
-        space, "loss", evaluations, use_surrogates=True, random_seed=seed
-    )
+
+    class Seeded(zero_shot.ZeroShotTransfer):
+        random_state = np.random.RandomState(seed)  # Syne Tune 0.16 uses it before it sets it.
+
+    tuner = Seeded(space, "loss", evaluations, use_surrogates=True, random_seed=seed)
     while config := tuner.get_config():
         evaluate(config, 1.0)
 

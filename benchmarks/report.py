@@ -74,9 +74,13 @@ def places(races, tuners, title="Place", start=PLACE_FROM):
     return table(rows, (title, *races, "Mean"))
 
 
-def coverage(race, tuner="auto"):
-    held = [np.mean(run["checks"]) for run in race.runs[tuner] if run["checks"]]
-    return f"{np.mean(held):.0%}" if held else "none"
+def held(race, tuner, skip=0):
+    """Return the share of each run's checks that held, without the first `skip`."""
+    return [np.mean(checks) for run in race.runs[tuner] if (checks := run["checks"][skip:])]
+
+
+def coverage(race):
+    return f"{np.mean(shares):.0%}" if (shares := held(race, "auto")) else "none"
 
 
 def endings(races, peers):

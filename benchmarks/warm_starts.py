@@ -5,12 +5,14 @@ import functools
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from ConfigSpace import Categorical, ConfigurationSpace, Float, InCondition, Integer, Normal
 
 from benchmarks import ours, race
 from benchmarks.peers import PEERS, is_active
-from benchmarks.report import Race, coverage, places, sooner
+from benchmarks.report import Race, held, places, sooner
+from benchmarks.scoring import standard_error
 from benchmarks.tables import TABLES
 from benchmarks.timing import table
 from fabolas_botorch import EarlierRun, Tuner
@@ -106,9 +108,14 @@ def report(out, problems, peers):
     parts = [places(races, tuners), places(races, tuners, "Final place", start=1)]
     if "earlier" in tuners and (peers := [peer for peer in peers if peer in tuners]):
         parts.append(sooner(races, "earlier", peers))
-    checked = [tuner for tuner in OURS if tuner in tuners and tuner != "last-best"]
-    rows = [(tuner, *(coverage(race, tuner) for race in races.values())) for tuner in checked]
-    print("\n\n".join([*parts, table(rows, ("Coverage", *races))]))
+    checked = [tuner for tuner in ("earlier", "misled") if tuner in tuners]
+    rows = [(tuner, *(coverage(races, tuner, skip) for skip in (0, 3))) for tuner in checked]
+    print("\n\n".join([*parts, table(rows, ("Coverage", "Throughout", "After three trials"))]))
+
+
+def coverage(races, tuner, skip):
+    shares = [share for race in races.values() for share in held(race, tuner, skip)]
+    return f"{np.mean(shares):.0%} ± {standard_error(shares):.0%}"
 
 
 OURS = "auto", "earlier", "best-three", "last-best", "misled", "good-belief", "bad-belief"
