@@ -93,7 +93,7 @@ class Results:
         """
         import matplotlib.pyplot as plt
 
-        from fabolas_botorch.plots._common import show_plainly
+        from fabolas_botorch._ticks import show_plainly
 
         ax = ax or plt.subplots(figsize=(5.5, 3.8), layout="constrained")[1]
         start = min(max(self.trials.clock.min(), self._end / 1000), self._end / 2)

@@ -5,10 +5,10 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis, XAxis
 from matplotlib.legend import Legend
-from matplotlib.ticker import FuncFormatter, LogFormatter
+from matplotlib.ticker import FuncFormatter
 
+from fabolas_botorch._ticks import show_plainly
 from fabolas_botorch.tuning._result import Result
 from fabolas_botorch.tuning._tuner import Tuner
 
@@ -80,14 +80,3 @@ def scale_losses(ax: Axes, losses: Any) -> None:
     if 0 < losses.min() < losses.max() / 4:
         ax.set_yscale("log")
         show_plainly(ax.yaxis)
-
-
-def show_plainly(axis: Axis) -> None:
-    """Label a log axis with plain numbers, and with fewer if they stand side by side."""
-    thresholds = (1, 0.3) if isinstance(axis, XAxis) else (2, 0.5)
-    axis.set(major_formatter=_Plain(), minor_formatter=_Plain(minor_thresholds=thresholds))
-
-
-class _Plain(LogFormatter):
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return f"{x:g}" if super().__call__(x, pos) else ""

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from fabolas_botorch import Result, Tuner
 from fabolas_botorch._checks import MAX_FORECAST, check_fraction
 from fabolas_botorch._groups import config_keys
+from fabolas_botorch._ticks import show_plainly
 from fabolas_botorch.plots import _common
 from fabolas_botorch.records import printable
 from fabolas_botorch.search import outcome_key
@@ -74,7 +75,7 @@ def plot_cost_curve(
     result, state, ax = _common.start(run, ax)
     _draw(result, state, config, ax, "cost", up_to)
     ax.set(yscale="log", ylabel="seconds to train")
-    _common.show_plainly(ax.yaxis)
+    show_plainly(ax.yaxis)
     return ax
 
 

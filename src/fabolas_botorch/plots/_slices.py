@@ -11,12 +11,12 @@ from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
 from fabolas_botorch import Result, Tuner
+from fabolas_botorch._ticks import show_plainly
 from fabolas_botorch.acquisition._cost import per_second
 from fabolas_botorch.plots._common import (
     scale_losses,
     show_fractions,
     show_legend,
-    show_plainly,
     start,
     tamed,
 )

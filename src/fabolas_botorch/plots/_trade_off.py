@@ -3,6 +3,7 @@
 from matplotlib.axes import Axes
 
 from fabolas_botorch import Result, Tuner
+from fabolas_botorch._ticks import show_plainly
 from fabolas_botorch.plots import _common
 from fabolas_botorch.records import printable
 
@@ -49,7 +50,7 @@ def plot_trade_off(run: Result | Tuner, name: str, ax: Axes | None = None) -> Ax
         _common.scale_losses(ax, y)
         if 0 < x.min() < x.max() / 10:
             ax.set_xscale("log")
-            _common.show_plainly(ax.xaxis)
+            show_plainly(ax.xaxis)
     ax.set_xlabel(f"{printable(name)} on the full data", parse_math=False)
     ax.set_ylabel(f"{state.history.quantity} on the full data")
     if len(front):
