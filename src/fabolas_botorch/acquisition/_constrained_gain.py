@@ -105,12 +105,13 @@ class ConstrainedGain:
 
 def _reweight(a: Tensor, z: Tensor, fantasies: Tensor, p_min: Tensor, labels: Tensor) -> Tensor:
     """Return the expected KL divergence of p_min as `C x N`. The arguments start with `N x m`."""
-    inverse_width = (2 * (1 - a.square().sum(2, keepdim=True))).rsqrt()
-    predicted, observed = z @ (a * inverse_width), fantasies[..., None] * inverse_width
-    log2_weights = a.new_zeros(())
+    inverse_width = (2 * math.log(2) * (1 - a.square().sum(2, keepdim=True))).rsqrt()
+    predicted = (z @ (a * inverse_width)).unsqueeze(3)
+    observed = (fantasies[..., None] * inverse_width).unsqueeze(2)
+    # With the squared distance multiplied out, all outputs share one large tensor, which is quick.
+    log2_weights = -predicted.square().sum(1) - observed.square().sum(1)
     for each, fantasy in zip(predicted.unbind(1), observed.unbind(1), strict=True):
-        distance = each.unsqueeze(2) - fantasy.unsqueeze(1)
-        log2_weights = torch.addcmul(log2_weights, distance, distance, value=-math.log2(math.e))
+        log2_weights.addcmul_(each, fantasy, value=2)
     weights = log2_weights.clamp_min_(-100).exp2_()  # The floor avoids slow underflows.
     return divergences(Winners(labels, a.shape[2]).sums(weights), p_min).mean(1).T
 
