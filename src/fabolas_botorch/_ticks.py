@@ -5,7 +5,7 @@ from matplotlib.ticker import LogFormatter
 
 
 def show_plainly(axis: Axis) -> None:
-    """Label a log axis with plain numbers, and with fewer if they stand side by side."""
+    """Label a log axis with plain numbers. An x axis gets fewer labels, which need more room."""
     thresholds = (1, 0.3) if isinstance(axis, XAxis) else (2, 0.5)
     axis.set(major_formatter=_Plain(), minor_formatter=_Plain(minor_thresholds=thresholds))
 

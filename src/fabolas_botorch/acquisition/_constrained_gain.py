@@ -105,10 +105,12 @@ class ConstrainedGain:
 
 def _reweight(a: Tensor, z: Tensor, fantasies: Tensor, p_min: Tensor, labels: Tensor) -> Tensor:
     """Return the expected KL divergence of p_min as `C x N`. The arguments start with `N x m`."""
+    # The factor log 2 makes the weights powers of 2, which are quicker than those of e.
     inverse_width = (2 * math.log(2) * (1 - a.square().sum(2, keepdim=True))).rsqrt()
     predicted = (z @ (a * inverse_width)).unsqueeze(3)
     observed = (fantasies[..., None] * inverse_width).unsqueeze(2)
-    # With the squared distance multiplied out, all outputs share one large tensor, which is quick.
+    # A log weight is −Σ (predicted − observed)² over the outputs. Expanding the square lets each
+    # output add its cross term in place, so only one `N x draws x P x C` tensor is allocated.
     log2_weights = -predicted.square().sum(1) - observed.square().sum(1)
     for each, fantasy in zip(predicted.unbind(1), observed.unbind(1), strict=True):
         log2_weights.addcmul_(each, fantasy, value=2)
