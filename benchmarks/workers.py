@@ -12,6 +12,7 @@ from benchmarks.problems import load_problem
 from benchmarks.scoring import Curves, geometric_mean, load_runs
 from benchmarks.tables import TABLES
 from fabolas_botorch.tuning._managed import ManagedTuner
+from fabolas_botorch.tuning._options import Options
 
 WORKERS = 8
 SHARE = 1 / 4  # of the budget that they get, which is enough to see any speed-up above 4
@@ -19,7 +20,8 @@ SHARE = 1 / 4  # of the budget that they get, which is enough to see any speed-u
 
 def run(problem, seed, workers, budget):
     """The tuner is one process, so its own time delays every worker that waits for a trial."""
-    tuner = ManagedTuner(problem.space, min_fraction=problem.min_fraction, budget=budget, seed=seed)
+    arguments = {"space": problem.space, "min_fraction": problem.min_fraction}
+    tuner = ManagedTuner(Options.of(arguments | {"budget": budget, "seed": seed}))
     training, start = 0.0, time.process_time()
 
     def now():

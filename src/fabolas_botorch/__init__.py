@@ -18,15 +18,18 @@ from fabolas_botorch.tuning._minimize import maximize, minimize
 from fabolas_botorch.tuning._outcome import current_trial
 from fabolas_botorch.tuning._result import Prediction, Result
 from fabolas_botorch.tuning._tuner import Tuner, TuningFinished
+from fabolas_botorch.tuning.answers import Answer, LimitedOutcome
 
 __version__ = "0.2.0"
 
 __all__ = [
+    "Answer",
     "EarlierModels",
     "EarlierRun",
     "EntropySearchPerCost",
     "FabolasCostModel",
     "FabolasModel",
+    "LimitedOutcome",
     "MCMCReport",
     "OneOf",
     "Prediction",

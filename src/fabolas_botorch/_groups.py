@@ -34,12 +34,31 @@ def highest_by_key(keys: Tensor, values: Tensor, wanted: Tensor, default: float 
     """
     if values.ndim == keys.ndim:
         return highest_by_key(keys, values[..., None], wanted, default)[..., 0]
-    both = torch.cat([keys, wanted], dim=-1)
-    group = torch.searchsorted(both.sort().values, both)[..., None]
-    group = group.expand(*both.shape, values.shape[-1])
+    group = _groups_of(keys, wanted)
+    group = group[..., None].expand(*group.shape, values.shape[-1])
     own, asked = group.split([keys.shape[-1], wanted.shape[-1]], dim=-2)
     highest = values.new_full(group.shape, default).scatter_reduce_(-2, own, values, "amax")
     return highest.gather(-2, asked)
+
+
+def mean_by_key(keys: Tensor, values: Tensor, wanted: Tensor) -> Tensor:
+    """For each `wanted` key, return the mean of the `... x n` values that have it, or else NaN.
+
+    Values that are NaN are left out.
+    """
+    group, is_known = _groups_of(keys, wanted), ~values.isnan()
+    own, asked = group.split([keys.shape[-1], wanted.shape[-1]], dim=-1)
+    sums, counts = (
+        values.new_zeros(group.shape).scatter_add_(-1, own, each)
+        for each in (values.where(is_known, 0), is_known.to(values))
+    )
+    return (sums / counts).gather(-1, asked)
+
+
+def _groups_of(keys: Tensor, wanted: Tensor) -> Tensor:
+    """Return `... x (n + m)` indices for both sets of keys, which are equal where the keys are."""
+    both = torch.cat([keys, wanted], dim=-1)
+    return torch.searchsorted(both.sort().values, both)
 
 
 def order_by(*keys: Tensor) -> Tensor:

@@ -75,7 +75,8 @@ class Search:
         if trials.loss.numel():
             self.models = search.fit(self.setup, table, self.strategy, seed, self.models)
             ranking = search.rank(self.setup, table, self.models)
-            incumbent = ranking.configs[:, 0]
+            chosen = table.trial.new_tensor([[choice.trial] for choice in ranking.choices])
+            incumbent = take(table.configs, chosen)[:, 0]
         state = self.setup, table, self.models, ranking
         if (new := search.propose(*state, self.strategy, budget, seed + 1, self.seed)) is None:
             ended = Choice.of(trials.configs[:, 0], trials.fraction[:, 0], incumbent)
@@ -97,7 +98,8 @@ def _table_of(trials: Trials) -> search.Table:
         trial=torch.arange(loss.shape[-1], device=loss.device).expand_as(loss),
         task=never.long(),
         spent=trials.cost,
-        ceiling=torch.full_like(loss, math.inf),
+        feasible_loss=loss.where(trials.fraction == 1, math.nan),
+        is_excluded=never,
         is_check=trials.is_check,
         is_retry=never,
         is_pending=never,

@@ -25,6 +25,7 @@ LOOK_BACK = 2.0  # the distance over which the run's own exponent is measured
 PRIOR_DISTANCE = 0.5  # the usual exponent counts as much as a measurement over this distance
 LEVELLING_DISTANCE = 12.0  # past the data, the exponent shrinks by a factor of e over this
 FALL_SD = 0.7  # of the frontier's fall over a distance of 1, as a share of the exponent
+UNSEEN_EXPONENT = 0.8  # the exponent of that share while all trials have had the same size
 
 
 class FrontierWarp(_warp.Warp):
@@ -71,7 +72,10 @@ class FrontierWarp(_warp.Warp):
         self.rate = (self._hull(best - seen) + PRIOR_DISTANCE * usual) / (seen + PRIOR_DISTANCE)
         # An error in the exponent adds up over the whole way to the full data, so there the fall's
         # deviation grows with that distance, and not with its square root as a random walk's does.
-        self.doubt = FALL_SD * self.rate.maximum(usual) * (-best).clamp_min(1).sqrt()
+        # While the trials span few sizes, small gaps are no sign that the fall is small too.
+        unseen = UNSEEN_EXPONENT * (1 - (log_size.amax(**each) - smallest) / LOOK_BACK)
+        exponent = self.rate.maximum(usual).maximum(unseen)
+        self.doubt = FALL_SD * exponent * (-best).clamp_min(1).sqrt()
 
     def warp(self, loss: Tensor, X: Tensor) -> Tensor:
         gap = (self._log(loss) - self.frontier(X)) / self.delta
@@ -108,13 +112,15 @@ class FrontierWarp(_warp.Warp):
         """The floor is 0 for errors, −1 for negated scores such as accuracy, or else far below."""
         self.lowest, spread = losses.amin(**_warp.per_run(losses)), _warp.typical_gap(losses, 0.75)
         floor = torch.where(self.lowest >= -1, -(self.lowest < 0).to(losses), -math.inf)
-        # For the log, the floor is put 1/100 to 100 spreads below the lowest loss. If many losses
-        # have exploded, their spread would flatten all others, so the lower quartile serves.
+        # For the log, the floor is put 1/100 to 100 spreads below the lowest loss, but an error
+        # rate can fall to 0 however little it has varied. If many losses have exploded, their
+        # spread would flatten all others, so the lower quartile serves.
+        most = spread * torch.where(self.lowest.abs() <= 1, 1e4, 100)
         height, healthy = self.lowest - floor, _warp.typical_gap(losses, 0.25)
         self.height = torch.where(
             spread > _warp.EXPLODED * healthy,
             height.where(floor.isfinite(), healthy).maximum(healthy / 100),
-            height.clamp(spread / 100, 100 * spread),
+            height.clamp(spread / 100, most),
         )
         self.limits = torch.stack([floor, _warp.highest_prediction(losses, spread)])
 

@@ -25,9 +25,10 @@ from fabolas_botorch.optuna._study_space import StudySpace, smallest_fraction
 from fabolas_botorch.records import MAX_TRIALS, History
 from fabolas_botorch.search import Budget, Strategy
 from fabolas_botorch.space import Space
-from fabolas_botorch.tuning import _arguments, _drift, answers
+from fabolas_botorch.tuning import _arguments, _drift
 from fabolas_botorch.tuning._run import Run
 from fabolas_botorch.tuning._training import START_PATIENCE
+from fabolas_botorch.tuning.answers import Answer
 
 
 class Reading(NamedTuple):
@@ -95,24 +96,52 @@ class FabolasSampler(BaseSampler):
         self._earlier = None if earlier is None else EarlierStudies(earlier, fraction)
         self.__setstate__({})
 
+    def answer(self, study: Study) -> Answer:
+        """Return what the study recommends for the full data, and all that is known of that.
+
+        Unlike `best_params`, it also gives one that breaks the constraints, if all do.
+        """
+        with self._lock:
+            reading = self._read(study, all_trials(study))
+            if reading is None or reading.run.best is None:
+                raise ValueError("study has no completed trial yet.")
+            # While more trials are to come, the chains that the search carries on will do.
+            goes_on = self._has_limit and not self._limit_is_met(study)
+            run = reading.run if goes_on else replace(reading.run, models=None).fitted(Strategy())
+        if run.choice is None:  # It is the best of an earlier run.
+            assert run.best is not None
+            fixed = {name: axis.centre() for name, axis in reading.study_space.fixed.items()}
+            searched = reading.study_space.params(run.history.space.values(run.best.numbers))
+            return Answer(run, fixed | searched)
+        params = reading.trials[run.choice.trial].params
+        return Answer(
+            run, {name: value for name, value in params.items() if name != self._fraction}
+        )
+
     def best_params(self, study: Study) -> dict[str, Any]:
         """Return the best parameters for the full data, without the fraction.
 
         `study.best_params` only knows the best value seen, which may be luck on a small subset.
+
+        Raises:
+            ValueError: If no trial has completed, or none is likely to meet the constraints.
         """
         if self._earlier and not any(t.state.is_finished() for t in all_trials(study)):
             return self._earlier.best_params(study)
-        run, reading = self._with_a_result(study)
-        if run.best.purpose == "earlier":
-            fixed = {name: axis.centre() for name, axis in reading.study_space.fixed.items()}
-            return fixed | reading.study_space.params(run.history.space.values(run.best.numbers))
-        params = reading.trials[run.ranking.incumbent].params
-        return {name: value for name, value in params.items() if name != self._fraction}
+        answer = self.answer(study)
+        if (chance := answer.chance_within_limits) <= 0.5:
+            raise ValueError(
+                "study has no trial that is likely to be feasible on the full data. The "
+                "sampler's `answer` gives the one that comes nearest."
+            )
+        if not answer.meets_limits:
+            message = f"best_params have a chance of only {chance:.0%} to be feasible."
+            warnings.warn(message, stacklevel=2)
+        return answer.config
 
     def best_epochs(self, study: Study) -> int | None:
         """Return after how many reports `best_params` is best, or None if no trial makes any."""
-        run, _ = self._with_a_result(study)
-        return run.history.space.max_epochs and answers.best_epochs(answers.Bands(run))[0]
+        return self.answer(study).epochs
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -225,6 +254,9 @@ class FabolasSampler(BaseSampler):
             return False
         with self._lock:
             others = [t for t in all_trials(study) if t.number != trial.number]
+            # Without a limit, the study may end at any trial, and Optuna needs a completed one.
+            if not (self._has_limit or any(t.state == TrialState.COMPLETE for t in others)):
+                return False
             reading = self._read(study, [*others, trial], paused=trial)
             if reading is None or reports >= (reading.study_space.max_epochs or 0):
                 return False
@@ -253,17 +285,6 @@ class FabolasSampler(BaseSampler):
         )
         return budget if left > 0 and budget.trials_left > 0 else Budget(overhead)
 
-    def _with_a_result(self, study: Study) -> tuple[Any, Reading]:
-        with self._lock:
-            if (
-                reading := self._read(study, all_trials(study))
-            ) is None or reading.run.best is None:
-                raise ValueError("study has no completed trial yet.")
-            # While more trials are to come, the chains that the search carries on will do.
-            goes_on = self._has_limit and not self._limit_is_met(study)
-            run = reading.run if goes_on else replace(reading.run, models=None).fitted(Strategy())
-        return run, reading
-
     def _read(
         self, study: Study, trials: list[FrozenTrial], paused: FrozenTrial | None = None
     ) -> Reading | None:
@@ -288,7 +309,8 @@ class FabolasSampler(BaseSampler):
             )
             settings = {"limits": dict.fromkeys(study_space.constraints, (None, 0.0))}
             past = self._earlier.in_space(run.history, warn=last is None) if self._earlier else []
-            last = Reading(study_space, run.given(settings, past), [], None)
+            run = replace(run, budget=self._budget).given(settings, past)
+            last = Reading(study_space, run, [], None)
         space = last.run.history.space
         records, sources = _records.records_of(trials, study_space, space, paused)
         resumable = frozenset(id for id, trial in enumerate(sources) if trial is paused)

@@ -41,8 +41,8 @@ def plot_loss_curve(
         >>> plots.plot_loss_curve(result, up_to=4).get_ylabel()
         'loss'
     """
-    result, state, ax = _common.start(run, ax)
-    band = _draw(result, state, config, ax, "loss", up_to)
+    _, state, ax = _common.start(run, ax)
+    band = _draw(state, config, ax, "loss", up_to)
     _common.scale_losses(ax, band)
     ax.set_ylabel(state.history.quantity)
     return ax
@@ -72,9 +72,9 @@ def plot_cost_curve(
         >>> plots.plot_cost_curve(result).get_ylabel()
         'seconds to train'
     """
-    result, state, ax = _common.start(run, ax)
-    _draw(result, state, config, ax, "cost", up_to)
-    ax.set(yscale="log", ylabel="seconds to train")
+    _, state, ax = _common.start(run, ax)
+    _draw(state, config, ax, "cost", up_to)
+    ax.set(yscale="log", ylabel=f"{state.terms.cost_unit} to train")
     show_plainly(ax.yaxis)
     return ax
 
@@ -107,19 +107,19 @@ def plot_outcome_curve(
         >>> plots.plot_outcome_curve(result, "ms").get_ylabel()
         'ms'
     """
-    result, state, ax = _common.start(run, ax)
+    _, state, ax = _common.start(run, ax)
     _common.show_limits(ax.axhline, state, name)
-    _common.scale_losses(ax, _draw(result, state, config, ax, name, up_to))
+    _common.scale_losses(ax, _draw(state, config, ax, name, up_to))
     ax.set_ylabel(printable(name), parse_math=False)
     return ax
 
 
-def _draw(result: Result, run: Any, config: Any, ax: Axes, name: str, up_to: float) -> Any:
+def _draw(run: Any, config: Any, ax: Axes, name: str, up_to: float) -> Any:
     """Draw the band of the loss or another outcome against the fraction, and return it."""
     check_fraction("up_to", up_to, most=MAX_FORECAST)
     bands, space, is_loss = Bands(run), run.history.space, name == "loss"
     table, outcome = (run.table, name) if is_loss else (bands.table_with(name), outcome_key(name))
-    config = unit_config(result.best_config if config is None else config, space)
+    config = run.best_unit if config is None else unit_config(config, space)
     fractions = np.geomspace(min(float(table.sizes[:, 0].min()), up_to / 2), up_to, 64)
     X = run.setup.points(
         config.expand(len(fractions), -1), space.tensor([*map(space.size, fractions)])

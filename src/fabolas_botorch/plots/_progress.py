@@ -1,6 +1,7 @@
 """A run against time."""
 
-import numpy as np
+from typing import Any
+
 from matplotlib.axes import Axes
 
 from fabolas_botorch import Result, Tuner
@@ -25,7 +26,9 @@ PURPOSES = {
 
 
 def plot_incumbent(run: Result | Tuner, ax: Axes | None = None) -> Axes:
-    """Draw the incumbent's full-data loss as it was predicted at the time, and the measured ones.
+    """Draw the incumbent's full-data loss as it was predicted at the time, and the full runs.
+
+    The answer is a star.
 
     Args:
         run: A `Result` or a `Tuner`.
@@ -45,12 +48,18 @@ def plot_incumbent(run: Result | Tuner, ax: Axes | None = None) -> Axes:
     predicted, full = told.incumbent_predicted_loss, told[told.fraction == 1].dropna(subset="loss")
     if state.history.space.max_epochs:  # A training counts at its best epoch, as the line does.
         best = min if state.history.sign > 0 else max
+        full = full[full.ended | (full.epochs == state.history.space.max_epochs)]
         full = full.assign(loss=[best(v for v in c if v is not None) for c in full.losses])
     ax.step(told.elapsed, tamed(predicted), where="post", label="predicted for the best so far")
     show_measured(ax, full.elapsed, full.loss, full.purpose == "added", full.status == "outdated")
+    answer: Any = result.answer
+    label = f"the answer, {'measured' if answer.measured else 'a forecast'}"
+    ax.scatter(told.elapsed.max(), tamed(answer.loss), 70, "C3", marker="*", label=label, zorder=4)
     # The first predictions are guesses from small subsets, so they must not set the axis.
-    limit_losses(ax, np.append(full.loss, predicted.dropna().iloc[len(predicted.dropna()) // 2 :]))
-    ax.set(xlabel="seconds spent", ylabel=f"{state.history.quantity} on the full data")
+    later = predicted.dropna().iloc[len(predicted.dropna()) // 2 :]
+    limit_losses(ax, [*full.loss, *later, answer.loss])
+    spent, quantity = f"{state.terms.cost_unit} spent", state.history.quantity
+    ax.set(xlabel=spent, ylabel=f"{quantity} on the full data")
     show_legend(ax)
     return ax
 
@@ -71,7 +80,7 @@ def plot_sizes(run: Result | Tuner, ax: Axes | None = None) -> Axes:
         >>> plots.plot_sizes(result).get_ylabel()
         'share of the training data'
     """
-    result, _, ax = start(run, ax)
+    result, state, ax = start(run, ax)
     told = result.trials.dropna(subset="elapsed")
     done = told[told.status == "done"]
     for purpose, trials in done[done.purpose != "added"].groupby("purpose", sort=False):
@@ -82,6 +91,6 @@ def plot_sizes(run: Result | Tuner, ax: Axes | None = None) -> Axes:
     if len(failed := told[told.status == "failed"]):
         ax.scatter(failed.elapsed, failed.fraction, marker="x", color="black", label="failed")
     show_fractions(ax, "y")
-    ax.set(xlabel="seconds spent", ylim=(min(told.fraction.min(), 0.5) / 1.5, 1.5))
+    ax.set(xlabel=f"{state.terms.cost_unit} spent", ylim=(min(told.fraction.min(), 0.5) / 1.5, 1.5))
     show_legend(ax)
     return ax

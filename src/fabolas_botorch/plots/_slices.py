@@ -177,7 +177,8 @@ def plot_gain(run: Result | Tuner, x: str | None = None, ax: Axes | None = None)
     sizes = np.log2(fractions.cpu().numpy())
     edges = 2 ** np.concatenate([sizes[:1] - 0.5, (sizes[1:] + sizes[:-1]) / 2, [0.5]])
     mesh = ax.pcolormesh(along.edges, edges, rate.T, vmin=0)
-    bar = ax.figure.colorbar(mesh, ax=ax, label="what a trial would tell (nats per second)")
+    unit = state.terms.cost_unit.removesuffix("s")
+    bar = ax.figure.colorbar(mesh, ax=ax, label=f"what a trial would tell (nats per {unit})")
     bar.ax.yaxis.set(major_formatter="{x:.2g}", major_locator=MaxNLocator(5))
     along.label(ax, "x")
     show_fractions(ax, "y")
@@ -186,7 +187,7 @@ def plot_gain(run: Result | Tuner, x: str | None = None, ax: Axes | None = None)
 
 def varying(state: Any) -> dict[str, int]:
     """Return the position of each of the incumbent's parameters that is not a constant."""
-    numbers = state.best.numbers
+    numbers = state.best_inside.numbers
     active = (
         (i, p) for i, p in enumerate(state.history.space.parameters) if not math.isnan(numbers[i])
     )

@@ -5,7 +5,14 @@ from fabolas_botorch.records._earlier import PastRun, related_records
 from fabolas_botorch.records._format import StorageError
 from fabolas_botorch.records._frames import from_frame, to_frame
 from fabolas_botorch.records._history import MAX_TRIALS, Direction, History
-from fabolas_botorch.records._ledger import Ledger, Request, despite_interrupt
-from fabolas_botorch.records._record import Record, Trial, as_attrs, check_limited, printable
+from fabolas_botorch.records._ledger import Ledger, Request, by_name, despite_interrupt
+from fabolas_botorch.records._record import (
+    FOLD_LOSSES,
+    Record,
+    Trial,
+    as_attrs,
+    check_limited,
+    printable,
+)
 from fabolas_botorch.records._store import Location, Store, path_of, read_store
 from fabolas_botorch.records._studies import as_frame

@@ -15,7 +15,7 @@ from fabolas_botorch.records._record import Record
 from fabolas_botorch.space._description import Description
 
 APPLICATION_ID = 0x46424C53  # "FBLS" in ASCII; it marks a SQLite file as a store
-FORMAT_VERSION = 4  # of the files that this release writes; it reads all earlier ones
+FORMAT_VERSION = 5  # of the files that this release writes; it reads all earlier ones
 TABLES = {
     "run": "space TEXT NOT NULL, settings TEXT NOT NULL, queue TEXT NOT NULL, writer TEXT NOT NULL",
     "trials": """
@@ -24,10 +24,11 @@ TABLES = {
         elapsed REAL, incumbent INTEGER, incumbent_predicted_loss REAL, attempts INTEGER NOT NULL,
         running INTEGER NOT NULL, lone_crashes INTEGER NOT NULL, cold INTEGER NOT NULL,
         attrs TEXT NOT NULL, epochs INTEGER, resumes INTEGER, losses BLOB NOT NULL,
-        ended INTEGER NOT NULL, total_cost REAL
+        ended INTEGER NOT NULL, total_cost REAL, by_epoch TEXT NOT NULL
     """,
 }
 TABLES["earlier_trials"] = TABLES["trials"]
+JSON_COLUMNS = "attrs", "by_epoch"
 
 
 class StorageError(RuntimeError):
@@ -106,9 +107,9 @@ def read_trials(
             numbers = [active.get(parameter, math.nan) for parameter in names]
         else:
             numbers = np.frombuffer(fields["numbers"], "<f8")[order].tolist()
-        attrs = json.loads(fields.get("attrs", "{}"))
+        fields |= {column: json.loads(fields.get(column, "{}")) for column in JSON_COLUMNS}
         losses = np.frombuffer(fields.get("losses", b""), "<f8").tolist()
-        fields.update(numbers=tuple(numbers), attrs=attrs, losses=tuple(losses))
+        fields.update(numbers=tuple(numbers), losses=tuple(losses))
         records.append(Record(**fields))
     if records and records[-1].id != len(records) - 1:
         raise StorageError(f"storage {name} is damaged: some of its trials are missing.")
@@ -123,8 +124,9 @@ def write_trials(
 ) -> None:
     def row(record: Record) -> dict[str, Any]:
         numbers = np.array(record.numbers, "<f8")[order].tobytes()
-        losses, attrs = np.array(record.losses, "<f8").tobytes(), json.dumps(record.attrs)
-        return vars(record) | {"numbers": numbers, "losses": losses, "attrs": attrs}
+        losses = np.array(record.losses, "<f8").tobytes()
+        texts = {column: json.dumps(getattr(record, column)) for column in JSON_COLUMNS}
+        return vars(record) | {"numbers": numbers, "losses": losses} | texts
 
     order, columns = _sorting(names), [field.name for field in dataclasses.fields(Record)]
     statement = f"REPLACE INTO {table} ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"

@@ -18,16 +18,20 @@ Direction = Literal["minimize", "maximize"]
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """The records, and their configurations in the unit cube. A trial's id indexes both."""
+    """The records, their configurations in the unit cube, and whether `allowed` admits each.
+
+    A trial's id indexes all three.
+    """
 
     space: Space
     direction: Direction
     records: list[Record]
     configs: Tensor
+    is_allowed: list[bool]
 
     @classmethod
     def empty(cls, space: Space, direction: Direction) -> Self:
-        return cls(space, direction, [], space.tensor([]).view(0, len(space.parameters)))
+        return cls(space, direction, [], space.tensor([]).view(0, len(space.parameters)), [])
 
     def __len__(self) -> int:
         return len(self.records)
@@ -51,7 +55,8 @@ class History:
         if new:
             numbers = self.space.tensor(np.array([record.numbers for record in new]))
             configs = torch.cat([configs, self.space.unit(numbers)])
-        return replace(self, records=merged, configs=configs)
+        is_allowed = self.is_allowed + [not self.space.breaks_rule(r.numbers) for r in new]
+        return replace(self, records=merged, configs=configs, is_allowed=is_allowed)
 
     def open_record(self, trial: Trial) -> Record:
         """Return the record of a trial that is waiting for its result."""

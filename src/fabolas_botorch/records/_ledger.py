@@ -2,10 +2,11 @@
 
 import contextlib
 import math
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from fabolas_botorch.records._curves import told
 from fabolas_botorch.records._format import StorageError
@@ -28,6 +29,12 @@ def despite_interrupt(action: Callable[[], None]) -> None:
         raise
 
 
+def by_name(numbers: Sequence[float], space: Space) -> dict[str, float]:
+    """Return the numbers of a configuration's active parameters, as a store's JSON holds them."""
+    pairs = zip(space.parameters, numbers, strict=True)
+    return {p.name: number for p, number in pairs if not math.isnan(number)}
+
+
 class Request(NamedTuple):
     """A configuration that the user wants run."""
 
@@ -43,9 +50,7 @@ class Request(NamedTuple):
         fraction: float | None = None,
         epochs: int | None = None,
     ) -> Self:
-        pairs = zip(space.parameters, numbers, strict=True)
-        values = {p.name: number for p, number in pairs if not math.isnan(number)}
-        return cls(values, fraction and float(fraction), epochs and int(epochs))
+        return cls(by_name(numbers, space), fraction and float(fraction), epochs and int(epochs))
 
     def numbers(self, space: Space) -> tuple[float, ...]:
         return tuple(self.values.get(p.name, math.nan) for p in space.parameters)
@@ -64,13 +69,15 @@ class Ledger:
         """The budget that had been spent when the last result was told."""
         return max((r.elapsed for r in self.history.records if r.status != "pending"), default=0.0)
 
-    def commit(self, records: Sequence[Record], queue: list[Request] | None = None) -> None:
+    def commit(
+        self, records: Sequence[Record], queue: list[Request] | None = None, answer: Any = None
+    ) -> None:
         """Write to the disk first. If that fails, nothing has changed, so one can try again."""
         changed = self.history.updated(records), self.queue if queue is None else queue
 
         def write() -> None:
             if self.store:
-                self.store.save(records, queue)
+                self.store.save(records, queue, answer)
             self.history, self.queue = changed
 
         despite_interrupt(write)  # The file may have the change already, so finish it in both.
@@ -107,6 +114,20 @@ class Ledger:
         """Account for the trials that were running when the last process ended."""
         if crashed := [r for r in self.history.records if r.running]:
             self.commit([self._after_crash(r, alone=len(crashed) == 1) for r in crashed])
+
+    def withdraw_forbidden(self) -> None:
+        """Keep the trials and requests that an earlier process left from breaking today's rule."""
+        space, is_allowed = self.history.space, self.history.is_allowed
+        left = (r for r in self.history.records if r.status == "pending" and not is_allowed[r.id])
+        failed = [told(self.history, r, math.nan, 0.0, "allowed is false for it") for r in left]
+        queue = [each for each in self.queue if not space.breaks_rule(each.numbers(space))]
+        if failed or queue != self.queue:
+            warnings.warn(
+                f"allowed is false for {len(failed) + len(self.queue) - len(queue)} of the trials "
+                "that were waiting in storage, so they will not run.",
+                stacklevel=2,
+            )
+            self.commit([replace(record, elapsed=self.spent) for record in failed], queue)
 
     @property
     def orphan(self) -> Record | None:

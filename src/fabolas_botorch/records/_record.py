@@ -13,6 +13,7 @@ from torch import Tensor
 from fabolas_botorch.space import Config
 
 Status = Literal["done", "failed", "pending", "outdated"]
+FOLD_LOSSES = "fold_losses"  # the attribute that may hold a trial's loss on each fold; documented
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Record:
         losses: The loss after each epoch from the first, with NaN where one was not scored.
         ended: Whether the training stopped short, and so cannot be continued.
         total_cost: The cost, plus that of the trials that it continues.
+        by_epoch: For the other numbers that were told epoch by epoch, their values after each
+            from the first, with None where one was not given. "cost" holds the seconds so far.
     """
 
     id: int
@@ -81,6 +84,17 @@ class Record:
     losses: tuple[float, ...] = ()
     ended: bool = False
     total_cost: float = math.nan
+    by_epoch: Mapping[str, list[Any]] = field(default_factory=dict)
+
+    @property
+    def has_loss(self) -> bool:
+        """Whether the trial has given a loss that counts."""
+        return not math.isnan(self.loss) and self.status != "outdated"
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether it is a trial of a baseline that is no point of the space."""
+        return all(map(math.isnan, self.numbers))
 
     def told(self, loss: float, cost: float, reason: Any = None, attrs: Any = None) -> Self:
         """Return the record with its result. A loss that is not finite marks a failure."""

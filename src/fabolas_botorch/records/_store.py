@@ -19,6 +19,7 @@ from fabolas_botorch.records import _format
 from fabolas_botorch.records._earlier import PastRun
 from fabolas_botorch.records._format import FORMAT_VERSION, Header, StorageError
 from fabolas_botorch.records._record import Record, check_limited
+from fabolas_botorch.records._stand_ins import restore_aliases
 from fabolas_botorch.space._description import describe, difference, rebuild, unconfirmed
 from fabolas_botorch.space._space import Space
 
@@ -66,8 +67,10 @@ class Store:
             raise
         _open_here[self._process, self.path] = self
 
-    def save(self, records: Sequence[Record], queue: list[Any] | None = None) -> None:
-        """Write the records and the queue: all of it, or after an error, none."""
+    def save(
+        self, records: Sequence[Record], queue: list[Any] | None = None, answer: Any = None
+    ) -> None:
+        """Write the records, and any queue and answer: all of it, or after an error, none."""
         if self._closed_because:
             raise StorageError(f"storage {self.path} is closed: {self._closed_because}.")
         if os.getpid() != self._process:
@@ -78,6 +81,9 @@ class Store:
             _format.write_trials(connection, self._names, records)
             if queue is not None:
                 connection.execute("UPDATE run SET queue = ?", [json.dumps(queue)])
+            if answer is not None:
+                settings = json.dumps(self.header.settings | {"answer": answer})
+                connection.execute("UPDATE run SET settings = ?", [settings])
 
     def close(self, because: str = "the tuner was closed") -> None:
         if self._closed_because or os.getpid() != self._process:
@@ -106,7 +112,7 @@ class Store:
             if version < FORMAT_VERSION:
                 _format.create_tables(connection)
                 _format.write_trials(connection, self._names, self.records)
-            if not keep_earlier:
+            if version < FORMAT_VERSION or not keep_earlier:
                 described = _format.write_earlier(connection, self._names, self.earlier)
                 self.header.settings["earlier"] = described
             _format.write_run(connection, self.header, self._token)
@@ -158,6 +164,7 @@ def read_store(location: Location) -> Stored:
         space = rebuild(run.space, run.settings.get("max_epochs"))
         names = [p.name for p in space.parameters]
         records = _format.read_trials(connection, names, path)
+        restore_aliases(space, records)
         return Stored(
             space, run.settings, records, _format.read_earlier(connection, names, run, path)
         )

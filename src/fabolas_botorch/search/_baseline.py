@@ -1,27 +1,158 @@
-"""The user's baseline, than which nothing worse is recommended, however it does on few rows."""
+"""The baseline: how things stand with it, what may replace it, and which trial it needs next.
+
+It is measured on the full data however it does on few rows, since subsets can mislead. Only a
+single run has a baseline, so nothing here takes a batch.
+"""
+
+import math
 
 import torch
 from torch import Tensor
 
-from fabolas_botorch.search._setup import Setup
+from fabolas_botorch.search._predictor import Predictor
+from fabolas_botorch.search._proposal import Proposal, highest
+from fabolas_botorch.search._setup import COST_MARGIN, BaselineState, Budget, Setup
 from fabolas_botorch.search._table import Table
 
+BASELINE_SHARE = 0.4  # of a budget, which a full run of the baseline may take; documented
+# A trial says little about the cost of a much larger one. So the baseline grows by the first factor
+# at most, and by the second while it is in doubt whether a full run is affordable. Set by hand.
+BOLD_STEP, CAREFUL_STEP = 16, 4
 
-def may_replace_baseline(setup: Setup, table: Table, configs: Tensor) -> Tensor:
-    """Return a mask of the configurations that are the baseline, or were measured to beat it.
 
-    Their own largest trial must have a lower loss than the baseline's, and so must one on no more
-    data than that had. Once another has run on as much data, a smaller trial alone will not do.
-    If the baseline has no loss at its largest size, any may replace it.
+def baseline_state(setup: Setup, table: Table, seconds: float) -> BaselineState | None:
+    """Return how things stand with the baseline, in a run with a budget of these seconds."""
+    if setup.baseline is None:
+        return None
+    own = table.is_of(setup.baseline)[0]
+    full_runs = own & (table.share == 1) & table.has("success")
+    if not full_runs.any():
+        is_too_costly = _hopeful_cost(table, own) > _affordable(seconds)
+        return "too costly" if is_too_costly else "unmeasured"
+    if not (own & (table.share == 1) & table.has("loss")).any():
+        return "failed"
+    is_feasible = table.mean_of(setup.baseline, table.feasible_loss).isfinite()
+    return "measured" if is_feasible else "breaks a limit"
+
+
+def loses_to_baseline(
+    setup: Setup, table: Table, state: BaselineState | None, configs: Tensor
+) -> Tensor:
+    """Return a mask of the configurations that must not replace the baseline."""
+    if state in (None, "failed", "breaks a limit"):
+        return torch.zeros_like(configs[..., 0], dtype=torch.bool)
+    assert setup.baseline is not None
+    own = table.is_of(setup.baseline)[0]
+    is_baseline = table.highest(configs, own.double()) > 0
+    if state == "unmeasured":  # Nothing can be known to beat it yet.
+        return ~is_baseline
+    if state == "measured":
+        return ~(is_baseline | _beats_its_full_run(setup, table, own, configs))
+    return ~(is_baseline | _beats_its_largest_trial(table, own, configs))
+
+
+def next_comparison(
+    setup: Setup, table: Table, predict: Predictor, leader: Tensor, budget: Budget
+) -> Proposal | None:
+    """Return the next trial that is needed to compare the `1 x p` leader with the baseline."""
+    # While the only costs are of a process's first trials, they may be mostly start-up.
+    if setup.baseline is None or (math.isfinite(budget.seconds) and not budget.costs_are_known):
+        return None
+    own, shares = table.is_of(setup.baseline)[0], setup.sizes.prod(-1)
+    state = baseline_state(setup, table, budget.seconds)
+    if state not in ("unmeasured", "too costly") or (own & table.is_pending).any():
+        return None
+    reached = float(table.highest(setup.baseline, table.share))
+    seconds = predict.seconds(setup.grid(setup.baseline))
+    if state == "unmeasured":
+        config, purpose = setup.baseline, "baseline"
+        wanted = (shares > reached) & (shares <= _next_share(shares, seconds, reached, budget))
+    elif (leaders_share := float(table.highest(leader, table.share))) > reached:
+        # Without a full run, the two are compared at the leader's largest size. If the baseline
+        # cannot get any further, the leader runs at the baseline's largest size instead.
+        config, purpose = setup.baseline, "baseline"
+        wanted = (shares > reached) & (shares <= min(leaders_share, BOLD_STEP * reached))
+        wanted &= seconds <= _affordable(budget.seconds)
+        if not (wanted & (seconds <= budget.seconds_left)).any():
+            config, purpose, seconds = leader, "confirm", predict.seconds(setup.grid(leader))
+            has_run_there = (table.is_of(leader)[0] & (table.share == reached)).any()
+            wanted = (shares == reached) & ~has_run_there
+    else:
+        return None
+    scores = shares.where(wanted & (seconds <= budget.seconds_left), -math.inf)
+    return highest(config, setup.sizes, scores[None], purpose)
+
+
+def _affordable(seconds: float) -> float:
+    """Return the highest estimate of a full run's cost that may still be within its share."""
+    return COST_MARGIN * BASELINE_SHARE * seconds
+
+
+def _next_share(shares: Tensor, seconds: Tensor, reached: float, budget: Budget) -> float:
+    """Return the largest share for the next trial of a baseline that is on its way to a full run.
+
+    `seconds` holds its predicted cost at each of the `shares`.
+    """
+    if math.isinf(budget.seconds) or budget.trials_left <= 2:
+        return 1.0
+    next_larger = float(shares[shares > reached].min())
+    is_affordable = seconds[-1] <= _affordable(budget.seconds)
+    if is_affordable or CAREFUL_STEP * reached >= 1:
+        return max(next_larger, BOLD_STEP * reached)
+    # The model may have taken a fixed cost for a cost per row, which one cheap trial will show.
+    is_cheap = seconds <= _affordable(budget.seconds) / CAREFUL_STEP
+    cheap_shares = shares.where(is_cheap & (shares <= CAREFUL_STEP * reached), 0)
+    return max(next_larger, float(cheap_shares.max()))
+
+
+def _hopeful_cost(table: Table, own: Tensor) -> float:
+    """Return a low estimate of the seconds of the baseline's full run, from its own trials.
+
+    It is the power law through the two largest, which is too low if part of the cost is fixed.
+    """
+    timed = own & table.has("cost")
+    by_share = dict(
+        zip(table.share[timed].tolist(), table.outcomes["cost"][timed].tolist(), strict=True)
+    )
+    if not by_share or min(by_share.values()) <= 0:
+        return 0.0
+    largest, *smaller = sorted(by_share, reverse=True)
+    if not smaller:  # It would take at least one careful step more.
+        return by_share[largest] * min(CAREFUL_STEP, 1 / largest)
+    power = math.log(by_share[largest] / by_share[smaller[0]], largest / smaller[0])
+    return by_share[largest] / largest ** min(max(power, 0), 3)
+
+
+def _beats_its_full_run(setup: Setup, table: Table, own: Tensor, configs: Tensor) -> Tensor:
+    """Return a mask of the configurations that have a lower loss than the baseline's on all rows.
+
+    Until another has had a full run, a lower loss in a configuration's largest trial will do.
     """
     assert setup.baseline is not None
-    own, share = table.is_of(setup.baseline)[..., 0, :], table.share
-    has_ended = table.has("success")  # That outcome is known for failed trials too.
-    largest = share.where(own & has_ended, 0).amax(-1, keepdim=True)
-    to_beat = table.loss.where(own & (share == largest), torch.nan).nanmean(-1, keepdim=True)
-    counts = (share >= largest) | ~((share >= largest) & has_ended & ~own).any(-1, keepdim=True)
-    is_its_largest = share >= table.highest(table.configs, share * has_ended)
+    to_beat = table.mean_of(setup.baseline, table.feasible_loss)
+    on_all_rows = table.mean_of(configs, table.feasible_loss) < to_beat
+    if (~own & (table.share == 1) & table.has("success")).any():
+        return on_all_rows
+    return on_all_rows | _has_entry(table, configs, _is_largest(table) & (table.loss < to_beat))
+
+
+def _beats_its_largest_trial(table: Table, own: Tensor, configs: Tensor) -> Tensor:
+    """Return a mask of the configurations that beat the baseline's largest trial, if it has a loss.
+
+    Their own largest trial must beat it, and so must one that had no more data than the baseline.
+    """
+    reached = table.share.where(own & table.has("success"), 0).max()
+    to_beat = table.loss.where(own & (table.share == reached), math.nan).nanmean()
     wins = table.loss < to_beat
-    facts = torch.stack([wins & counts & is_its_largest, wins & (share <= largest), own], dim=-1)
-    in_the_end, fairly, is_baseline = (table.highest(configs, facts.double()) > 0).unbind(-1)
-    return (in_the_end & fairly) | is_baseline | to_beat.isnan()
+    in_the_end = _has_entry(table, configs, wins & _is_largest(table))
+    fairly = _has_entry(table, configs, wins & (table.share <= reached))
+    return (in_the_end & fairly) | to_beat.isnan()
+
+
+def _is_largest(table: Table) -> Tensor:
+    """Return a mask of the entries that are their configuration's largest finished trial."""
+    return table.share >= table.highest(table.configs, table.share * table.has("success"))
+
+
+def _has_entry(table: Table, configs: Tensor, mask: Tensor) -> Tensor:
+    return table.highest(configs, mask.double()) > 0

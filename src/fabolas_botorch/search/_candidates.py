@@ -52,12 +52,17 @@ class Candidates:
         self.random = Random(seed, table.configs.device, table.runs)
         # The search goes on from the best configurations that are likely to work on the full data.
         ranked = ranking.configs
-        unlikely = self.predict.chance(setup.points(ranked)) < 0.5
+        unlikely = (self.predict.chance(setup.points(ranked)) < 0.5) | ~self.may_run(ranked)
         self.leaders = take(ranked, unlikely.argsort(dim=-1, stable=True))
         self.first = self.leaders[..., :1, :]
         self.domain: Domain = setup.domain
         if models.plateaus is not None:
             self.domain = WithoutPlateaus(setup.domain, ranked, models.plateaus, self.random)
+
+    def may_run(self, configs: Tensor) -> Tensor:
+        """Return a mask of the configurations that are in the space, and break no rule."""
+        table = self.table
+        return table.highest(configs, (table.is_excluded | table.is_outside).double()) == 0
 
     def seconds(self, configs: Tensor) -> Tensor:
         """Return `m x K` costs, which are infinite if a trial is not new or is likely to fail."""
@@ -68,6 +73,7 @@ class Candidates:
         saved = table.highest(configs, done * (usable & table.is_paused[..., None]))
         seconds = self.predict.seconds(X).view_as(saved) * (1 - saved)
         new = table.is_new(configs, sizes) & (sizes.prod(-1) > self.models.blind_share[..., None])
+        new &= self.may_run(configs)[..., None]
         return seconds.where(new & (self.predict.chance(X).view_as(saved) > 0.5), math.inf)
 
     def values(

@@ -22,35 +22,49 @@ def from_design(
     setup: Setup, table: Table, strategy: Strategy, budget: Budget, seed: int
 ) -> Proposal | None:
     """Return the next trial of the initial design, or None if that is complete."""
-    smallest = min(size[0] for size in setup.size_list)
-    fractions, indices = [max(s, smallest) for s in PAPER_FRACTIONS], range(1, 1 + PAPER_CONFIGS)
-    count = math.ceil(min(DESIGN_TRIALS, budget.trials / 3))
-    if setup.earlier is not None:
-        # Each earlier trial stands in for one. But the models need one of today's, and where trials
-        # are cheap, two more show a misleading run before any full run goes to its best.
-        seen = sum(len(model.train_targets) for model in setup.earlier.models["loss"].models)
-        count = min(count, max(count - seen, 3 if min(map(min, setup.size_list)) <= 1 / 8 else 1))
-        count += math.ceil(min(len(setup.earlier.untried), budget.trials / 3))
-    design = {  # Each trial is an index into the domain's design, and a fraction (0: the least).
-        "auto": [(i, 0.0) for i in range(count)],
-        "paper": list(dict.fromkeys(itertools.product(indices, fractions))),
-        "paper-short": list(zip(indices, itertools.cycle(fractions))),
-    }[strategy.name][budget.designed :]
-    if not design:
+    if not (plan := _plan(setup, strategy, budget)[budget.designed :]):
         return None
     points = setup.domain.design(Random(seed, setup.sizes.device, table.runs))
-    first = _telling_sizes(setup)[0]
     if setup.earlier is not None:
         points = torch.cat([setup.earlier.configs[:1], setup.earlier.untried, points])
-    if not (design := [trial for trial in design if trial[0] < points.shape[-2]]):
+    # A space that forbids most configurations may have given fewer points than are planned.
+    if not (plan := [(point, fraction) for point, fraction in plan if point < points.shape[-2]]):
         return None
-    index, fraction = first.new_tensor(design).unbind(-1)
-    configs = points[..., index.long(), :]
-    fraction = fraction.where(fraction > 0, first[0]).maximum(_workable(setup, table))
-    is_new = table.highest(configs, table.sizes[..., 0]) < fraction
-    trial = highest(configs, first[None], first_allowed(is_new[..., None]), "design")
-    fraction = take(fraction, is_new.double().argmax(-1, keepdim=True))
+    index, fractions = setup.sizes.new_tensor(plan).unbind(-1)
+    configs, fractions = points[..., index.long(), :], fractions.maximum(_workable(setup, table))
+
+    # Each run takes the first planned trial that it has not had yet, on as many rows or more.
+    is_new = table.highest(configs, table.sizes[..., 0]) < fractions
+    trial = highest(configs, _telling_sizes(setup)[:1], first_allowed(is_new[..., None]), "design")
+    fraction = take(fractions, is_new.double().argmax(-1, keepdim=True))
     return trial._replace(size=torch.cat([fraction, trial.size[..., 1:]], dim=-1))
+
+
+def _plan(setup: Setup, strategy: Strategy, budget: Budget) -> list[tuple[int, float]]:
+    """Return the design's trials, each as an index into its configurations and a fraction."""
+    if strategy.name == "auto":
+        if budget.designed >= (count := _length_of_design(setup, budget)):
+            return []
+        return list(zip(range(count), itertools.repeat(float(_telling_sizes(setup)[0, 0]))))
+    smallest = min(size[0] for size in setup.size_list)
+    fractions = [max(fraction, smallest) for fraction in PAPER_FRACTIONS]
+    indices = range(1, 1 + PAPER_CONFIGS)  # The paper's design leaves out the centre.
+    if strategy.name == "paper":
+        return list(dict.fromkeys(itertools.product(indices, fractions)))
+    return list(zip(indices, itertools.cycle(fractions)))
+
+
+def _length_of_design(setup: Setup, budget: Budget) -> int:
+    """Return the number of trials in the design of "auto"."""
+    count = math.ceil(min(DESIGN_TRIALS, budget.trials / 3))
+    if setup.earlier is None:
+        return count
+    # Each earlier trial stands in for one. But the models need one of today's, and where trials
+    # are cheap, two more show early whether the earlier runs mislead.
+    seen = sum(len(model.train_targets) for model in setup.earlier.models["loss"].models)
+    least = 3 if min(map(min, setup.size_list)) <= 1 / 8 else 1
+    for_new_choices = math.ceil(min(len(setup.earlier.untried), budget.trials / 3))
+    return min(count, max(count - seen, least)) + for_new_choices
 
 
 def untried(setup: Setup, table: Table, seed: int) -> Iterator[Proposal | None]:

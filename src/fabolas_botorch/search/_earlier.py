@@ -33,13 +33,17 @@ def fit_earlier(setup: Setup, tables: Sequence[Table], fractions: Sequence[float
     best, first, plateaus = [], 0, None
     for table, fraction in zip(tables, fractions, strict=True):
         models = fit(setup, table, Strategy(), seed=0, effort=effort)
-        trials = rank(setup, table, models).trials
+        ranking = rank(setup, table, models)
+        answer = ranking.trials.new_tensor([ranking.choices[0].trial])
+        trials = torch.cat([answer, ranking.trials])  # The repeat is dropped as a tie, below.
+        trials = trials[~table.is_excluded[trials] | table.is_excluded[answer]]
         # Equal results are from one plateau, so the first of them stands for all.
         results = torch.stack([table.loss[trials], table.share[trials]], dim=-1)
         is_tied = (results[:, None] == results).all(-1).tril(-1).any(-1)
         trials = trials[~is_tied][: math.ceil(SUGGESTIONS / len(tables))]
         chance = standing(setup, table, Predictor(models), table.configs[trials]).chance
-        best.append((table.configs[trials], first + trials, chance < SAFE_CHANCE))
+        is_unsafe = (chance < SAFE_CHANCE) & ~table.feasible_loss[trials].isfinite()
+        best.append((table.configs[trials], first + trials, is_unsafe))
         plateaus = plateaus if models.plateaus is None else models.plateaus
         first += int(table.trial.max()) + 1
         for outcome, model in models.by_outcome().items():

@@ -75,11 +75,12 @@ def fit(
     last: Models | None = None,
     effort: Effort = FOR_LOSS,
 ) -> Models:
-    """Fit the models to a table that has at least one loss.
+    """Fit the models to a table that has at least one loss inside the space.
 
     `last` holds the models of the step before. Their chains are continued, since new chains
     would need many more transitions to reach the same distribution. The `effort` is for the loss.
     """
+    table = table.within_space()
     blind_share = largest_blind_share(table)
     others = [limit.outcome for limit in setup.limits if limit.outcome != "cost"]
     counts = torch.stack([table.has("success"), table.failed, *map(table.has, others)]).sum(-1)

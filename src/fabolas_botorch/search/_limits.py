@@ -48,13 +48,16 @@ def standing_at(
     chance, excess = torch.ones_like(X[..., 0]), torch.zeros_like(X[..., 0])
     for limit in setup.limits:
         value, own = table.measured(configs, limit.outcome, sizes), torch.full_like(chance, 0.5)
-        if limit.low == -math.inf:  # What is low enough after all epochs is so after fewer too.
+        if limit.name == "cost" and limit.low == -math.inf:  # Fewer epochs cost less.
             after_all = table.measured(configs, limit.outcome)
             value = after_all.where(value.isnan() & (after_all <= limit.high), value)
         is_measured = ~value.isnan()
         if predict is not None and limit.outcome in predict.outcomes:
             own = predict.log_chance_within(limit, X).exp().nan_to_num(0.0)
             value = value.where(is_measured, predict.median(limit.outcome, X))
+            # A trial at this very size that gave no number, as after a timeout, leaves it in doubt.
+            has_run = ~table.measured(configs, "success", sizes).isnan()
+            own = own.where(~has_run & ~configs.isnan().all(-1), own.clamp_max(0.5))
         past = excess_of(limit, value.clamp(-1e150, 1e150)).nan_to_num(0.0, posinf=1e300)
         chance = chance * (past <= 0).to(chance).where(is_measured, own)
         excess = excess + past.clamp_min(0)

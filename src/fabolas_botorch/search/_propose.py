@@ -11,19 +11,18 @@ from torch import Tensor
 from fabolas_botorch._groups import take
 from fabolas_botorch.acquisition._cost import growing_overhead, per_second
 from fabolas_botorch.search import _custom, _design
+from fabolas_botorch.search._baseline import next_comparison
 from fabolas_botorch.search._candidates import Candidates
 from fabolas_botorch.search._fit import Models
 from fabolas_botorch.search._proposal import Proposal, first_found, highest
 from fabolas_botorch.search._rank import Ranking
-from fabolas_botorch.search._setup import Budget, Setup, Strategy
+from fabolas_botorch.search._setup import COST_MARGIN, Budget, Setup, Strategy
 from fabolas_botorch.search._table import Table
 
 # These were chosen on the development tables.
 CHECK_SHARE = 1 / 3  # of the seconds spent so far, which checks of the incumbent may take
 CHECK_GROWTH = 3  # a check is at least this many times the incumbent's largest trial
 MAX_FULL_RUNS = 3  # the most that time is reserved for at the end, since the first may diverge
-COST_MARGIN = 1.25  # times the predicted cost of each of those runs
-BASELINE_SHARE = 0.4  # of a budget, which a full run of the baseline may take; set by hand
 EARLIER_WORTH = 2  # the seconds of work done that each second of an earlier run counts as
 FREE_RETRIES = 3  # of failed configurations; each that works earns two more; not tuned
 
@@ -52,8 +51,8 @@ def propose(
     fitting = partial(_if_it_fits, candidates, budget)
     # If no rule proposes a trial, any untried one that fits in the budget will do.
     rules = _rules(candidates, strategy, budget)
-    first = chain(_compare_with_baseline(candidates, budget), [fitting(designed)])
-    return first_found(chain(first, rules, map(fitting, untried)))
+    comparison = next_comparison(setup, table, candidates.predict, candidates.first, budget)
+    return first_found(chain([comparison, fitting(designed)], rules, map(fitting, untried)))
 
 
 def propose_size(
@@ -138,29 +137,6 @@ def _checks(
         yield highest(rivals, sizes, scores[:, None].where(allowed, -math.inf), "confirm")
 
 
-def _compare_with_baseline(candidates: Candidates, budget: Budget) -> Iterator[Proposal]:
-    """Run the baseline on the full data, or if that costs too much, at the leader's largest size.
-
-    If even that does not fit in the budget, the leader runs at the baseline's largest size.
-    """
-    setup, table, baseline = candidates.setup, candidates.table, candidates.setup.baseline
-    has_budget = math.isfinite(budget.seconds)
-    if baseline is None or (has_budget and not budget.costs_are_known):
-        return
-    both, share = torch.cat([baseline, candidates.first]), setup.sizes.prod(-1)
-    seconds = candidates.predict.seconds(setup.grid(both)).view(2, -1)
-    (own, leader), entries = table.highest(both, table.share), table.is_of(both)
-    wanted = leader.where(seconds[0, -1] > BASELINE_SHARE * budget.seconds, 1.0)
-    # A small trial says little about a full run's cost, so each is at most 16 times the last.
-    if has_budget:
-        wanted = wanted.minimum(share[share.gt(own).double().argmax()].maximum(16 * own))
-    is_unmatched = (leader > own) & ~(entries[1] & (table.share == own)).any()
-    allowed = torch.stack([(share > own) & (share <= wanted), (share == own) & is_unmatched])
-    allowed &= (seconds <= budget.seconds_left) & ~(entries[0] & table.is_pending).any()
-    for i, purpose in enumerate(["baseline", "confirm"]):
-        yield highest(both[i, None], setup.sizes, share.where(allowed[i], -math.inf)[None], purpose)
-
-
 def _retry(candidates: Candidates, budget: Budget, spare: Number) -> Proposal:
     """Take a configuration whose trials have all failed, and give it many more rows.
 
@@ -181,6 +157,7 @@ def _retry(candidates: Candidates, budget: Budget, spare: Number) -> Proposal:
     # The configuration that has got furthest goes first, at the first size that is allowed.
     scores = tried - setup.sizes.prod(-1) / 1000
     allowed = has_retries_left & fits & larger & (has_not_failed == 0)
+    allowed &= candidates.may_run(configs)[..., None]
     return highest(configs, setup.sizes, scores.where(allowed, -math.inf), "retry")
 
 

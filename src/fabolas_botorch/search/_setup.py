@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import torch
 from botorch.acquisition import AcquisitionFunction
@@ -18,6 +18,10 @@ from fabolas_botorch.models._earlier import EarlierModels
 
 MakeModel = Callable[[Tensor, Tensor], Model]
 MakeAcquisition = Callable[[Model, Model, Tensor, Tensor | None], AcquisitionFunction]
+# A baseline is "unmeasured" until its full run has ended, or has turned out "too costly" to make.
+BaselineState = Literal["unmeasured", "measured", "failed", "breaks a limit", "too costly"]
+
+COST_MARGIN = 1.25  # the factor by which a predicted cost may be off; from the development tables
 
 
 class Configurations(Domain, Protocol):
@@ -85,7 +89,8 @@ class Earlier(NamedTuple):
 class Setup:
     """The trials that may run: any configuration of the domain, at any of `K x F` sizes.
 
-    The sizes ascend in their share of a full run, and the last is the full run.
+    The sizes ascend in their share of a full run, and the last is the full run. The `1 x p`
+    baseline is all NaN if it lies outside the space, as an untuned estimator may.
     """
 
     domain: Configurations

@@ -1,14 +1,14 @@
 """The table of observations, which is all that the search knows of a run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fabolas_botorch._groups import config_keys, highest_by_key
+from fabolas_botorch._groups import config_keys, highest_by_key, mean_by_key
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class Table:
         trial: The index of the entry that stands for the whole trial.
         task: 0 for this run's task. Entries of other tasks count neither as results nor as tried.
         spent: The seconds that the trial itself trained for, or 0 if it gave no loss.
-        ceiling: A loss that a full run of the configuration is known not to exceed, or infinity.
+        feasible_loss: For a trial on all rows, its lowest loss at any epoch at which the limits
+            were measured to hold, or infinity if there is none. For other entries it is NaN.
+        is_excluded: Whether the trial breaks a rule of the user's. It still informs the models.
         is_check: Whether the trial was a test of the incumbent at a larger size.
         is_retry: Whether it repeated a failed configuration on more rows.
         is_pending: Whether the trial is still running.
@@ -40,7 +42,8 @@ class Table:
     trial: Tensor
     task: Tensor
     spent: Tensor
-    ceiling: Tensor
+    feasible_loss: Tensor
+    is_excluded: Tensor
     is_check: Tensor
     is_retry: Tensor
     is_pending: Tensor
@@ -69,6 +72,15 @@ class Table:
     def failed(self) -> Tensor:
         return self.has("success") & (self.outcomes["success"] < 0)
 
+    @property
+    def is_outside(self) -> Tensor:
+        """A mask of the entries of a baseline that is no point of the space."""
+        return self.configs.isnan().all(-1)
+
+    def within_space(self) -> "Table":
+        """Return the table in which entries from outside the space count as another task's."""
+        return replace(self, task=self.task.maximum(self.is_outside))
+
     def has(self, outcome: str) -> Tensor:
         """Return a mask of this task's entries in which the outcome was observed."""
         return ~self.outcomes[outcome].isnan() & (self.task == 0)
@@ -92,6 +104,10 @@ class Table:
     def is_of(self, configs: Tensor) -> Tensor:
         """Return a `... x m x n` mask of the entries of each configuration."""
         return config_keys(configs)[..., None] == (self.keys + self.task)[..., None, :]
+
+    def mean_of(self, configs: Tensor, values: Tensor) -> Tensor:
+        """For each configuration, return the mean of its entries' `values` that are not NaN."""
+        return mean_by_key(self.keys + self.task, values, config_keys(configs))
 
     def measured(self, configs: Tensor, outcome: str = "loss", sizes: Any = None) -> Tensor:
         """Return each configuration's mean outcome in full runs, or at its `sizes`, or else NaN."""

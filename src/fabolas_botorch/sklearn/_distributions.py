@@ -22,7 +22,7 @@ from ConfigSpace import (
 
 from fabolas_botorch.space import Space, read_config
 from fabolas_botorch.space._entries import quantile_range, values_of
-from fabolas_botorch.space._parameter import Alias, Distribution
+from fabolas_botorch.space._parameter import BRANCH, Alias, Distribution, plain
 from fabolas_botorch.space._reading import finder
 
 STAND_IN_DRAWS = 256  # values that replace a distribution which has no quantiles; set by hand
@@ -36,6 +36,8 @@ class Distributions:
     def __init__(self, given: Any, random: np.random.RandomState, own: Mapping[str, Any]) -> None:
         """`own` holds the estimator's values, which come out exactly where they are searched."""
         self._decoders: dict[str, tuple[str, Decoder]] = {}
+        self._own = own
+        # The untuned estimator as a configuration. It is empty if the space has no such point.
         self.baseline: dict[str, Any] = {}
         if isinstance(given, ConfigurationSpace):
             self.space = given
@@ -51,42 +53,58 @@ class Distributions:
         if not any(branches):
             raise ValueError("param_distributions has no parameters.")
         several = len(branches) > 1
-        self.space = ConfigurationSpace({"branch": list(range(len(branches)))} if several else {})
+        self.space = ConfigurationSpace()
+        if several:
+            self.space.add(
+                Categorical(BRANCH.name, list(range(len(branches))), meta={Alias: BRANCH})
+            )
         found: list[dict[str, Any]] = [{} for _ in branches]
         for branch, distributions in enumerate(branches):
             for name, values in distributions.items():
                 key = f"{branch}:{name}" if several else name
                 parameter, decode, find = _encode(key, name, values, random, own.get(name))
                 self._decoders[parameter.name] = name, decode
-                parameter.meta = {Alias: Alias(key, decode, find)}
+                parameter.meta = {Alias: Alias(key, decode, find, name)}
                 if hasattr(values, "pmf") and not isinstance(parameter, Constant):
                     parameter.meta[Distribution] = Distribution(values)
                 if name in own and not math.isnan(number := find(own[name])):
-                    whole = not isinstance(parameter, UniformFloatHyperparameter)
-                    found[branch][parameter.name] = round(number) if whole else number
+                    if not isinstance(parameter, UniformFloatHyperparameter):
+                        number = round(number)
+                    if _is_same(decode(number), own[name]):
+                        found[branch][parameter.name] = number
                 self.space.add(parameter)
                 if several:
-                    self.space.add(EqualsCondition(parameter, self.space["branch"], branch))
-        # Of several dicts, the baseline is from the one that holds most of the estimator's values.
-        nearest = max(
-            range(len(found)), key=lambda i: (len(found[i]) == len(branches[i]), len(found[i]))
-        )
-        if found[nearest] or not branches[nearest]:
-            self.baseline = found[nearest] | ({"branch": nearest} if several else {})
+                    self.space.add(EqualsCondition(parameter, self.space[BRANCH.name], branch))
+        whole_dicts = [i for i, values in enumerate(found) if len(values) == len(branches[i])]
+        if whole_dicts:
+            self.baseline = found[whole_dicts[0]] | (
+                {BRANCH.name: whole_dicts[0]} if several else {}
+            )
+
+    @property
+    def untuned(self) -> dict[str, Any]:
+        """The estimator's own value of each parameter that is searched."""
+        return {name: self._own[name] for name, _ in self._decoders.values() if name in self._own}
 
     def params(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what `set_params` takes. The empty configuration is the untuned estimator."""
         active = ((*self._decoders[key], config[key]) for key in self._decoders if key in config)
-        return {name: decode(value) for name, decode, value in active}
+        return {name: decode(value) for name, decode, value in active} if config else self.untuned
 
 
 def _within(source: ConfigurationSpace, own: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the estimator's values, but for those that the space does not allow."""
-    space, kept = Space(source, torch.device("cpu")), dict[str, Any]()
-    for name in (name for name in source if name in own):
-        with contextlib.suppress(ValueError, TypeError):
-            read_config(kept | {name: own[name]}, space, partial=True)
-            kept[name] = own[name]
-    return kept
+    """Return the estimator's values if they are exactly a point of the space, or else nothing."""
+    space, given = Space(source, torch.device("cpu")), {n: own[n] for n in source if n in own}
+    with contextlib.suppress(ValueError, TypeError):
+        config = space.config(read_config(given, space))
+        if all(name in given and _is_same(value, given[name]) for name, value in config.items()):
+            return config
+    return {}
+
+
+def _is_same(value: Any, own: Any) -> bool:
+    """Return whether the estimator would take the two alike. It may tell 1 from 1.0 and True."""
+    return value is own or (type(plain(value)) is type(plain(own)) and bool(np.all(value == own)))
 
 
 def _encode(
@@ -96,7 +114,8 @@ def _encode(
     if hasattr(values, "ppf") and hasattr(values, "pdf"):
         parameter = Float(f"{key} (quantile)", quantile_range(values))
         find = partial(_share_below, values, parameter.lower, parameter.upper)
-        return parameter, partial(_quantile, values, {find(own): own}), find
+        exact = {find(own): own} if isinstance(own, float) else {}
+        return parameter, partial(_quantile, values, exact), find
     if isinstance(values, tuple) and len(values) == 2 and all(map(_is_number, values)):
         warnings.warn(
             f"param_distributions[{name!r}] is read as the two values {values}, as scikit-learn "

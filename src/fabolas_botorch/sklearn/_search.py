@@ -1,8 +1,10 @@
 """The estimator."""
 
+import math
 import time
 import warnings
 from copy import deepcopy
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -22,8 +24,10 @@ from fabolas_botorch.sklearn._earlier import earlier_runs
 from fabolas_botorch.sklearn._folds import Folds
 from fabolas_botorch.sklearn._routing import is_routing, router_of
 from fabolas_botorch.sklearn._trials import Abort, Trials
+from fabolas_botorch.space import read_config
 from fabolas_botorch.tuning._managed import MAX_PAUSED, ManagedTuner
 from fabolas_botorch.tuning._minimize import run_to_the_end
+from fabolas_botorch.tuning._options import Options, Terms
 from fabolas_botorch.tuning._result import Result
 from fabolas_botorch.tuning._workers import one_by_one
 
@@ -65,8 +69,8 @@ def _delegate(name: str) -> Any:
 class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
     """`RandomizedSearchCV`'s interface, with FABOLAS choosing the parameters and the subset size.
 
-    The estimator's own values, where they lie in the space, are the baseline: the search does not
-    end on anything that scores worse.
+    The untuned estimator is the baseline, whether or not its values are among those searched: the
+    search does not end on anything that scores worse.
 
     Args:
         estimator: The scikit-learn estimator to tune.
@@ -99,7 +103,7 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         best_index_: That trial's place in `cv_results_`.
         best_estimator_: The estimator with `best_params_`, fitted on all the data.
         cv_results_: A row for each trial, with its `fraction` and `n_resources` (training rows).
-        result_: The `Result` of the search, for `fabolas_botorch.plots`. Its loss is 1 − score.
+        result_: The search's `Result`, for its `answer` and the plots. Its loss is 1 − score.
 
     Example:
         >>> from sklearn.datasets import load_iris
@@ -185,7 +189,7 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         if callable(self.refit):
             self.best_index_ = self.refit(results)
         else:
-            self.best_index_ = trials.best()
+            self.best_index_ = trials.index_of(self.result_)
             self.best_score_ = float(results[f"mean_test_{trials.metric}"][self.best_index_])
         if trials.excess(trials.evaluations[self.best_index_]) > 0:
             warnings.warn("best_params_ do not meet the limits, but come nearest.", stacklevel=2)
@@ -239,22 +243,32 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
     def _search(self, trials: Trials) -> Result:
         folds, epochs = trials.folds, trials.epochs
         smallest = 1.0 if self.n_iter == 1 else folds.smallest_fraction(self.min_resources)
+        distributions, earlier = trials.distributions, self.earlier
+        options = Options.of(
+            {
+                "space": distributions.space,
+                "min_fraction": smallest,
+                "max_epochs": self.max_epochs,
+                "budget": self.budget,
+                "max_trials": self.n_iter,
+                "earlier": None
+                if earlier is None
+                else earlier_runs(earlier, self.param_distributions),
+                "limits": self.limits or {},
+                "seed": folds.seed,
+                "strategy": Strategy(reserve_share=RESERVE_SHARE),
+                "storage": self.storage,
+                "overhead": smallest * folds.rows if self.budget is None else None,
+            }
+        )
+        options.space.outside = distributions.untuned
+        untuned = (math.nan,) * len(options.space.parameters)
+        if distributions.baseline:
+            untuned = read_config(distributions.baseline, options.space)
+        terms = Terms("rows" if self.budget is None else "seconds", "min_resources")
         tuner = ManagedTuner(
-            trials.distributions.space,
+            replace(options, initial=[untuned], terms=terms),
             MAX_PAUSED if epochs and epochs.can_warm_start(self.estimator) else 0,
-            min_fraction=smallest,
-            max_epochs=self.max_epochs,
-            budget=self.budget,
-            max_trials=self.n_iter,
-            initial=[baseline] if (baseline := trials.distributions.baseline) else [],
-            earlier=None
-            if self.earlier is None
-            else earlier_runs(self.earlier, self.param_distributions),
-            limits=self.limits or {},
-            seed=folds.seed,
-            strategy=Strategy(reserve_share=RESERVE_SHARE),
-            storage=self.storage,
-            overhead=smallest * folds.rows if self.budget is None else None,
         )
         try:
             trials.restore(tuner.run.history)
@@ -288,24 +302,37 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
 
 
 def _measure_the_best(tuner: ManagedTuner, trials: Trials) -> None:
-    """Run the best and the baseline on the full data, and then others until one has worked there.
+    """Run the baseline and the best on the full data, and then others until one has worked there.
 
-    The first half of the attempts go down the ranking, in which a failure drops to the end. The
+    The first half of those attempts go down the ranking, in which a failure drops to the end. The
     others are what the search would run there.
     """
-    for config in (tuner.best_config, tuner.baseline):
-        if config is not None and not tuner.has_run_in_full(config):
-            tuner.allow_one_more()
-            tuner.enqueue(config, 1.0)
-            if attempt := next(one_by_one(tuner, trials.objective), None):
-                tuner.tell_outcome(*attempt)
-    failed = list[Any]()
-    while len(failed) < MAX_FALLBACKS and not trials.measured():
-        tuner.allow_one_more()
-        best = tuner.best_config
-        if best is not None and best not in failed and len(failed) < MAX_FALLBACKS // 2:
-            tuner.enqueue(best, 1.0)
-        if (attempt := next(one_by_one(tuner, trials.objective), None)) is None:
-            return
-        tuner.tell_outcome(*attempt)
-        failed.append(attempt[0].config)
+
+    def run_in_full(numbers: Any) -> None:
+        tuner.allow_one_more(numbers)
+        if attempt := next(one_by_one(tuner, trials.objective), None):
+            tuner.tell_outcome(*attempt)
+
+    def has_ended_on_all_rows(numbers: Any, complete: bool = False) -> bool:
+        table = tuner.run.table
+        size = table.share if complete else table.sizes[:, 0]
+        own = table.is_of(tuner.run.unit(numbers))[0]
+        return bool((own & table.has("success") & (size == 1)).any())
+
+    def untried_best() -> Any:
+        best = tuner.run.best
+        return None if best is None or has_ended_on_all_rows(best.numbers) else best.numbers
+
+    # The leader is taken first, since the baseline is kept until it has had its full run.
+    ranking, records = tuner.run.ranking, tuner.run.history.records
+    leader = None if ranking is None else records[int(ranking.trials[0])].numbers
+    if not has_ended_on_all_rows(tuner.run.baseline, complete=True):
+        run_in_full(tuner.run.baseline)
+    if leader is not None and not has_ended_on_all_rows(leader):
+        run_in_full(leader)
+    for attempt in range(MAX_FALLBACKS):
+        if trials.measured():
+            break
+        run_in_full(untried_best() if attempt < MAX_FALLBACKS // 2 else None)
+    if trials.measured():
+        tuner.recommend_a_measurement()

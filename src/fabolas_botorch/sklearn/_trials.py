@@ -16,9 +16,8 @@ from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from fabolas_botorch import StorageError
-from fabolas_botorch.records import History
-from fabolas_botorch.search import Limit
-from fabolas_botorch.search._limits import excess_of
+from fabolas_botorch.records import FOLD_LOSSES, History
+from fabolas_botorch.search import Limit, excess_of
 from fabolas_botorch.sklearn._distributions import Distributions
 from fabolas_botorch.sklearn._epochs import Epochs
 from fabolas_botorch.sklearn._folds import Folds
@@ -26,6 +25,7 @@ from fabolas_botorch.space import Config
 from fabolas_botorch.space._description import without_addresses
 from fabolas_botorch.tuning._arguments import as_limits
 from fabolas_botorch.tuning._outcome import current_trial, detached
+from fabolas_botorch.tuning._result import Result
 from fabolas_botorch.tuning._run import rungs
 from fabolas_botorch.tuning._training import UNSCORED
 
@@ -38,10 +38,11 @@ class Abort(BaseException):
 class Evaluation:
     """One cross-validation, which is one row of `cv_results_`."""
 
+    config: Config  # It holds the stand-ins that the tuner knows.
     params: dict[str, Any]
     fraction: float
     rows: int
-    seconds: float
+    seconds: float  # Like the "fit_time" of `scores`, they include those of a warm start's past.
     scores: dict[str, np.ndarray]  # It is empty after an error.
 
 
@@ -64,17 +65,20 @@ class Trials:
         """Return the loss 1 − score, which for accuracy is the error rate, and the cost."""
         params = self.distributions.params(config)
         if self.epochs is None:
-            return self._evaluate(params, fraction, partial(self.folds.estimators, params))
+            return self._evaluate(config, params, fraction, partial(self.folds.estimators, params))
         if self.epochs.name in params:
             message = f"epochs names {self.epochs.name!r}, so param_distributions must not."
             raise Abort from ValueError(message)
-        return self._by_epoch(self.epochs, params, fraction)
+        return self._by_epoch(self.epochs, config, fraction)
 
-    def _by_epoch(self, epochs: Epochs, params: dict[str, Any], fraction: float) -> Iterator[Any]:
+    def _by_epoch(self, epochs: Epochs, config: Config, fraction: float) -> Iterator[Any]:
         """Yield after each epoch, but fit and score only where a trial ends or passes a rung."""
-        estimators, done = self.folds.estimators(params), 0
+        params = self.distributions.params(config)
+        estimators, last = self.folds.estimators(params), None
         warm = epochs.can_warm_start(estimators[0])
-        stops = rungs(epochs.most) if warm else []  # A warm start is also scored on its way.
+        # A warm start is also scored on its way, and at the estimator's own number of epochs.
+        own = self.search.estimator.get_params()[epochs.name]
+        stops = [*rungs(epochs.most), *[own] * (config == self.distributions.baseline)] * warm
 
         def prepared(epoch: int) -> list[Any]:
             fits = estimators if warm else self.folds.estimators(params)
@@ -87,21 +91,22 @@ class Trials:
                 continue
             make, full = partial(prepared, epoch), params | {epochs.name: epoch}
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                result = self._evaluate(full, fraction, make, keep=warm, passes=epoch - done)
+                result = self._evaluate(config, full, fraction, make, keep=warm, continues=last)
+            last = self.evaluations[-1] if warm else None
             yield result
             if math.isnan(result["loss"]):  # The tuner would otherwise wait for a first loss.
                 return
-            done = epoch if warm else 0
 
     def _evaluate(
         self,
+        config: Config,
         params: dict[str, Any],
         fraction: float,
         make: Callable[[], list[Any]],
         keep: bool = False,
-        passes: int = 1,
+        continues: Evaluation | None = None,
     ) -> dict[str, Any]:
-        """Cross-validate the estimators from `make`, which train for `passes` new epochs."""
+        """Cross-validate the estimators from `make`, which may go on from an earlier evaluation."""
         start, scores, splits = time.perf_counter(), {}, self.folds.subsets(fraction)
         try:
             scores = self.folds.score(make(), splits, keep)
@@ -109,24 +114,35 @@ class Trials:
             if self.search.error_score == "raise":
                 raise Abort from error
             self.errors.append(detached(error))
-        done = Evaluation(params, fraction, len(splits[0][0]), time.perf_counter() - start, scores)
+        seconds, epoch = time.perf_counter() - start, self._epoch_of(params)
+        done = Evaluation(config, params, fraction, len(splits[0][0]), seconds, scores)
+        passes = epoch or 1
+        if continues is not None:  # The times must be those of a fresh fit of all these epochs.
+            done.seconds += continues.seconds
+            passes -= self._epoch_of(continues.params)
+            if scores:
+                scores["fit_time"] = scores["fit_time"] + continues.scores["fit_time"]
         self._note(done)
-        cost = passes * done.rows if self.search.budget is None else done.seconds
-        result: dict[str, Any] = {"loss": 1 - self.score(done), "cost": cost}
+        cost = passes * done.rows if self.search.budget is None else seconds
+        result: dict[str, Any] = self._means(done) | {"loss": 1 - self.score(done), "cost": cost}
         result |= self._limited(done)
+        result[FOLD_LOSSES] = (1 - scores[f"test_{self.metric}"]).tolist() if scores else None
         if self.search.storage is not None:
-            epoch = params[self.epochs.name] if self.epochs else 0
-            # With these, the file can serve a later search that has other distributions.
-            plain = {k: v for k, v in params.items() if not self.epochs or k != self.epochs.name}
-            result["params"] = {k: v if isinstance(v, Real) else str(v) for k, v in plain.items()}
+            # With these, the file can show the user's values, and serve a later search that has
+            # other distributions.
+            searched = {k: v for k, v in params.items() if not self.epochs or k != self.epochs.name}
+            result["params"] = {name: _storable(value) for name, value in searched.items()}
             kept = {"epoch": epoch, "task": self._task(params)}
             result[f"evaluation {epoch}"] = kept | {"facts": [done.rows, done.seconds, scores]}
         return result
 
+    def _epoch_of(self, params: dict[str, Any]) -> int:
+        return params[self.epochs.name] if self.epochs else 0
+
     def restore(self, history: History) -> None:
         """Take up the evaluations that a stored search has kept as its trials' attributes."""
         for record in history.records:
-            params = self.distributions.params(history.space.config(record.numbers))
+            params = self.distributions.params(config := history.space.config(record.numbers))
             for kept in (v for name, v in record.attrs.items() if name.startswith("evaluation ")):
                 full = params | ({self.epochs.name: kept["epoch"]} if self.epochs else {})
                 if kept["task"] != self._task(full):
@@ -136,7 +152,7 @@ class Trials:
                     )
                 rows, seconds, scores = kept["facts"]
                 scores = {key: np.array(values) for key, values in scores.items()}
-                self._note(Evaluation(full, record.fraction, rows, seconds, scores))
+                self._note(Evaluation(config, full, record.fraction, rows, seconds, scores))
 
     def _task(self, params: dict[str, Any]) -> str:
         """Return a hash of all that an evaluation's scores depend on, other than its size."""
@@ -153,6 +169,13 @@ class Trials:
 
     def score(self, evaluation: Evaluation) -> float:
         return float(np.mean(evaluation.scores.get(f"test_{self.metric}", math.nan)))
+
+    def _means(self, evaluation: Evaluation) -> dict[str, float]:
+        """Return the mean over the folds of the times, and of each of several metrics."""
+        names = {"fit_time": "fit_time", "score_time": "score_time"}
+        names |= {name: f"test_{name}" for name in self.metrics if name != "score"}
+        scores = evaluation.scores
+        return {name: float(np.mean(scores[key])) for name, key in names.items() if key in scores}
 
     def _limited(self, evaluation: Evaluation) -> dict[str, float]:
         """Return the mean over the folds of each metric or time that has a limit."""
@@ -174,10 +197,17 @@ class Trials:
         )
         return sum(float(each.nan_to_num(math.inf).clamp_min(0)) for each in past)
 
-    def best(self) -> int:
-        """Return the place of the best on the full data among those nearest to the limits."""
-        full = [(i, e) for i, e in enumerate(self.evaluations) if self._is_measured(e)]
-        return min((self.excess(e), -self.score(e), i) for i, e in full)[-1]
+    def index_of(self, result: Result) -> int:
+        """Return the place of the evaluation that the result's answer rests on."""
+        run, epochs = result._found, result.best_epochs or 0
+        assert run.best is not None
+        config = run.history.space.config(run.best.numbers)
+        own = (
+            (-self.score(e), i)
+            for i, e in enumerate(self.evaluations)
+            if self._is_measured(e) and e.config == config and self._epoch_of(e.params) == epochs
+        )
+        return min(own)[1]
 
     def measured(self) -> bool:
         """Return whether any trial has a score on the full data."""
@@ -193,10 +223,11 @@ class Trials:
             warnings.warn("\n".join([f"{count}:", *causes][:6]), FitFailedWarning, stacklevel=3)
 
     def table(self) -> dict[str, Any]:
-        """Return `cv_results_`. Scores of different sizes do not compare, so size ranks first."""
+        """Return `cv_results_`. Its ranks go by the size, then the limits, and then the score."""
         evaluations, folds = self.evaluations, len(self.folds.splits)
         fraction = np.array([e.fraction for e in evaluations])
         worked = np.isfinite([self.score(e) for e in evaluations])
+        excess = [self.excess(e) for e in evaluations]
         table: dict[str, Any] = {
             "params": [e.params for e in evaluations],
             "fraction": fraction,
@@ -216,7 +247,13 @@ class Trials:
             if not timing:
                 table |= {f"split{k}_{key}": values[:, k] for k in range(folds)}
             if key.startswith("test_"):
-                by_score = rankdata(np.nan_to_num(-values.mean(1), nan=math.inf), "dense")
-                by_size = rankdata(-fraction * worked, "dense")
-                table[f"rank_{key}"] = rankdata(by_size * len(values) + by_score, "min").astype(int)
+                lowest_first = np.nan_to_num(-values.mean(1), nan=math.inf)
+                keys = np.column_stack([-fraction * worked, excess, lowest_first])
+                _, order = np.unique(keys, axis=0, return_inverse=True)
+                table[f"rank_{key}"] = rankdata(order.ravel(), "min").astype(int)
         return table
+
+
+def _storable(value: Any) -> Any:
+    """Return a parameter's value if JSON holds it as it is, and otherwise its text."""
+    return value if value is None or isinstance(value, Real | str | np.bool_) else str(value)

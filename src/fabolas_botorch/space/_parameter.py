@@ -11,11 +11,23 @@ from ConfigSpace.hyperparameters import Hyperparameter, IntegerHyperparameter
 
 
 class Alias(NamedTuple):
-    """What a parameter stands for, where a front end searches a stand-in such as a quantile."""
+    """What a parameter stands for, where a front end searches a stand-in such as a quantile.
+
+    Attributes:
+        name: What frames and plots call it.
+        value: Gives the user's value for the stand-in's.
+        number: The way back, with NaN where there is none.
+        key: What the user's configuration calls it, if not `name`. It lacks one whose key is "".
+    """
 
     name: str
     value: Callable[[Any], Any]
-    number: Callable[[Any], float] | None = None  # The way back, with NaN where there is none.
+    number: Callable[[Any], float] | None = None
+    key: str | None = None
+
+
+STAND_IN = r" \((?:quantile|position)\)$"  # the end of the name of a scikit-learn search's stand-in
+BRANCH = Alias("branch", int, key="")  # its choice among a list of dicts
 
 
 class Distribution(NamedTuple):
@@ -96,6 +108,11 @@ class Parameter:
     def label(self) -> str:
         """The name that the user knows, which differs from `name` if there is an alias."""
         return self.name if self.alias is None else self.alias.name
+
+    @property
+    def key(self) -> str:
+        """Its name in the configurations that the user is shown, or "" if they lack it."""
+        return self.label if self.alias is None or self.alias.key is None else self.alias.key
 
     def shown(self, number: float) -> Any:
         """Return the value that the user knows, through the alias if there is one."""

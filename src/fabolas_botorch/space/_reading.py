@@ -33,16 +33,35 @@ def read_config(
     """
     if not isinstance(config, Mapping):
         raise TypeError(f"{name} must be a dict, not {type(config)}.")
-    values = space.flat(config)
+    values = _as_stand_ins(config, space) or space.flat(config)
     if unknown := sorted(set(values) - set(space.source), key=str):
         raise ValueError(f"{name} has parameters that the space lacks: {unknown}.")
     if partial:
         values = space.values(space.defaults) | values
     try:
-        numbers = read_columns({key: [value] for key, value in values.items()}, 1, space)
+        numbers = read_columns({key: [value] for key, value in values.items()}, 1, space, False)
     except BadRow as error:
         raise ValueError(f"{name} is not in the space: {error}") from None
     return tuple(numbers[0].tolist())
+
+
+def _as_stand_ins(config: Mapping[str, Any], space: Space) -> dict[str, Any] | None:
+    """Undo `Space.shown`. Return None unless the configuration has the user's own values."""
+    aliased = [p for p in space.parameters if p.alias and p.alias.number and p.key != p.name]
+    if not any(p.key in config for p in aliased):
+        return None
+    finders: Any = {p.name: p.alias and p.alias.number for p in aliased if p.key in config}
+    found = [
+        finders[p.name](config[p.key]) if p.name in finders else math.nan for p in space.parameters
+    ]
+    lowest = np.where(np.isnan(found), [p.lower for p in space.parameters], found)
+    branch = np.array([not p.key for p in space.parameters])
+    for choice in range(1 + int(sum(p.upper for p in space.parameters if not p.key))):
+        (numbers,), _ = space.constrain(np.where(branch, choice, lowest)[None])
+        is_complete = not (np.isnan(found) & ~np.isnan(numbers) & ~branch).any()
+        if is_complete and space.shown(numbers).keys() == config.keys():
+            return space.values(numbers)
+    raise ValueError(f"config is not in the space that was searched: {dict(config)}.")
 
 
 def unit_config(config: Any, space: Space) -> Tensor:
@@ -50,8 +69,13 @@ def unit_config(config: Any, space: Space) -> Tensor:
     return space.unit(space.tensor([read_config(config, space)]))
 
 
-def read_columns(columns: Mapping[str, Any], count: int, space: Space) -> np.ndarray:
-    """Return the numbers of `count` configurations. Values of inactive parameters are ignored."""
+def read_columns(
+    columns: Mapping[str, Any], count: int, space: Space, have_run: bool = True
+) -> np.ndarray:
+    """Return the numbers of `count` configurations. Values of inactive parameters are ignored.
+
+    Those that `have_run` already may break the user's rule, since they still inform the models.
+    """
     given = [columns.get(p.name, [_if_left_out(p)] * count) for p in space.parameters]
     numbers = np.column_stack(list(map(numbers_of, space.parameters, given)))
     bad, allowed = np.isnan(numbers), np.ones(count, dtype=bool)
@@ -61,8 +85,11 @@ def read_columns(columns: Mapping[str, Any], count: int, space: Space) -> np.nda
         bad &= ~np.isnan(numbers)
     for row, column in np.argwhere(bad)[:1]:
         raise BadRow(row, _complaint(space.parameters[column], plain(given[column][row])))
-    for row in np.flatnonzero(~allowed)[:1]:
-        raise BadRow(row, f"the space forbids {space.config(numbers[row])}.")
+    for row in np.flatnonzero(~allowed).tolist():
+        if not space.breaks_rule(numbers[row]):
+            raise BadRow(row, f"the space forbids {space.config(numbers[row])}.")
+        if not have_run:
+            raise BadRow(row, f"allowed is false for {space.config(numbers[row])}.")
     return numbers
 
 

@@ -1,7 +1,7 @@
 """A ConfigSpace space, as tensors."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,6 +14,7 @@ from fabolas_botorch._random import Random
 from fabolas_botorch.space._beliefs import BINS, belief_of
 from fabolas_botorch.space._entries import read_space
 from fabolas_botorch.space._parameter import Parameter
+from fabolas_botorch.space._rule import HALVINGS, Rule
 
 Config = dict[str, Any]
 SpaceLike = ConfigurationSpace | Mapping[str, Any]
@@ -21,16 +22,27 @@ SpaceLike = ConfigurationSpace | Mapping[str, Any]
 MAX_PARAMETERS = 200  # a documented limit
 LEAST_LOG_BELIEF = -5.0  # below its peak, so that a belief rules nothing out; set by hand
 MAX_FEATURES = 1000  # a documented limit, for which each choice of a category counts as one
+DRAWS = 32  # of 1,024 configurations, among which `allowed` must admit one; a documented limit
 
 
 class Space:
-    """Converts between a configuration's forms, and draws configurations that can really run."""
+    """Converts between a configuration's forms, and draws configurations that can really run.
+
+    Attributes:
+        rule: The user's function `allowed`, if there is one.
+        outside: The values of a baseline that is no point of the space. Its numbers are all NaN.
+    """
 
     def __init__(
-        self, space: SpaceLike, device: torch.device, max_epochs: int | None = None
+        self,
+        space: SpaceLike,
+        device: torch.device,
+        max_epochs: int | None = None,
+        allowed: Callable[[Config], Any] | None = None,
     ) -> None:
         (self.source, self.paths), self.device = read_space(space), device
-        self.max_epochs = max_epochs
+        self.max_epochs, self.rule = max_epochs, None if allowed is None else Rule(allowed)
+        self.outside: Config = {}
         self.parameters = parameters = [Parameter.of(p) for p in self.source.values()]
         columns = [(i, *column) for i, p in enumerate(parameters) for column in _columns(p)]
         if len(parameters) > MAX_PARAMETERS or len(columns) > MAX_FEATURES:
@@ -61,10 +73,15 @@ class Space:
             self._log_beliefs = self.tensor(
                 np.array([b.log_density if b else flat for b in beliefs])
             )
+        if self.rule and not any(len(self.sample(1024, Random(i, device))) for i in range(DRAWS)):
+            raise ValueError(
+                f"allowed is false for all of {1024 * DRAWS:,} random configurations. Narrow the "
+                "ranges, or derive one parameter from the others in the objective."
+            )
 
     @property
     def constrained(self) -> bool:
-        return bool(self.forbidden or self.source.conditions)
+        return bool(self.forbidden or self.rule or self.source.conditions)
 
     def tensor(self, values: Sequence[Any] | np.ndarray) -> Tensor:
         return torch.tensor(values, dtype=torch.float64, device=self.device)
@@ -91,6 +108,19 @@ class Space:
             *above, key = self.paths.get(name, (name,))
             reduce(lambda inner, step: inner.setdefault(step, {}), above, config)[key] = value
         return config
+
+    def shown(self, numbers: Sequence[float]) -> Config:
+        """Return the `config` with the user's own values in place of any stand-ins."""
+        if all(map(math.isnan, numbers)):
+            return dict(self.outside)
+        if not any(p.alias for p in self.parameters):
+            return self.config(numbers)
+        pairs = zip(self.parameters, numbers, strict=True)
+        return {p.key: p.shown(number) for p, number in pairs if p.key and not math.isnan(number)}
+
+    def breaks_rule(self, numbers: Sequence[float]) -> bool:
+        """Return whether the user's function `allowed` is false for the configuration."""
+        return self.rule is not None and not self.rule(self.config(numbers))
 
     def flat(self, config: Mapping[str, Any], above: tuple[str, ...] = ()) -> Config:
         """Turn a nested `config` into its `values`. Families that share a key all get its value."""
@@ -161,14 +191,34 @@ class Space:
         moved = random.neighbours(unit, count)
         # No category is nearer than another, so a category is drawn anew instead.
         kept = self._ordered | (random.uniform(*moved.shape) > 1 / (1 + len(self.parameters)))
-        return self.snap(moved.where(kept, random.uniform(*moved.shape)))
+        moved = moved.where(kept, random.uniform(*moved.shape))
+        return self.snap(moved if self.rule is None else self._pulled_back(moved, unit))
+
+    def _pulled_back(self, points: Tensor, centres: Tensor) -> Tensor:
+        """Move each point that is not allowed towards the nearest centre, up to the boundary.
+
+        The best configuration often lies on that boundary, which random steps would seldom hit.
+        """
+
+        def is_allowed(unit: Tensor) -> Tensor:
+            return self.tensor(self.constrain(self.numbers(unit).cpu().numpy())[1])[:, None] > 0
+
+        is_kept = is_allowed(points)[:, 0]
+        beyond = points[~is_kept]
+        inside = centres[torch.cdist(beyond, centres).argmin(-1)]
+        for _ in range(HALVINGS):
+            middle = (inside + beyond) / 2
+            is_inside = is_allowed(middle)
+            inside, beyond = middle.where(is_inside, inside), beyond.where(is_inside, middle)
+        return torch.cat([points[is_kept], inside])
 
     def snap(self, points: Tensor) -> Tensor:
         """Round the points, make their inactive parameters NaN, and drop the forbidden ones."""
         numbers = self.numbers(points)
         if self.constrained:
+            may_drop = self.forbidden or self.rule
             blanked, allowed = self.constrain(numbers.flatten(0, -2).cpu().numpy())
-            blanked = blanked[allowed] if self.forbidden else blanked.reshape(numbers.shape)
+            blanked = blanked[allowed] if may_drop else blanked.reshape(numbers.shape)
             numbers = torch.from_numpy(np.ascontiguousarray(blanked)).to(self.device)
         return self.unit(numbers)
 
@@ -180,12 +230,15 @@ class Space:
             for condition in self.source.parent_conditions_of[p.name]:
                 vectors[i, ~condition.satisfied_by_vector_array(vectors)] = np.nan
         numbers = np.where(np.isnan(vectors.T), np.nan, numbers)
-        if not (clauses := self.forbidden):
+        if not (self.forbidden or self.rule):
             return numbers, np.ones(len(numbers), dtype=bool)
+        return numbers, np.array(list(map(self._is_allowed, numbers.tolist())), dtype=bool)
+
+    def _is_allowed(self, numbers: list[float]) -> bool:
         # One by one, since ConfigSpace's test of a whole array inverts one kind of clause.
-        configs = map(self.values, numbers.tolist())
-        allowed = [not any(c.is_forbidden_value(values) for c in clauses) for values in configs]
-        return numbers, np.array(allowed, dtype=bool)
+        values = self.values(numbers) if self.forbidden else {}
+        is_forbidden = any(clause.is_forbidden_value(values) for clause in self.forbidden)
+        return not (is_forbidden or self.breaks_rule(numbers))
 
 
 def _columns(p: Parameter) -> list[tuple[float, bool]]:

@@ -1,9 +1,8 @@
 """Reading a stored run."""
 
-import itertools
-
-from fabolas_botorch.records import History, Location, Record, read_store
+from fabolas_botorch.records import History, Location, read_store
 from fabolas_botorch.search import Strategy
+from fabolas_botorch.tuning import _stored_choice
 from fabolas_botorch.tuning._result import Result
 from fabolas_botorch.tuning._run import Run
 
@@ -30,22 +29,10 @@ def load(storage: Location) -> Result:
     space, settings, records, earlier = read_store(storage)
     history = History.empty(space, settings.get("direction", "minimize")).updated(records)
     smallest = settings.get("min_fraction") or min((r.fraction for r in records), default=1.0)
+    # The earlier runs' best may depend on the user's rule, so the stored one is taken.
+    if earlier and settings.get("baseline") is None and "answer" in settings:
+        settings["baseline"] = settings["answer"]["basis"]["baseline"]
     run = Run.start(history, smallest, settings.get("seed", 0)).given(settings, earlier)
     run = run.fitted(Strategy(settings.get("strategy", "auto")))
-    told = _in_order_of_telling(records)
-    if stored := [r.incumbent for r in told if r.incumbent is not None]:
-        # The earlier runs may have been replaced since one of theirs was the incumbent.
-        known = run.setup.earlier
-        is_known = stored[-1] >= 0 or (known is not None and -1 - stored[-1] in known.ids)
-        run = run.with_incumbent(stored[-1]) if is_known else run
-    return Result(run, max((r.elapsed for r in told), default=0.0))
-
-
-def _in_order_of_telling(records: list[Record]) -> list[Record]:
-    """Sort the finished trials by time. An added one has none, and follows those with lower ids."""
-    told = [r for r in records if r.status != "pending"]
-    latest = itertools.accumulate((r.elapsed for r in told), max)
-    times = {
-        r.id: t if r.purpose == "added" else r.elapsed for r, t in zip(told, latest, strict=True)
-    }
-    return sorted(told, key=lambda r: times[r.id])
+    spent = max((r.elapsed for r in records if r.status != "pending"), default=0.0)
+    return Result(_stored_choice.restored(run, settings), spent)

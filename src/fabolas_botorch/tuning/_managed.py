@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fabolas_botorch.records import Record, Trial
+from fabolas_botorch.records import Record, Request, Trial
 from fabolas_botorch.search import worth_resuming
-from fabolas_botorch.space import Config, SpaceLike, unit_config
 from fabolas_botorch.tuning._clock import Clock
+from fabolas_botorch.tuning._options import Options
 from fabolas_botorch.tuning._outcome import Outcome
 from fabolas_botorch.tuning._run import Run
 from fabolas_botorch.tuning._training import Training
@@ -25,9 +25,9 @@ class ManagedTuner(Tuner):
     and proposes to continue no others. It tells the search so through `Run.resumable`.
     """
 
-    def __init__(self, space: SpaceLike, max_paused: int = 0, **options: Any) -> None:
-        super().__init__(space, **options)
-        self.ends = options.get("budget"), options.get("max_trials")
+    def __init__(self, options: Options, max_paused: int = 0) -> None:
+        self._open(options)
+        self.ends = options.budget, options.max_trials
         self.max_paused, self.quantity = max_paused, self._run.history.quantity
         self._trainings: dict[int, Training] = {}
         self._running: dict[int, Training] = {}
@@ -41,20 +41,6 @@ class ManagedTuner(Tuner):
     def has_room(self) -> bool:
         """Whether another trial may start. One that may have caused crashes must run alone."""
         return not any(map(self._ledger.must_run_alone, self._asked_at))
-
-    @property
-    def baseline(self) -> Config | None:
-        """The baseline's configuration, once it has been handed out."""
-        if (baseline := self._run.setup.baseline) is None:
-            return None
-        ids = self._run.table.is_of(baseline)[0].nonzero()
-        return self._run.history.trial(int(ids[0])).config if len(ids) else None
-
-    def has_run_in_full(self, config: Config) -> bool:
-        """Return whether a trial of the configuration on all rows has ended, well or not."""
-        table = self._run.table
-        own = table.is_of(unit_config(config, self._space))[0]
-        return bool((own & table.has("success") & (table.sizes[:, 0] == 1)).any())
 
     def on_the_wall(self, now: Callable[[], float] = time.perf_counter) -> Clock:
         """Count the budget by the clock on the wall from now on, and return the run's clock."""
@@ -79,7 +65,12 @@ class ManagedTuner(Tuner):
             resumes=trial.resumes if outcome.resumed else None,
             epochs=outcome.epochs or trial.epochs,
         )
-        self.tell(trial, outcome.loss, outcome.cost, reason=outcome.reason, attrs=outcome.attrs)
+        notes: Any = {
+            "reason": outcome.reason,
+            "attrs": outcome.attrs,
+            "by_epoch": outcome.by_epoch,
+        }
+        self.tell(trial, outcome.loss, outcome.cost, **notes)
         self._running.pop(trial.id, None)
         with self._step():
             run = replace(self._run, resumable=frozenset(self._trainings))
@@ -103,10 +94,18 @@ class ManagedTuner(Tuner):
             if training.so_far and self._run.history.records[id].status == "pending":
                 self.tell_outcome(self._run.history.trial(id), training.so_far)
 
-    def allow_one_more(self) -> None:
-        """Lift the limits for a single trial. Like any last trial, it runs on the full data."""
+    def allow_one_more(self, numbers: Sequence[float] | None = None) -> None:
+        """Lift the limits for one full run: of these numbers, or else the search's choice."""
         self._max_trials = 1 + sum(r.purpose != "added" for r in self._run.history.records)
         self._clock.budget, self._next = math.inf, (None, None)
+        if numbers is not None:
+            self._ledger.commit([], [Request.of(numbers, self._space, 1.0), *self._ledger.queue])
+
+    def recommend_a_measurement(self) -> None:
+        """Make the incumbent the best of the configurations that have run on all rows."""
+        self._last_run = self._run.on_measurements()
+        told = (r for r in self._run.history.records if r.status != "pending")
+        self._note_choice(max(told, key=lambda r: (r.elapsed, r.id)).id)
 
     def end(self) -> None:
         """Close the generators and the store.

@@ -1,7 +1,7 @@
 """The loop, run for you."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import closing
 from typing import Any
@@ -11,20 +11,26 @@ import torch
 from fabolas_botorch._checks import check_count
 from fabolas_botorch.records import Direction, Location, despite_interrupt
 from fabolas_botorch.search import MakeAcquisition, MakeModel, Strategy
-from fabolas_botorch.space import SpaceLike
+from fabolas_botorch.space import Config, SpaceLike
 from fabolas_botorch.tuning._arguments import check_function
 from fabolas_botorch.tuning._managed import MAX_PAUSED, ManagedTuner
+from fabolas_botorch.tuning._options import Options
 from fabolas_botorch.tuning._outcome import Objective
 from fabolas_botorch.tuning._progress_bar import ProgressBar
 from fabolas_botorch.tuning._result import Result
 from fabolas_botorch.tuning._tuner import Callback
 from fabolas_botorch.tuning._workers import Outcomes, one_by_one, side_by_side
 
+# `_is_hopeless` explains these, and docs/tuning.md states them.
+LEAST_FAILURES, MOST_FAILURES, FREE_SECONDS = 10, 200, 1.0
+MISTAKES = AttributeError, ImportError, LookupError, NameError, OSError, TypeError
+
 
 def minimize(
     objective: Objective,
     space: SpaceLike,
     *,
+    allowed: Callable[[Config], bool] | None = None,
     min_fraction: float = 1 / 64,
     max_epochs: int | None = None,
     max_paused: int | None = None,
@@ -92,27 +98,7 @@ def minimize(
     check_count(
         "max_paused", max_paused := MAX_PAUSED if max_paused is None else max_paused, least=0
     )
-    tuner = ManagedTuner(
-        space,
-        max_paused,
-        min_fraction=min_fraction,
-        max_epochs=max_epochs,
-        budget=budget,
-        max_trials=max_trials,
-        tolerance=tolerance,
-        direction=direction,
-        initial=initial,
-        earlier=earlier,
-        limits=limits,
-        callbacks=callbacks,
-        seed=seed,
-        strategy=strategy,
-        storage=storage,
-        device=device,
-        overhead=overhead,
-        model=model,
-        acquisition=acquisition,
-    )
+    tuner = ManagedTuner(Options.of(locals()), max_paused)
     try:
         run_to_the_end(tuner, objective, progress, executor, workers or 1)
     except BaseException as error:
@@ -169,8 +155,8 @@ def run_to_the_end(
 
 
 def _tell_all(tuner: ManagedTuner, outcomes: Outcomes, bar: ProgressBar) -> None:
-    """Tell each outcome. Give up if the first ten fail, three of them on the full data."""
-    fractions, error = [], None  # These are of the failures before any result.
+    """Tell each outcome. If there is never a result, raise the objective's error."""
+    fractions, seconds, error = [], 0.0, None  # These are of the failures before any result.
     for trial, outcome in outcomes:
         if outcome.error and outcome.malformed and not tuner.run.has_result:
             raise outcome.error
@@ -178,8 +164,8 @@ def _tell_all(tuner: ManagedTuner, outcomes: Outcomes, bar: ProgressBar) -> None
         bar.show()
         if not tuner.run.has_result:
             fractions.append(trial.fraction)
-            error = outcome.error or error
-            if len(fractions) >= 10 and fractions.count(1) >= 3:
+            seconds, error = seconds + outcome.cost, outcome.error or error
+            if _is_hopeless(fractions, seconds, outcome.error):
                 break
     if fractions and not tuner.run.has_result:
         error = error or ValueError("objective returned NaN or infinity.")
@@ -189,3 +175,15 @@ def _tell_all(tuner: ManagedTuner, outcomes: Outcomes, bar: ProgressBar) -> None
         raise error
     if not tuner.run.has_result:
         warnings.warn("The run ended before any trial had a result.", stacklevel=3)
+
+
+def _is_hopeless(fractions: list[float], seconds: float, error: BaseException | None) -> bool:
+    """Return whether to give up, after nothing but failures at these fractions in these seconds.
+
+    An objective may refuse most of the space at once, so failures that cost nothing may go on for
+    longer, unless the last `error` is of a kind that points to a mistake in the code.
+    """
+    if len(fractions) < LEAST_FAILURES or fractions.count(1) < 3:
+        return False
+    is_mistake = isinstance(error, MISTAKES)
+    return is_mistake or seconds > FREE_SECONDS or len(fractions) >= MOST_FAILURES

@@ -50,6 +50,7 @@ class Outcome:
     malformed: bool = False  # The objective returned something that is not a result.
     resumed: bool = False  # The trial continued an earlier training.
     epochs: int | None = None  # The epoch that the trial aimed at in the end.
+    by_epoch: list[dict[str, Any]] | None = None  # The attributes and the cost of each new epoch.
     training: Any = None  # The paused `Training`, if there is one. It does not leave its process.
 
     @property
@@ -63,7 +64,7 @@ class Outcome:
         except Exception:
             error = RuntimeError(self.reason)
             error.__notes__ = getattr(self.error, "__notes__", [])
-        facts = self.attrs, self.malformed, self.resumed, self.epochs
+        facts = self.attrs, self.malformed, self.resumed, self.epochs, self.by_epoch
         return type(self), (self.loss, self.cost, error, *facts)
 
 

@@ -1,5 +1,7 @@
 """The progress bar of `minimize`."""
 
+import math
+
 from tqdm.auto import tqdm
 
 from fabolas_botorch.tuning._managed import ManagedTuner
@@ -28,11 +30,9 @@ class ProgressBar(tqdm):
         notes = [f"{len(told)} trials"] if self.in_seconds else []
         if failed := sum(r.status == "failed" for r in told):
             notes.append(f"{failed} failed")
-        if run.models and run.ranking:
-            notes.append(
-                f"predicted {history.quantity} {history.sign * run.ranking.predicted_loss:.4g}"
-            )
-        if len(full := run.table.loss[run.table.has("loss") & (run.table.sizes[:, 0] == 1)]):
+        if run.choice and not math.isnan(loss := history.sign * run.choice.predicted_loss):
+            notes.append(f"predicted {history.quantity} {loss:.4g}")
+        if len(full := run.table.feasible_loss[run.table.feasible_loss.isfinite()]):
             notes.append(f"best measured {history.sign * full.min():.4g}")
         count = result.elapsed if self.in_seconds else sum(r.purpose != "added" for r in told)
         self.n = min(count, self.total or count)

@@ -1,5 +1,6 @@
 """What a run found."""
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,13 +22,13 @@ from fabolas_botorch.tuning._run import Run
 
 @dataclass(frozen=True)
 class Prediction:
-    """What a trial would give. It is a prediction, never a measurement.
+    """What a trial would give. If that very trial has run, the intervals hold what it gave.
 
     Attributes:
-        loss: The median loss, or that of the `outcome` that was asked for.
+        loss: The median loss, or the `outcome` that was asked for: as measured, or its median.
         lower: The lower end of a 90% interval for the loss.
         upper: The upper end of that interval.
-        seconds: The expected time that the trial takes.
+        seconds: The time that the trial took, or else the expected time.
         seconds_interval: A 90% interval for that time. It is wide far from the sizes that have run.
 
     Example:
@@ -82,29 +83,28 @@ class Result:
     def _bands(self) -> answers.Bands:
         return answers.Bands(self._run)
 
+    @cached_property
+    def answer(self) -> answers.Answer | None:
+        """What the run recommends, and all that is known of it, or None if there is nothing yet."""
+        return None if self._found.best is None else answers.Answer(self._found)
+
     @property
     def best_config(self) -> Config | None:
-        """The best tried configuration on the full data, within any limits, or None so far.
+        """The answer's configuration: the best tried one on the full data, within any limits.
 
-        Early on, it may be one that only an earlier run has tried.
+        Before the first result, it is the best of any earlier runs, or else None.
         """
-        best = self._found.best
-        return None if best is None else self._found.history.space.config(best.numbers)
+        return copy.copy(self.answer.config) if self.answer else None
 
     @property
     def measured_loss(self) -> float | None:
         """The loss of `best_config` on the full data, at any `best_epochs`. None if unmeasured."""
-        history, best = self._found.history, self._found.best
-        if best is None or history.space.max_epochs:
-            return None if best is None else answers.best_epochs(self._bands)[1]
-        loss = float(self._found.table.measured(self._found.best_unit))
-        return None if math.isnan(loss) else history.sign * loss
+        return self.answer.loss if self.answer and self.answer.measured else None
 
     @property
     def best_epochs(self) -> int | None:
         """How long to train `best_config` on the full data. None without epochs or a result."""
-        known = self._found.history.space.max_epochs and self._found.best
-        return answers.best_epochs(self._bands)[0] if known else None
+        return self.answer.epochs if self.answer else None
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -138,11 +138,16 @@ class Result:
             A `1 x (d + 1)` tensor: the configuration in the unit cube, and then the fraction. With
             `max_epochs`, one more column holds `epochs` as a share of those.
         """
-        space = self._run.history.space
+        unit = self._unit_of(config, fraction, epochs)
+        size = self._found.history.space.size(fraction, epochs)
+        return self._found.setup.points(unit, unit.new_tensor(size))
+
+    def _unit_of(self, config: Mapping[str, Any], fraction: float, epochs: int | None) -> Tensor:
+        """Check a user's trial, and return its configuration as a point of the unit cube."""
+        space = self._found.history.space
         check_fraction("fraction", fraction, most=MAX_FORECAST)
         check_epochs(epochs, space.max_epochs)
-        size = space.tensor(space.size(fraction, epochs))
-        return self._run.setup.points(unit_config(config, space), size)
+        return unit_config(config, space)
 
     def predict(
         self,
@@ -164,22 +169,22 @@ class Result:
         Returns:
             The median loss or outcome, its 90% interval, and the expected seconds.
         """
-        X = self.encode(config, fraction, epochs)
-        is_loss = outcome in (None, "loss", self._found.history.quantity)
-        band = self._bands.at_last_epoch(X) if is_loss else self._bands.of_outcome(str(outcome), X)
-        loss, lower, upper = band[:, 0].tolist()
-        _, least, most = self._bands.cost(X)[:, 0].tolist()
-        return Prediction(loss, lower, upper, float(self._bands.seconds(X)), (least, most))
+        bands, unit = self._bands, self._unit_of(config, fraction, epochs)
+        name = "loss" if outcome in (None, self._found.history.quantity) else str(outcome)
+        loss, lower, upper = bands.of_trial(unit, fraction, epochs, name)
+        seconds, least, most = bands.of_trial(unit, fraction, epochs, "cost")
+        if not bands.measurements(unit, fraction, epochs, "cost"):
+            size = self._run.sizes_of(unit, fraction, [epochs])
+            seconds = float(bands.seconds(self._run.setup.points(unit, size)))
+        return Prediction(loss, lower, upper, seconds, (least, most))
 
     @property
     def meets_limits(self) -> bool:
-        """Whether `best_config` was measured to meet the limits, or else is likely to.
+        """Whether `best_config` was measured to meet the limits, or has a chance of 90% to.
 
-        If not, nothing that was tried is, and `best_config` is what comes nearest.
+        If not, nothing that was tried does, and `best_config` is what comes nearest.
         """
-        if self._found.best is None or not self._found.setup.limits:
-            return not self._found.setup.limits
-        return bool(answers.incumbent_standing(self._run, [self.best_epochs]).chance > 0.5)
+        return self.answer.meets_limits if self.answer else not self._found.setup.limits
 
     def trade_off(self, name: str) -> pd.DataFrame:
         """Return the tried configurations that no other beats in both the loss and an outcome.
@@ -216,12 +221,7 @@ class Result:
         return answers.importances(self._found)
 
     def _lines(self) -> _summary.Lines:
-        config, epochs = self.best_config, self.best_epochs
-        prediction = (
-            self.predict(config, epochs=epochs) if config is not None and self._run.models else None
-        )
-        facts = self.elapsed, epochs, prediction, self.measured_loss, self.earlier
-        return _summary.summarise(self._bands, *facts)
+        return _summary.summarise(self._found.settled, self.answer, self.elapsed)
 
     def __repr__(self) -> str:
         return _summary.as_text(self._lines())

@@ -8,7 +8,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -20,8 +20,9 @@ from torch import Tensor
 from fabolas_botorch import search
 from fabolas_botorch._groups import config_keys, highest_by_key
 from fabolas_botorch._threads import one_thread
-from fabolas_botorch.records import History, PastRun, Record
+from fabolas_botorch.records import History, PastRun, Record, Request
 from fabolas_botorch.search import Budget, Limit, Strategy
+from fabolas_botorch.tuning._options import Terms
 from fabolas_botorch.tuning._table import table_of, too_short
 
 EPOCH_HALVINGS = 5  # of max_epochs, down to the shortest trial; docs/epochs.md states it
@@ -31,7 +32,7 @@ EPOCH_HALVINGS = 5  # of max_epochs, down to the shortest trial; docs/epochs.md 
 class Run:
     """The trials of a run, with the models and the ranking of the last fit.
 
-    A `Run` is immutable. It has no clock, file or function of the user's, so it can be pickled.
+    A `Run` is immutable. It has no clock or file, so it can be pickled.
     """
 
     history: History
@@ -40,8 +41,12 @@ class Run:
     resumable: frozenset[int] | None = None  # The trials that can be continued, if not all can.
     models: search.Models | None = None  # There are none without a loss, or after a failed fit.
     ranking: search.Ranking | None = None
+    choice: search.Choice | None = None  # There is one once a trial has given a loss.
     warm_strategy: str | None = None  # Its name, if the fit continued the chains of our own model.
     earlier: Sequence[PastRun] = ()
+    baseline: tuple[float, ...] | None = None  # Its numbers.
+    budget: float = math.inf
+    terms: Terms = field(default_factory=Terms)
 
     @classmethod
     def start(
@@ -55,62 +60,71 @@ class Run:
 
     @one_thread()
     def given(self, settings: Mapping[str, Any], earlier: Sequence[PastRun]) -> Self:
-        """Return the run with earlier runs, and the limits and baseline of a store's settings."""
-        space, baseline = self.history.space, settings.get("baseline")
+        """Return the run with earlier runs, and the limits and baseline of a store's settings.
+
+        Without a baseline there, the earlier runs' best is the baseline.
+        """
+        space, named = self.history.space, settings.get("baseline")
         limits = [Limit.of(*each) for each in settings.get("limits", {}).items()]
         setup = self.setup.with_limits(limits)
-        if baseline:
-            numbers = [baseline.get(p.name, math.nan) for p in space.parameters]
-            setup = replace(setup, baseline=space.unit(space.tensor([numbers])))
         if earlier:
-            empty, names = History.empty(space, self.history.direction), [x.name for x in limits]
-            tables = [table_of(empty.updated(past.records), (), names) for past in earlier]
+            empty = History.empty(space, self.history.direction)
+            tables = [table_of(empty.updated(past.records), (), limits) for past in earlier]
             fitted = search.fit_earlier(setup, tables, [past.fraction for past in earlier])
             setup = replace(setup, earlier=fitted)
-        return replace(self, setup=setup, earlier=earlier)
+        run = replace(self, setup=setup, earlier=earlier, terms=Terms(**settings.get("terms", {})))
+        if named is not None:
+            baseline = Request(named, None).numbers(space)
+        elif setup.earlier is not None and len(setup.earlier.ids):
+            baseline = run.earlier_record(int(setup.earlier.ids[0])).numbers
+        else:
+            return run
+        return replace(run, setup=replace(setup, baseline=self.unit(baseline)), baseline=baseline)
 
     @cached_property
     def table(self) -> search.Table:
-        return table_of(self.history, self.resumable, [each.name for each in self.setup.limits])
+        return table_of(self.history, self.resumable, self.setup.limits)
 
     @property
     def has_result(self) -> bool:
         """Whether any trial of this run has given a loss that counts."""
-        return any(not math.isnan(r.loss) and r.status != "outdated" for r in self.history.records)
+        return any(record.has_loss for record in self.history.records)
 
     @torch.no_grad()
     @one_thread()
     def fitted(self, strategy: Strategy) -> Self:
-        """Return the run with new models, and with the ranking that they give."""
-        run = replace(self, models=None, ranking=None, warm_strategy=None)
-        setup, table = self.setup, self.table
+        """Return the run with new models, and with the ranking and the choice that they give."""
+        run = replace(self, models=None, ranking=None, choice=None, warm_strategy=None)
         if not self.has_result:
-            suggests = setup.earlier is not None and len(setup.earlier.ids) > 0
-            return replace(run, ranking=search.rank(setup, table, None)) if suggests else run
+            return run
         # A fresh fit of many trials always gets one seed, so that equal trials give equal models.
         seed = self.seed_for("fit") if self.models or len(self.history) == 1 else 0
         warm = strategy.name if self.models and strategy.model is None else None
-        with falling_back("going by measured losses"):
-            models = search.fit(setup, table, strategy, seed, self.models)
-            with torch.inference_mode():
-                ranking = search.rank(setup, table, models)
-            return replace(run, models=models, ranking=ranking, warm_strategy=warm)
-        return replace(run, ranking=search.rank(setup, table, None))
+        if any(r.has_loss and not r.is_outside for r in self.history.records):
+            with falling_back("going by measured losses"):
+                models = search.fit(self.setup, self.table, strategy, seed, self.models)
+                return replace(self._ranked(models), warm_strategy=warm)
+        return replace(self._ranked(None), warm_strategy=None)
+
+    def on_measurements(self) -> Self:
+        """Return the run with the best of the configurations that have run on all rows."""
+        return self._ranked(self.models, measured_only=True)
+
+    @torch.inference_mode()
+    def _ranked(self, models: search.Models | None, measured_only: bool = False) -> Self:
+        ranking = search.rank(self.setup, self.table, models, self.budget, measured_only)
+        return replace(self, models=models, ranking=ranking, choice=ranking.choices[0])
 
     @cached_property
     def settled(self) -> Self:
-        """The run with the same incumbent, and with models that depend on its trials alone.
+        """The run with the same choice, and with models that depend on its trials alone.
 
         The search's own also depend on where earlier steps left their chains.
         """
-        if self.warm_strategy is None or self.ranking is None:
+        if self.warm_strategy is None:
             return self
         run = replace(self, models=None).fitted(Strategy(self.warm_strategy))
-        return run.with_incumbent(self.ranking.incumbent)
-
-    def with_incumbent(self, id: int) -> Self:
-        """Return the run with the incumbent of another fit, which broke a near tie its own way."""
-        return replace(self, ranking=self.ranking and self.ranking._replace(incumbent=id))
+        return replace(run, choice=self.choice)
 
     @torch.inference_mode()
     @one_thread()
@@ -182,14 +196,56 @@ class Run:
 
     @property
     def best(self) -> Record | None:
-        """The incumbent's record, or None if there is none yet. It may be an earlier run's."""
-        return self.ranking and self.record(self.ranking.incumbent)
+        """The incumbent's record, or None if there is none yet.
+
+        Before the first loss, it is the best of the earlier runs that has not failed today.
+        """
+        if self.choice is not None:
+            return self.history.records[self.choice.trial]
+        if (known := self.setup.earlier) is None or len(known.ids) == 0:
+            return None
+        has_failed = self.table.highest(known.configs, self.table.failed.double())
+        return self.earlier_record(int(known.ids[has_failed.argmin()]))
+
+    @property
+    def best_inside(self) -> Record:
+        """The incumbent's record, or the leader's if the incumbent is no point of the space."""
+        assert self.best is not None
+        if self.best.is_outside and self.ranking is not None:
+            return self.history.records[int(self.ranking.trials[0])]
+        return self.best
 
     @property
     def best_unit(self) -> Tensor:
-        """The incumbent's configuration, as a `1 x p` point of the unit cube."""
-        assert self.best is not None
-        return self.history.space.unit(self.history.space.tensor([self.best.numbers]))
+        """The configuration of `best_inside`, as a `1 x p` point of the unit cube."""
+        return self.unit(self.best_inside.numbers)
+
+    def unit(self, numbers: Sequence[float]) -> Tensor:
+        """Return a configuration as a `1 x p` point of the unit cube."""
+        return self.history.space.unit(self.history.space.tensor([numbers]))
+
+    def sizes_of(self, config: Tensor, fraction: float, epochs: Sequence[int | None]) -> Tensor:
+        """Return the table's size for a `1 x p` configuration after each of these epochs.
+
+        There, a training has the full length from the epoch at which it has ended by itself.
+        """
+        space, last = self.history.space, self.last_epoch(config, fraction)
+        return space.tensor(
+            [space.size(fraction, None if (n or last) >= last else n) for n in epochs]
+        )
+
+    def last_epoch(self, config: Tensor, fraction: float) -> int:
+        """Return the epoch at which the configuration's training ends, by itself or at the most."""
+        most = self.history.space.max_epochs
+        results = self.results_of(config, fraction) if most else []
+        has_ended = any(record.ended for record in results)
+        return max(len(record.losses) for record in results) if has_ended else most or 1
+
+    def results_of(self, config: Tensor, fraction: float = 1.0) -> list[Record]:
+        """Return the trials of a `1 x p` configuration that gave a loss on this fraction."""
+        ids = self.table.is_of(config)[0, : len(self.history)].nonzero()[:, 0].tolist()
+        own = (self.history.records[id] for id in ids)
+        return [record for record in own if record.has_loss and record.fraction == fraction]
 
     @property
     def min_fraction(self) -> float:
@@ -201,12 +257,10 @@ class Run:
         state = [self.seed, len(self.history), pending, *use.encode()]
         return int(np.random.SeedSequence(state).generate_state(1)[0])
 
-    def record(self, id: int) -> Record:
-        """Return a trial. An id of −1 − i is trial i of the earlier runs, within today's ranges."""
-        if id >= 0:
-            return self.history.records[id]
+    def earlier_record(self, index: int) -> Record:
+        """Return one of the trials of all earlier runs, moved into today's ranges."""
         records = (record for past in self.earlier for record in past.records)
-        record = next(itertools.islice(records, -1 - id, None))
+        record = next(itertools.islice(records, index, None))
         return replace(record, numbers=self.history.space.inside(record.numbers), purpose="earlier")
 
     def _record_of(self, proposal: search.Proposal | None, numbers: Any) -> Record | None:
@@ -214,15 +268,23 @@ class Run:
             return None
         space, keys = self.history.space, config_keys(proposal.config[None])
         # A configuration that is run again keeps its exact values, which its first trial holds.
-        same = -highest_by_key(self.table.keys, -self.table.trial.double(), keys, -math.inf)
+        today = -highest_by_key(self.table.keys, -self.table.trial.double(), keys, -math.inf)
+        earlier = torch.full_like(today, -math.inf)
         if (known := self.setup.earlier) is not None:  # So does one of an earlier run.
-            ids = highest_by_key(config_keys(known.configs), known.ids.double(), keys, -math.inf)
-            same = same.where(same.isfinite(), -1 - ids)
-        parts = same, proposal.purpose[None], proposal.size, space.numbers(proposal.config)
-        id, purpose, *values = torch.cat(parts).tolist()
+            earlier = highest_by_key(
+                config_keys(known.configs), known.ids.double(), keys, -math.inf
+            )
+        parts = today, earlier, proposal.purpose[None], proposal.size
+        id, earlier_id, purpose, *values = torch.cat(
+            [*parts, space.numbers(proposal.config)]
+        ).tolist()
         size, new = values[: len(proposal.size)], values[len(proposal.size) :]
-        if numbers is None:
-            numbers = new if math.isinf(id) else self.record(int(id)).numbers
+        if numbers is None and math.isfinite(id):
+            numbers = self.history.records[int(id)].numbers
+        elif numbers is None:
+            numbers = (
+                new if math.isinf(earlier_id) else self.earlier_record(int(earlier_id)).numbers
+            )
         purpose = search.PURPOSES[int(purpose)]
         return Record(
             len(self.history), tuple(numbers), size[0], purpose, epochs=space.epochs(size)

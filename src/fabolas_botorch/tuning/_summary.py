@@ -5,123 +5,89 @@ import math
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
-import torch
 
 from fabolas_botorch.records import printable
-from fabolas_botorch.search import outcome_key
 from fabolas_botorch.tuning._run import Run
-from fabolas_botorch.tuning.answers import (
-    Bands,
-    advice,
-    full_data_values,
-    incumbent_sizes,
-    incumbent_standing,
-)
+from fabolas_botorch.tuning.answers import Answer, advice, earlier_runs
 
 Lines = list[tuple[str, str]]  # Each has a heading and a text.
 
 
-def summarise(
-    bands: Bands,
-    elapsed: float,
-    epochs: int | None,
-    prediction: Any,
-    measured: float | None,
-    earlier: pd.DataFrame,
-) -> Lines:
-    """Describe the trials, and the incumbent with its best epochs, its prediction and its loss."""
-    run, history, loss = bands.run, bands.run.history, bands.run.history.quantity
-    counts = Counter(r.status for r in history.records)
-    results = [r for r in history.records if not math.isnan(r.loss) and r.status != "outdated"]
-    full = sum(r.fraction == 1 for r in results)
-    details = (
-        (counts["failed"], "failed"),
-        (counts["pending"], "pending"),
-        (counts["outdated"], "outdated"),
-        (full, "on the full data"),
-    )
-    detail = "".join(f", {count} {what}" for count, what in details if count)
-    lines = [("trials", f"{len(history)} in {elapsed:,.1f} s{detail}")]
-    for reason in [r.reason or "" for r in history.records if r.status == "failed"][-1:]:
-        lines.append(("last failure", textwrap.shorten(reason, width=160)))
-    if run.best is None:
+def summarise(run: Run, answer: Answer | None, elapsed: float) -> Lines:
+    """Describe the trials and the answer."""
+    lines = list(_on_trials(run, elapsed))
+    if answer is None:
         return [*lines, ("best config", "none yet")]
-    pairs = zip(history.space.parameters, run.best.numbers, strict=True)
-    shown = (f"{p.label}={_short(p.shown(n))}" for p, n in pairs if not math.isnan(n))
-    origin = " (from an earlier run, and not tried today)" * (run.best.purpose == "earlier")
-    lines.append(("best config", ", ".join(shown) + origin))
-    if epochs:
-        lines.append(("best epochs", f"{epochs} of {history.space.max_epochs}"))
-    if prediction:
-        lines.append((f"predicted {loss}", _describe(prediction)))
-    text = "not measured" if measured is None else f"{measured:.6g}"
-    source = ", in an added trial" if measured is not None and run.best.purpose == "added" else ""
-    lines.append((f"measured {loss}", f"{text} on the full data{source}"))
-    lines += [*_on_limits(bands, epochs), *_on_baseline(run), *_on_earlier(earlier, loss)]
+    lines += [*_on_answer(run, answer), *_on_limits(answer)]
+    if answer.baseline is not None:
+        lines.append(("baseline", answer.baseline))
+    lines += _on_earlier(earlier_runs(run), run.history.quantity)
     return lines + [("advice", text) for text in advice(run)]
 
 
-def _on_limits(bands: Bands, epochs: int | None) -> Iterator[tuple[str, str]]:
-    run = bands.run
-    if not run.setup.limits or run.models is None:
-        return
-    chance = float(incumbent_standing(run, [epochs]).chance)
-    if chance <= 0.5:
-        yield "limits", "not met: nothing that was tried is likely to, and this comes nearest"
-    else:
-        yield (
-            "limits",
-            "met" if chance == 1 else f"met with a probability of {min(chance, 0.99):.0%}",
-        )
-    for name, low, high in run.setup.limits:
-        ends = [
-            f"{word} {end:g}"
-            for word, end in (("at least", low), ("at most", high))
-            if math.isfinite(end)
-        ]
-        text = "no trial has given a number"
-        if outcome_key(name) in run.predictor().outcomes:
-            size = incumbent_sizes(run, [epochs])
-            band, is_measured = full_data_values(bands, name, run.best_unit, size)
-            value, lower, upper = band[:, 0].tolist()
-            how = "measured" if is_measured else f"predicted (90%: {lower:.4g} to {upper:.4g})"
-            text = f"{value:.4g} {how}"
-        yield "limit", f"{name} must be {' and '.join(ends)}: {text}"
+def _on_trials(run: Run, elapsed: float) -> Iterator[tuple[str, str]]:
+    records, most = run.history.records, run.history.space.max_epochs
+    counts = Counter(record.status for record in records)
+    details = {status: counts[status] for status in ("failed", "pending", "outdated")}
+    on_all_rows = [r for r in records if r.has_loss and r.fraction == 1]
+    details["on the full data"] = sum(r.ended or r.epochs == most for r in on_all_rows)
+    details["on all rows for fewer epochs"] = len(on_all_rows) - details["on the full data"]
+    detail = "".join(f", {count} {what}" for what, count in details.items() if count)
+    unit = run.terms.cost_unit
+    spent = f"in {elapsed:,.1f} s" if unit == "seconds" else f"on {elapsed:,.0f} {unit}"
+    yield "trials", f"{len(records)} {spent}{detail}"
+    if reasons := [record.reason or "" for record in records if record.status == "failed"]:
+        yield "last failure", textwrap.shorten(reasons[-1], width=160)
 
 
-def _on_baseline(run: Run) -> Iterator[tuple[str, str]]:
-    """Compare the incumbent with the baseline, at the largest size at which that has run."""
-    if run.setup.baseline is None or run.best is None:
-        return
-    table, sign = run.table, run.history.sign
-    baseline, best = table.is_of(torch.cat([run.setup.baseline, run.best_unit]))
-    if not (baseline & table.has("success")).any():
-        yield "baseline", "it has no result yet"
-        return
-    largest = float(table.share[baseline & table.has("success")].max())
-    where = "on the full data" if largest == 1 else f"on {largest:.2g} of a full run"
-    theirs, ours = (
-        float(table.loss[own & (table.share == largest)].nanmean()) for own in (baseline, best)
+def _on_answer(run: Run, answer: Answer) -> Iterator[tuple[str, str]]:
+    assert run.best is not None
+    space, quantity, purpose = run.history.space, run.history.quantity, run.best.purpose
+    pairs = zip(space.parameters, run.best.numbers, strict=True)
+    values = {p.key: p.shown(n) for p, n in pairs if p.key and not math.isnan(n)} or space.outside
+    shown = ", ".join(f"{name}={_short(value)}" for name, value in values.items())
+    yield (
+        "best config",
+        shown + " (from an earlier run, and not tried today)" * (purpose == "earlier"),
     )
-    if math.isnan(theirs):
-        yield "baseline", f"it failed {where}"
-        return
-    if baseline.equal(best):
-        verdict = "it is kept, since nothing has beaten it there"
-    elif math.isnan(ours):
-        verdict = "the best config has beaten that on less data"
-    elif ours < theirs:
-        verdict = f"the best config beats it by {theirs - ours:.4g}"
+    if answer.epochs:
+        yield "best epochs", f"{answer.epochs} of {space.max_epochs}"
+    yield "chosen since", answer.reason
+    if not math.isnan(answer.predicted_loss):
+        yield f"predicted {quantity}", _describe(answer.predicted_loss, *answer.interval)
+    if answer.measured:
+        source = ", in an added trial" * (purpose == "added")
+        yield f"measured {quantity}", f"{answer.loss:.6g} on the full data{source}"
     else:
-        verdict = (
-            "it breaks the limits"
-            if run.setup.limits
-            else "the best config is expected to do better"
-        )
-    yield "baseline", f"{sign * theirs:.6g} {where}; {verdict}"
+        yield f"measured {quantity}", "not measured on the full data, so this is only a forecast"
+    if not answer.has_run_on_all_rows and run.table.failed.any():
+        others = run.table.has("loss") & (run.table.sizes[:, 0] == 1) & ~run.table.is_excluded
+        which = "no configuration" + " within the limits" * bool(others.any())
+        yield "caution", f"trials have failed, and {which} is known to run on the full data"
+
+
+def _on_limits(answer: Answer) -> Iterator[tuple[str, str]]:
+    if not answer.limits:
+        return
+    chance = answer.chance_within_limits
+    percent = f"{min(math.floor(100 * chance), 99)}%"
+    if chance == 1 and all(outcome.measured for outcome in answer.limits.values()):
+        yield "limits", "met"
+    elif answer.meets_limits:
+        yield "limits", f"met with a probability of {percent}"
+    elif chance > 0.5:
+        yield "limits", f"in doubt: the chance that they hold is {percent}"
+    else:
+        yield "limits", "not met: nothing that was tried is likely to, and this comes nearest"
+    for name, outcome in answer.limits.items():
+        ends = zip(("at least", "at most"), outcome.limit, strict=True)
+        wanted = " and ".join(f"{word} {end:g}" for word, end in ends if math.isfinite(end))
+        how = "measured" if outcome.measured else "predicted (90%: {:.4g} to {:.4g})"
+        text = f"{outcome.value:.4g} {how.format(*outcome.interval)}"
+        known = "no trial has given a number" if math.isnan(outcome.value) else text
+        yield "limit", f"{name} must be {wanted}: {known}"
 
 
 def _on_earlier(earlier: pd.DataFrame, quantity: str) -> Iterator[tuple[str, str]]:
@@ -155,8 +121,8 @@ def _short(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else repr(value)
 
 
-def _describe(p: Any) -> str:
+def _describe(loss: float, lower: float, upper: float) -> str:
     """Show a prediction with 4 to 12 digits: enough to tell the ends of its interval apart."""
-    shared = math.log10(max(abs(p.loss), 1e-300)) - math.log10(max(p.upper - p.lower, 1e-300))
+    shared = math.log10(max(abs(loss), 1e-300)) - math.log10(max(upper - lower, 1e-300))
     form = f".{math.ceil(min(max(4, shared + 2), 12))}g"
-    return f"{p.loss:{form}} on the full data (90%: {p.lower:{form}} to {p.upper:{form}})"
+    return f"{loss:{form}} on the full data (90%: {lower:{form}} to {upper:{form}})"

@@ -6,7 +6,7 @@ never rises, so the search's target, the last epoch on the full data, is the bes
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -16,7 +16,8 @@ import torch
 
 from fabolas_botorch._groups import config_keys
 from fabolas_botorch.records import History, Record
-from fabolas_botorch.search import Table, outcome_key
+from fabolas_botorch.search import Limit, Table, outcome_key
+from fabolas_botorch.tuning._measurements import as_outcome, number_in, within_limits
 
 CURVE_POINTS = 1, 1 / 2, 1 / 8  # as shares of a curve's epochs; chosen on the tables with epochs
 # A first trial that takes this many times the usual cost counts as mostly start-up. Set by hand.
@@ -41,25 +42,36 @@ class Entry(NamedTuple):
     is_pending: bool = False
     is_paused: bool = False
     task: int = 0
+    feasible_loss: float = math.nan
+    is_excluded: bool = False
 
 
 def table_of(
-    history: History, resumable: Collection[int] | None = None, names: Collection[str] = ()
+    history: History,
+    resumable: Collection[int] | None = None,
+    limits: Sequence[Limit] = (),
+    others: Collection[str] = (),
 ) -> Table:
     """Return the table, whose first entries are the trials in their order.
 
     `resumable` holds the ids of the trials whose trainings can be continued, if not all can. The
-    trials' attributes with these `names` become outcomes too.
+    trials' attributes that have `limits`, or are named in `others`, become outcomes too.
     """
     curves, continued = curves_of(history), {r.resumes for r in history.records}
+    names = [*(limit.name for limit in limits), *others]
+    feasible, excluded = _feasible_losses(history, curves, limits), _excluded(history, names)
     trials, points = [], []
     for r in history.records:
-        entry, *others = _entries(r, curves.get(r.id), history)
+        entry, *earlier_epochs = _entries(r, curves.get(r.id), history)
         can_go_on = r.status == "done" and entry.length < 1 and r.purpose != "added"
         if can_go_on and r.id not in continued and (resumable is None or r.id in resumable):
             entry = entry._replace(is_paused=True)
+        if r.id in feasible or r.id in excluded:
+            entry = entry._replace(
+                feasible_loss=feasible.get(r.id, math.nan), is_excluded=r.id in excluded
+            )
         trials.append(entry)
-        points += others
+        points += earlier_epochs
     if curves:
         for r in too_short(history):
             trials[r.id] = trials[r.id]._replace(success=math.nan)
@@ -68,23 +80,62 @@ def table_of(
     entries = np.array(trials + points, dtype=float).reshape(-1, len(Entry._fields))
     _remove_start_up(Entry._make(entries[: len(trials)].T), np.array(cold, bool))
     table = _as_table(Entry._make(history.space.tensor(entries).unbind(-1)), history)
-    columns = {
-        outcome_key(name): [number_in(r, name) for r in history.records] + [math.nan] * len(points)
+    attrs = {
+        outcome_key(name): history.space.tensor(_attribute(history, points, name))
         for name in names
         if name != "cost"
     }
-    attrs = {key: history.space.tensor(values) for key, values in columns.items()}
     return replace(table, outcomes={**table.outcomes, **attrs})
 
 
-def number_in(record: Record, name: str) -> float:
-    """Return a finished trial's attribute if that is a number, and otherwise NaN."""
-    value = record.attrs.get(name) if record.status == "done" else None
-    while isinstance(value, list) and len(value) == 1:  # It was an array with one number.
-        (value,) = value
-    if not isinstance(value, int | float):
-        return math.nan
-    return math.inf * (1 if value > 0 else -1) if abs(value) > 1e300 else float(value)
+def _attribute(history: History, points: list[Entry], name: str) -> list[float]:
+    """Return an attribute's value in each trial, and then at each point of a learning curve."""
+    values = [number_in(record, name) for record in history.records]
+    for point in points:
+        curve = history.records[point.trial].by_epoch.get(name, ())
+        epoch = round(point.length * (history.space.max_epochs or 1))
+        values.append(as_outcome(curve[epoch - 1]) if epoch <= len(curve) else math.nan)
+    return values
+
+
+def _feasible_losses(
+    history: History, curves: dict[int, Curve], limits: Sequence[Limit]
+) -> dict[int, float]:
+    """Return the `feasible_loss` of the table, for each trial that has one."""
+    on_all_rows = [r for r in history.records if r.fraction == 1 and r.has_loss]
+    if history.space.max_epochs is None:
+        return {
+            r.id: history.sign * r.loss
+            if all(low <= number_in(r, name) <= high for name, low, high in limits)
+            else math.inf
+            for r in on_all_rows
+        }
+    # The trials of one configuration may each have measured the limits at another epoch.
+    keys, alike = config_keys(history.configs).tolist(), defaultdict[int, list[Record]](list)
+    for record in on_all_rows:
+        alike[keys[record.id]].append(record)
+    return {
+        r.id: np.nanmin(
+            curves[r.id], initial=math.inf, where=within_limits(alike[keys[r.id]], limits)
+        )
+        for r in on_all_rows
+        if r.id in curves
+    }
+
+
+def _excluded(history: History, limited: Collection[str]) -> set[int]:
+    """Return the trials that break `allowed`, or a constraint of the study that they came from.
+
+    A constraint that this run has as a limit is left to the model of that limit.
+    """
+    broken = {
+        r.id
+        for r in history.records
+        if r.purpose == "added"
+        for name in r.attrs
+        if name.startswith("constraint ") and name not in limited and number_in(r, name) > 0
+    }
+    return broken | {id for id, is_allowed in enumerate(history.is_allowed) if not is_allowed}
 
 
 def _entries(r: Record, curve: Curve | None, history: History) -> list[Entry]:
@@ -175,8 +226,6 @@ def _remove_start_up(columns: Any, cold: np.ndarray) -> None:
 def _as_table(columns: Any, history: History) -> Table:
     """Make the table from an `Entry` of tensors."""
     trial, fidelities = columns.trial.long(), len(history.space.size(1.0))
-    # On the full data, the epochs still to come cannot undo the best loss so far.
-    is_bound = (columns.fraction == 1) & (columns.length < 1) & ~columns.loss.isnan()
     return Table(
         configs=history.configs[trial] if len(trial) > len(history) else history.configs,
         sizes=torch.stack([columns.fraction, columns.length][:fidelities], dim=-1),
@@ -186,7 +235,8 @@ def _as_table(columns: Any, history: History) -> Table:
         trial=trial,
         task=columns.task.long(),
         spent=columns.spent,
-        ceiling=columns.loss.where(is_bound, math.inf),
+        feasible_loss=columns.feasible_loss,
+        is_excluded=columns.is_excluded > 0,
         is_check=columns.is_check > 0,
         is_retry=columns.is_retry > 0,
         is_pending=columns.is_pending > 0,

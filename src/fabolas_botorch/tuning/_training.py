@@ -45,13 +45,14 @@ class Training:
         assert trial.epochs is not None
         self.trial = trial if self.epochs else replace(trial, resumes=None)
         self._steps = self._steps or _steps_of(objective, self.trial)
-        outcome, losses = Outcome([], 0.0, resumed=self.epochs > 0), list[float | None]()
+        outcome = Outcome([], 0.0, resumed=self.epochs > 0)
+        losses, rows = list[float | None](), list[dict[str, Any]]()
         longest = min(trial.epochs + START_PATIENCE, self.max_epochs)
         while self.epochs < (trial.epochs if self.has_loss else longest):
             epoch = attempt(partial(next, self._steps, _END), self.trial, quantity, _read_epoch)
             new = epoch.loss if isinstance(epoch.loss, list) else [epoch.loss]
-            losses, attrs = losses + new, outcome.attrs | epoch.attrs
-            outcome = replace(outcome, loss=losses, cost=outcome.cost + epoch.cost, attrs=attrs)
+            losses, rows = losses + new, rows + [epoch.attrs | {"cost": epoch.cost}] * len(new)
+            outcome = replace(outcome, loss=losses, cost=outcome.cost + epoch.cost, by_epoch=rows)
             outcome.epochs = max(trial.epochs, self.epochs + 1)
             is_finite = any(loss is not None and math.isfinite(loss) for loss in new)
             diverged = self.has_loss and not is_finite and new != [None]

@@ -17,13 +17,15 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from fabolas_botorch import records
-from fabolas_botorch._checks import as_device, as_number, check_fraction, check_seconds
+from fabolas_botorch._checks import as_number, check_fraction, check_seconds
 from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.records import Direction, Location, PastRun, Record, Request, Trial
 from fabolas_botorch.search import Budget, MakeAcquisition, MakeModel, Strategy
-from fabolas_botorch.space import Config, Space, SpaceLike, read_config
-from fabolas_botorch.tuning import _arguments, _drift, _earlier
+from fabolas_botorch.space import Config, SpaceLike, read_config
+from fabolas_botorch.tuning import _arguments, _drift, _earlier, _stored_choice
 from fabolas_botorch.tuning._clock import Clock
+from fabolas_botorch.tuning._measurements import number_in
+from fabolas_botorch.tuning._options import Options
 from fabolas_botorch.tuning._result import Prediction, Result
 from fabolas_botorch.tuning._run import Run, falling_back
 from fabolas_botorch.tuning.answers import regret
@@ -54,6 +56,8 @@ class Tuner:
 
     Args:
         space: A `ConfigurationSpace`, or a dict of bounds, choices and distributions.
+        allowed: A cheap function of a configuration. No trial and no answer is one for which it
+            is false.
         min_fraction: The smallest share of the training data to try.
         max_epochs: The longest training. With it, trials also differ in their `epochs`.
         budget: The most seconds to spend, counting the trials' costs and the tuner's own time.
@@ -62,6 +66,7 @@ class Tuner:
         direction: "maximize" if the losses are really scores, of which more is better.
         initial: Configurations to try first, which may leave parameters out. The first is the
             baseline, such as a library's defaults: the run does not end on anything worse.
+            Without it, the best of the `earlier` runs is.
         earlier: Runs on related tasks, as evidence: a `Result`, the path of a store, a frame of
             trials, an Optuna study, an `EarlierRun`, or a list of those.
         limits: For "cost", or any number that a trial reports, its upper limit on the full data,
@@ -89,10 +94,13 @@ class Tuner:
         0.3
     """
 
+    _last_run: Run
+
     def __init__(
         self,
         space: SpaceLike,
         *,
+        allowed: Callable[[Config], bool] | None = None,
         min_fraction: float = 1 / 64,
         max_epochs: int | None = None,
         budget: float | None = None,
@@ -111,31 +119,23 @@ class Tuner:
         model: MakeModel | None = None,
         acquisition: MakeAcquisition | None = None,
     ) -> None:
-        check_fraction("min_fraction", min_fraction)
-        _arguments.check_ends(budget, max_trials, tolerance, overhead)
-        _arguments.check_direction(direction)
-        seed, max_epochs = _arguments.as_seed(seed), _arguments.as_max_epochs(max_epochs)
-        self._strategy = _arguments.as_strategy(strategy, model, acquisition)
-        self._callbacks = _arguments.as_callbacks(callbacks)
-        self._space = Space(space, as_device(device), max_epochs)
-        given = enumerate(_arguments.as_list("initial", initial, "configurations"))
-        first = [read_config(c, self._space, f"initial[{i}]", partial=True) for i, c in given]
-        settings: dict[str, Any] = {"direction": direction, "min_fraction": float(min_fraction)}
-        settings |= {"seed": seed, "max_epochs": max_epochs, "strategy": self._strategy.name}
-        if initial is not None:
-            settings["baseline"] = Request.of(first[0], self._space).values if first else None
-        if limits is not None:
-            settings["limits"] = _arguments.as_limits(limits)
-        history = records.History.empty(self._space, direction)
-        past = None if earlier is None else _earlier.read(earlier, history, storage)
+        self._open(Options.of(locals()))
+
+    def _open(self, options: Options) -> None:
+        """Start the run, or resume the stored one."""
+        self._options, self._space, self._strategy = options, options.space, options.strategy
+        settings, history = (
+            options.settings(),
+            records.History.empty(self._space, options.direction),
+        )
+        past, storage = None, options.storage
+        if options.earlier is not None:
+            past = _earlier.read(options.earlier, history, storage)
         _arguments.check_strategy(self._strategy, settings, past)
 
         store = None if storage is None else records.Store(storage, self._space, settings, past)
-        self._ledger = records.Ledger(history, store)
-        self._last_run = Run.start(self._ledger.history, float(min_fraction), seed)
-        self._clock = Clock(budget, overhead, self._ledger.spent)
-        self._max_trials = math.inf if max_trials is None else max_trials
-        self._tolerance, self._stopped, self._lock = tolerance, False, threading.RLock()
+        self._max_trials = options.max_trials or math.inf
+        self._stopped, self._lock = False, threading.RLock()
         self._asked_at: dict[int, float] = {}
         self._cold = True  # It stays so until this process has seen a trial end.
         # This holds the state for which the next trial was chosen, and that trial.
@@ -144,11 +144,13 @@ class Tuner:
         self._added: Run | None = None  # The added trials alone, to compare new results with.
         self._promised: Record | None = None  # The trial that `finished` has said there is.
         try:
+            self._ledger = records.Ledger(history, store)
             if store is not None:
                 settings, past = store.header.settings, store.earlier
-            self._resume(first, settings, past or [])
-        except BaseException:  # A user's model can raise an error here.
-            self.close()
+            self._resume(settings, past or [])
+        except BaseException:  # A user's model or rule can raise an error here.
+            if store is not None:
+                store.close()
             raise
 
     def ask(self) -> Trial:
@@ -180,6 +182,7 @@ class Tuner:
         *,
         reason: str | None = None,
         attrs: Mapping[str, Any] | None = None,
+        by_epoch: Sequence[Mapping[str, Any]] | None = None,
         restarted: bool = False,
     ) -> None:
         """Record a trial's result. With `storage`, it is on the disk when this returns.
@@ -194,11 +197,15 @@ class Tuner:
             reason: Why it failed, or any other note.
             attrs: Values that JSON can hold. They come back as the columns `attr_NAME`, and
                 `limits` apply to them.
+            by_epoch: With `max_epochs`, a dict of such values for each new epoch, which may also
+                hold its "cost". Limits are then measured at every epoch, and not only the last.
             restarted: Whether the checkpoint of `trial.resumes` was lost, so that these losses
                 start from the first epoch.
         """
-        if restarted and self._space.max_epochs is None:
-            raise ValueError("restarted needs a run with max_epochs.")
+        if (restarted or by_epoch is not None) and self._space.max_epochs is None:
+            raise ValueError(
+                f"{'restarted' if restarted else 'by_epoch'} needs a run with max_epochs."
+            )
         now = time.perf_counter()
         with self._step():
             record = self._ledger.history.open_record(trial)
@@ -208,11 +215,11 @@ class Tuner:
             _arguments.check_epochs(trial.epochs, self._space.max_epochs)
             resumes = record.resumes if trial.resumes and not restarted else None
             record = replace(record, resumes=resumes, epochs=trial.epochs or record.epochs)
-            record = records.told(self._ledger.history, record, loss, cost, reason, attrs)
+            record = records.told(self._ledger.history, record, loss, cost, reason, attrs, by_epoch)
             self._check_outcomes(record)
             record = replace(record, elapsed=self._clock.charge(cost))
             records.despite_interrupt(lambda: self._take_result(record))
-        for callback in self._callbacks:
+        for callback in self._options.callbacks:
             callback(self, trial)
 
     def enqueue(
@@ -379,7 +386,8 @@ class Tuner:
             return None
         left = clock.left - (0.0 if clock.on_the_wall else run.pending_seconds())
         budget = Budget(clock.overhead, clock.budget, left, self._max_trials, trials_left)
-        for request in self._ledger.queue[:1]:
+        if self._ledger.queue:
+            request = self._ledger.queue[0]
             numbers, epochs = request.numbers(self._space), request.epochs or self._space.max_epochs
             if request.fraction is None and request.epochs is None:
                 return run.propose(self._strategy, budget, numbers)
@@ -389,7 +397,7 @@ class Tuner:
         with falling_back("going on without the regret"):
             # The result will report the regret of the settled run, so that must be low too.
             if (
-                (tolerance := self._tolerance)
+                (tolerance := self._options.tolerance)
                 and regret(run) < tolerance
                 and regret(run.settled) < tolerance
             ):
@@ -397,14 +405,19 @@ class Tuner:
         return run.propose(self._strategy, budget)
 
     def _check_outcomes(self, record: Record) -> None:
-        """Refuse the run's first result if it lacks a limited name, which is then a mistake."""
+        """Refuse a first result that lacks a limited name, and warn of any that is no number."""
         names, known = [limit.name for limit in self._run.setup.limits], self._run.history.records
-        is_first = not any(r.status == "done" and r.purpose != "added" for r in known)
-        if names and is_first and record.status == "done":
+        if not names or record.status != "done":
+            return
+        if not any(r.status == "done" and r.purpose != "added" for r in known):
             records.check_limited(names, [*known, record])
-            for name in (n for n in names if isinstance(record.attrs.get(n), str)):
-                message = f"limits needs {name!r} as a number, so text is left out of its model."
-                warnings.warn(message, stacklevel=3)
+        for name in names:
+            if math.isnan(number_in(record, name)):
+                warnings.warn(
+                    f"limits needs {name!r} as a number, but trial {record.id} gave "
+                    f"{record.attrs.get(name)!r:.80}, so it does not count as meeting that limit.",
+                    stacklevel=3,
+                )
 
     def _take_result(self, record: Record) -> None:
         self._ledger.commit([record])
@@ -414,35 +427,46 @@ class Tuner:
         self._refit(record.id)
 
     def _refit(self, latest: int) -> None:
-        """Fit the models to all results, and note the new incumbent with the `latest` of them."""
+        """Fit the models to all results, of which this trial is the `latest`."""
         self._last_run, self._is_over = self._run.fitted(self._strategy), False
         self._added = _drift.added_alone(self._run, self._added, self._strategy)
         if _drift.contradicts(self._run, self._added):
             self._ledger.commit(_drift.overrule(self._run.history.records))
             self._last_run = replace(self._run, models=None).fitted(self._strategy)
             self._added = None
-        if ranking := (run := self._run).ranking:
-            loss = run.history.sign * ranking.predicted_loss
-            record = run.history.records[latest]
-            self._ledger.commit(
-                [replace(record, incumbent=ranking.incumbent, incumbent_predicted_loss=loss)]
-            )
+        self._note_choice(latest)
 
-    def _resume(
-        self, initial: list[tuple[float, ...]], settings: dict[str, Any], past: list[PastRun]
-    ) -> None:
+    def _note_choice(self, latest: int) -> None:
+        """Store the incumbent, and note it with the `latest` result."""
+        run, record = self._run, self._run.history.records[latest]
+        if run.choice is not None:
+            loss = run.history.sign * run.choice.predicted_loss
+            record = replace(record, incumbent=run.choice.trial, incumbent_predicted_loss=loss)
+            self._ledger.commit([record], answer=_stored_choice.described(run))
+
+    def _resume(self, settings: dict[str, Any], past: list[PastRun]) -> None:
         """Take up any trials in the store, fit the earlier runs, and queue `initial`."""
+        options, ledger = self._options, self._ledger
         _arguments.check_strategy(self._strategy, settings, past)
+        self._clock = Clock(options.budget, options.overhead, ledger.spent)
+        run = Run.start(ledger.history, options.min_fraction, options.seed)
         with self._clock.own_time(is_step=False) if past else contextlib.nullcontext():
-            self._last_run = self._run.given(settings, past)
-        self._ledger.recover()
-        self._ledger.request_once(initial)
-        self._last_run = self._run.fitted(self._strategy)
+            self._last_run = replace(run, budget=self._clock.budget).given(settings, past)
+        if (baseline := self._run.baseline) and self._space.breaks_rule(baseline):
+            raise ValueError("allowed is false for the stored run's baseline: give initial again.")
+        ledger.recover()
+        ledger.withdraw_forbidden()
+        ledger.request_once(options.initial or [])
+        self._last_run = _stored_choice.restored(self._run.fitted(self._strategy), settings)
+        if ledger.store and (answer := _stored_choice.described(self._run)) != settings.get(
+            "answer"
+        ):
+            ledger.commit([], answer=answer)
         if not self._run.has_result and any(
             r.status == "failed" for r in self._run.history.records
         ):
             warnings.warn(
                 "Every trial in storage failed, and the search will avoid their like. If the "
                 "objective has been mended since, delete the file or name a new one.",
-                stacklevel=3,
+                stacklevel=4,
             )

@@ -18,7 +18,10 @@ def advice(run: Run) -> list[str]:
     """Return a sentence for each thing that the user could change for the better."""
     if run.models is None or run.best is None:
         return []
-    return [*_on_bounds(run, predict := run.predictor(), run.best), *_on_subsets(run, predict)]
+    return [
+        *_on_bounds(run, predict := run.predictor(), run.best_inside),
+        *_on_subsets(run, predict),
+    ]
 
 
 def _on_bounds(run: Run, predict: Predictor, best: Record) -> Iterator[str]:
@@ -49,11 +52,11 @@ def _on_subsets(run: Run, predict: Predictor) -> Iterator[str]:
         run.setup.points(table.configs[trials], space.tensor(space.size(s))) for s in (smallest, 1)
     ]
     share = float((predict.seconds(ends[0]) / predict.seconds(ends[1])).median())
-    if share > max(1 / 3, smallest**0.5):
+    if share > max(1 / 3, smallest**0.5) and run.terms.cost_unit == "seconds":
         yield (
             f"Subsets save little: the smallest takes {min(share, 1):.0%} of a full run's time. "
             "Look for a fixed cost in the objective."
         )
     small, full = (pd.Series(predict.mean(X).tolist()) for X in ends)
     if predict.models.blind_share > 0 or small.corr(full, "spearman") < 0.3:
-        yield "The smallest subsets rank configurations badly: raise min_fraction."
+        yield f"The smallest subsets rank configurations badly: raise {run.terms.min_fraction}."

@@ -2,9 +2,10 @@
 
 import math
 from functools import cached_property
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,8 +20,9 @@ from fabolas_botorch.models._loss import FabolasModel, standardised
 from fabolas_botorch.models._warp import LossWarp, highest_prediction, typical_gap
 from fabolas_botorch.search import Table, fit_outcome, most_important, outcome_key, outcome_model
 from fabolas_botorch.search._fit import FOR_OTHERS
+from fabolas_botorch.tuning._measurements import at_epochs, number_in, outcome_curve
 from fabolas_botorch.tuning._run import Run
-from fabolas_botorch.tuning._table import number_in, table_of
+from fabolas_botorch.tuning._table import table_of
 
 LEVELS = 0.5, 0.05, 0.95  # the probabilities of the median, and of the ends of an interval
 
@@ -33,6 +35,34 @@ class Bands:
 
     def __init__(self, run: Run) -> None:
         self.run, self._outcome_models = run, dict[str, Any]()
+
+    def of_trial(
+        self, config: Tensor, fraction: float, epochs: int | None, name: str = "loss"
+    ) -> tuple[float, float, float]:
+        """Return the band of the loss or an outcome in one trial of a `1 x p` configuration.
+
+        If that very trial has run, the interval holds what it gave. For any outcome but the loss,
+        the median is that value too, since a limit takes a measurement as it is.
+        """
+        X = self.run.setup.points(config, self.run.sizes_of(config, fraction, [epochs]))
+        band = self.at_last_epoch(X) if name == "loss" else self.of_outcome(name, X)
+        median, lower, upper = band[:, 0].tolist()
+        if not (seen := self.measurements(config, fraction, epochs, name)):
+            return median, lower, upper
+        median = median if name == "loss" else fmean(seen)
+        return median, min(lower, *seen), max(upper, *seen)
+
+    def measurements(
+        self, config: Tensor, fraction: float, epochs: int | None, name: str
+    ) -> list[float]:
+        """Return what each trial of the configuration gave at this size."""
+        last = self.run.last_epoch(config, fraction)
+        curves = (
+            np.array(r.losses or [r.loss]) if name == "loss" else outcome_curve([r], name)
+            for r in self.run.results_of(config, fraction)
+        )
+        values = (float(at_epochs(curve, [min(epochs or last, last)])[0]) for curve in curves)
+        return [value for value in values if not math.isnan(value)]
 
     def cost(self, X: Tensor) -> Tensor:
         log_cost = self.run.predictor().log_cost
@@ -54,7 +84,7 @@ class Bands:
     def table_with(self, name: str) -> Table:
         """Return the run's table with this outcome, unless no trial has reported it."""
         history = self.run.history
-        if not (table := table_of(history, (), [name])).has(outcome_key(name)).any():
+        if not (table := table_of(history, (), others=[name])).has(outcome_key(name)).any():
             known = {k for r in history.records for k in r.attrs if not math.isnan(number_in(r, k))}
             raise ValueError(
                 f"The outcome must be one of {['cost', *sorted(known)]}, not {name!r}."
@@ -67,7 +97,7 @@ class Bands:
     def _model_of(self, name: str) -> Any:
         """Fit the model of an outcome that has no limit, when a prediction first needs it."""
         if name not in self._outcome_models:
-            table, key = self.table_with(name), outcome_key(name)
+            table, key = self.table_with(name).within_space(), outcome_key(name)
             X = self.run.points(entries := most_important(table, key, FOR_OTHERS.entries))
             model = outcome_model(key, self.run.setup, X, table.outcomes[key][entries, None])
             self._outcome_models[name] = fit_outcome(model, 0)
@@ -129,7 +159,7 @@ class Bands:
 
         The search has no use for it, so it is fitted when a prediction first needs it.
         """
-        table, columns = self.run.table, self.run.setup.columns
+        table, columns = self.run.table.within_space(), self.run.setup.columns
         entries = most_important(table, "overshoot", 256)
         X, y = self.run.points(entries), table.outcomes["overshoot"][entries, None]
         basis = CostBasis(epsilon=epsilon_for(columns.fidelities_of(X)))

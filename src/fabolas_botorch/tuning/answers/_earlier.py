@@ -7,7 +7,6 @@ import pandas as pd
 import torch
 
 from fabolas_botorch.models._transfer import earlier_weights
-from fabolas_botorch.space import Config, Space
 from fabolas_botorch.tuning._run import Run
 from fabolas_botorch.tuning.answers._bands import Bands
 
@@ -47,14 +46,6 @@ def earlier_runs(run: Run) -> pd.DataFrame:
         # A move of a twentieth of a range is too small to name.
         moves = (config - (run.best_unit if run.best else config))[0].abs().tolist()
         changed = [p.label for p, move in zip(space.parameters, moves, strict=True) if move > 0.05]
-        facts = past.name, len(past.records), past.fraction, weight, sd, _shown(space, numbers)
+        facts = past.name, len(past.records), past.fraction, weight, sd, space.shown(numbers)
         rows.append((*facts, sign * then[best.id], now, changed))
     return pd.DataFrame(rows, columns=COLUMNS)
-
-
-def _shown(space: Space, numbers: tuple[float, ...]) -> Config:
-    """Return the configuration, with the real value of each parameter searched by quantile."""
-    if not any(p.alias for p in space.parameters):
-        return space.config(numbers)
-    pairs = zip(space.parameters, numbers, strict=True)
-    return {p.label: p.shown(number) for p, number in pairs if not math.isnan(number)}

@@ -1,75 +1,79 @@
-"""The other outcomes of a run: whether the incumbent meets its limits, and what they cost."""
+"""Whether a configuration meets the limits on the full data, after a given number of epochs."""
 
-import pandas as pd
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from fabolas_botorch._groups import config_keys, is_repeat
-from fabolas_botorch.records import to_frame
-from fabolas_botorch.search import Standing, outcome_key, standing, standing_at
+from fabolas_botorch.search import Limit, excess_of, standing_at
+from fabolas_botorch.tuning._measurements import at_epochs, outcome_curve, within_limits
 from fabolas_botorch.tuning._run import Run
 from fabolas_botorch.tuning.answers._bands import Bands
 
 
+@dataclass(frozen=True)
+class LimitedOutcome:
+    """A limited outcome of the answer, on the full data and at the recommended epoch.
+
+    Attributes:
+        limit: The lowest and the highest value that the limit allows. An open end is infinite.
+        value: What was measured, or else the median forecast, or NaN if nothing is known.
+        measured: Whether `value` was measured.
+        interval: A 90% interval for a forecast. Both ends of a measured value are that value.
+        chance: The probability that the limit is met, which is 0 or 1 once that is measured.
+
+    Example:
+        >>> from fabolas_botorch import Tuner
+        >>> tuner = Tuner({"rate": (0.0, 1.0)}, min_fraction=1, limits={"ms": 8})
+        >>> tuner.tell(tuner.ask(), loss=0.25, attrs={"ms": 5})
+        >>> tuner.result.answer.limits["ms"]
+        LimitedOutcome(limit=(-inf, 8.0), value=5.0, measured=True, interval=(5.0, 5.0), chance=1.0)
+    """
+
+    limit: tuple[float, float]
+    value: float
+    measured: bool
+    interval: tuple[float, float]
+    chance: float
+
+
 @torch.inference_mode()
-def incumbent_standing(run: Run, epochs: list[int | None]) -> Standing:
-    """Return how the incumbent stands with the limits after each of these numbers of epochs."""
-    sizes, predict = incumbent_sizes(run, epochs), run.predictor() if run.models else None
-    return standing_at(run.setup, run.table, predict, run.best_unit.expand(len(sizes), -1), sizes)
+def limited_outcome(
+    bands: Bands, config: Tensor, limit: Limit, epochs: int | None
+) -> LimitedOutcome:
+    """Return how a `1 x p` configuration stands with one limit."""
+    run, (name, *ends) = bands.run, limit
+    value = float(at_epochs(outcome_curve(run.results_of(config), name), [epochs])[0])
+    is_measured, interval = not math.isnan(value), (value, value)
+    if not is_measured and run.models is not None and limit.outcome in run.predictor().outcomes:
+        value, lower, upper = bands.of_trial(config, 1.0, epochs, name)
+        interval = lower, upper
+    (chance,), _ = _standing_with(run, config, limit, [epochs])
+    return LimitedOutcome((ends[0], ends[1]), value, is_measured, interval, float(chance))
 
 
-def incumbent_sizes(run: Run, epochs: list[int | None]) -> Tensor:
-    """Return the incumbent's full-data sizes after these epochs, as the table would have them.
-
-    There, a training that has ended by itself has the full length.
-    """
-    space, own = run.history.space, run.table.is_of(run.best_unit)[0].tolist()
-    sizes = space.tensor([space.size(1.0, count) for count in epochs])
-    if ended := [r.epochs or 1 for r in run.history.records if own[r.id] and r.ended]:
-        sizes[:, 1] = (space.tensor(epochs) / max(ended)).clamp_max(1)
-    return sizes
+def limit_standing(
+    run: Run, config: Tensor, epochs: Sequence[int | None]
+) -> tuple[list[float], list[float]]:
+    """Return the chance to meet all limits after each of these epochs, and the excess over them."""
+    each = np.array([_standing_with(run, config, limit, epochs) for limit in run.setup.limits])
+    return each[:, 0].prod(0).tolist(), each[:, 1].sum(0).tolist()
 
 
-def full_data_values(
-    bands: Bands, name: str, configs: Tensor, sizes: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Return the band of an outcome, which is one value where it was measured, and that mask."""
-    measured = bands.table_with(name).measured(configs, outcome_key(name), sizes)
-    band = bands.of_outcome(name, bands.run.setup.points(configs, sizes))
-    return band.where(measured.isnan(), measured), ~measured.isnan()
-
-
-@torch.no_grad()
-def trade_off(bands: Bands, name: str) -> pd.DataFrame:
-    """Return the tried configurations that no other beats in both the loss and this outcome.
-
-    Less of the outcome is better, unless it only has a lower limit. The other limits must hold.
-    """
-    run, table, history = bands.run, bands.run.table, bands.run.history
-    trials = run.predictor().models.trials
-    trials = trials[~is_repeat(config_keys(table.configs[trials]))]
-    configs, limits = table.configs[trials], run.setup.limits
-    others = run.setup.with_limits([each for each in limits if each.name != name])
-    chance, _, sizes = standing(others, table, run.predictor(), configs)
-    values, is_measured = full_data_values(bands, name, configs, sizes)
-    measured = table.measured(configs, "loss", sizes)
-    loss = bands.lowest_loss(run.setup.points(configs, sizes))[0].where(measured.isnan(), measured)
-    works = run.predictor().chance(run.setup.points(configs)) > 0.5
-
-    frame = to_frame([history.records[id] for id in trials.tolist()], history.space)
-    frame = frame.set_axis(pd.Index(trials.tolist(), name="id"))
-    column = (
-        outcome_key(name)
-        if name in ("measured", "epochs", *frame.filter(regex="^param_"))
-        else name
-    )
-    columns = {column: values[0], "loss": loss, "measured": is_measured & ~measured.isnan()}
-    if most := history.space.max_epochs:
-        columns["epochs"] = (most * sizes[:, 1]).round().long()
-    found = pd.DataFrame({key: each.tolist() for key, each in columns.items()}, frame.index)
-    found = pd.concat([found, frame.filter(regex="^param_")], axis=1)
-    found = found[((chance > 0.5) & (works | ~measured.isnan())).tolist()]
-    more_is_better = any(each.name == name and each.high == torch.inf for each in limits)
-    found = found.sort_values([column, "loss"], ascending=[not more_is_better, True])
-    front = found[found.loss < found.loss.cummin().shift(fill_value=torch.inf)]
-    return front.assign(loss=history.sign * front.loss).sort_values(column)
+def _standing_with(
+    run: Run, config: Tensor, limit: Limit, epochs: Sequence[int | None]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the same for one limit. A forecast serves only where nothing was measured."""
+    sizes, predict = run.sizes_of(config, 1.0, epochs), run.predictor() if run.models else None
+    setup, configs = run.setup.with_limits([limit]), config.expand(len(sizes), -1)
+    forecast = standing_at(setup, run.table, predict, configs, sizes)
+    chance, excess = forecast.chance.cpu().numpy(), forecast.excess.cpu().numpy()
+    results = run.results_of(config)
+    values = at_epochs(outcome_curve(results, limit.name), epochs)
+    is_within = at_epochs(within_limits(results, [limit]), epochs) == 1
+    is_known = is_within | ~np.isnan(values)
+    past = excess_of(limit, torch.from_numpy(values)).nan_to_num(0.0, 1e300).clamp_min(0).numpy()
+    return np.where(is_known, is_within, chance), np.where(is_known, past, excess)

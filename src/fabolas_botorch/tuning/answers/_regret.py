@@ -23,7 +23,7 @@ UNFORESEEN_SD = 6.0
 @one_thread()
 def regret(run: Run) -> float:
     """Return the 90% quantile of the best rival's lead, in joint draws of the full-data losses."""
-    if run.models is None or run.best is None:
+    if run.models is None or run.best is None or run.best.is_outside:
         return math.inf
     table, candidates = run.table, run.candidates("regret")
     random, best = candidates.random, run.best_unit
@@ -36,6 +36,7 @@ def regret(run: Run) -> float:
     seen = table.keys[table.has("loss") & (table.share > run.models.blind_share)]
     X, measured = run.setup.points(configs), table.measured(configs)
     trainable = ~measured.isnan() | (candidates.predict.chance(X) > 0.5)
+    trainable &= candidates.may_run(configs)
     if run.setup.limits:  # A rival counts unless it is all but sure to break them.
         trainable &= (
             standing(run.setup, table, candidates.predict, configs).chance > 1 - SAFE_CHANCE
@@ -43,7 +44,8 @@ def regret(run: Run) -> float:
     # With fewer than ten configurations, the model has not seen how much they differ.
     if len(seen.unique()) < min(10, len(configs)) or not trainable[0]:
         return math.inf
-    ceilings = -table.highest(configs, -table.ceiling, default=-math.inf)
+    # More epochs cannot undo a loss that was measured on all rows.
+    ceilings = table.mean_of(configs, table.feasible_loss).nan_to_num(math.inf, math.inf)
     losses = measured.where(~measured.isnan(), _draws(run, candidates, X).minimum(ceilings))
     leads = losses[:, 0] - losses.where(trainable, torch.inf).amin(1)
     return float(leads.clamp_min(0).quantile(0.9))

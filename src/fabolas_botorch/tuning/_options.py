@@ -1,0 +1,93 @@
+"""A run's options as one checked object."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from fabolas_botorch._checks import as_device, check_fraction
+from fabolas_botorch.records import Direction, Location, by_name
+from fabolas_botorch.search import Strategy
+from fabolas_botorch.space import Space, read_config
+from fabolas_botorch.tuning import _arguments
+
+
+class Terms(NamedTuple):
+    """The words in which a front end's users know a run."""
+
+    cost_unit: str = "seconds"
+    min_fraction: str = "min_fraction"  # The argument that sets the smallest subset.
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `Tuner`, which explains them. None leaves a stored run's value as it is.
+
+    Attributes:
+        space: It holds `max_epochs`, `allowed` and the `device` too.
+        initial: The numbers of each configuration.
+        limits: The two ends of each, with None for an open one.
+        strategy: It holds the `model` and the `acquisition` too.
+    """
+
+    space: Space
+    min_fraction: float
+    budget: float | None
+    max_trials: int | None
+    tolerance: float | None
+    direction: Direction
+    initial: list[tuple[float, ...]] | None
+    earlier: Any
+    limits: dict[str, list[float | None]] | None
+    callbacks: list[Callable[..., Any]]
+    seed: int
+    strategy: Strategy
+    storage: Location | None
+    overhead: float | None
+    terms: Terms = field(default_factory=Terms)
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """Check a user's arguments, given by name. Any but `space` may be left out."""
+        get = arguments.get
+        check_fraction("min_fraction", min_fraction := get("min_fraction", 1 / 64))
+        _arguments.check_ends(get("budget"), get("max_trials"), get("tolerance"), get("overhead"))
+        _arguments.check_direction(direction := get("direction", "minimize"))
+        if (allowed := get("allowed")) is not None:
+            _arguments.check_function("allowed", allowed, "config")
+        max_epochs = _arguments.as_max_epochs(get("max_epochs"))
+        space = Space(arguments["space"], as_device(get("device")), max_epochs, allowed)
+        given = enumerate(_arguments.as_list("initial", get("initial"), "configurations"))
+        initial = [read_config(each, space, f"initial[{i}]", partial=True) for i, each in given]
+        strategy = get("strategy", "auto"), get("model"), get("acquisition")
+        return cls(
+            space=space,
+            min_fraction=float(min_fraction),
+            budget=get("budget"),
+            max_trials=get("max_trials"),
+            tolerance=get("tolerance"),
+            direction=direction,
+            initial=None if get("initial") is None else initial,
+            earlier=get("earlier"),
+            limits=None if get("limits") is None else _arguments.as_limits(get("limits")),
+            callbacks=_arguments.as_callbacks(get("callbacks")),
+            seed=_arguments.as_seed(get("seed")),
+            strategy=_arguments.as_strategy(*strategy),
+            storage=get("storage"),
+            overhead=get("overhead"),
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """Return what a store keeps of the options."""
+        settings = {
+            "direction": self.direction,
+            "min_fraction": self.min_fraction,
+            "seed": self.seed,
+            "max_epochs": self.space.max_epochs,
+            "strategy": self.strategy.name,
+            "terms": self.terms._asdict(),
+        }
+        if self.initial is not None:
+            settings["baseline"] = by_name(self.initial[0], self.space) if self.initial else None
+        if self.limits is not None:
+            settings["limits"] = self.limits
+        return settings

@@ -1,0 +1,58 @@
+"""The incumbent in a store.
+
+Two fits of the same trials can break a near tie in different ways, and a store holds neither the
+user's model nor `allowed`. So the tuner stores what it chose, and that stands for every reader
+until the results, the limits, the baseline or the earlier runs change.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from fabolas_botorch.records import by_name
+from fabolas_botorch.search import Choice
+from fabolas_botorch.tuning._run import Run
+
+
+def described(run: Run) -> dict[str, Any]:
+    """Return the run's choice and what it rests on, as a store's settings hold them."""
+    choice = run.choice and run.choice._asdict()
+    if choice:
+        del choice["predicted_loss"]  # The trials have it.
+    return {"choice": choice, "basis": _basis(run)}
+
+
+def restored(run: Run, settings: Mapping[str, Any]) -> Run:
+    """Return a newly fitted run with the stored choice, unless that is out of date."""
+    if run.choice is None:
+        return run
+    if (stored := settings.get("answer")) is None:
+        return _from_format_4(run)
+    if stored["choice"] is None or stored["basis"] != _basis(run):
+        return run
+    choice = Choice(**stored["choice"])
+    return run if run.table.is_excluded[choice.trial] else replace(run, choice=choice)
+
+
+def _basis(run: Run) -> dict[str, Any]:
+    space = run.history.space
+    return {
+        "results": sum(record.status != "pending" for record in run.history.records),
+        "limits": [repr(tuple(limit)) for limit in run.setup.limits],
+        "baseline": run.baseline and by_name(run.baseline, space),
+        "earlier": [[past.name, past.fraction, len(past.records)] for past in run.earlier],
+    }
+
+
+def _from_format_4(run: Run) -> Run:
+    """Formats up to 4 hold only each trial's incumbent. The last decides between mere forecasts."""
+    assert run.choice is not None
+    told = [r for r in run.history.records if r.incumbent is not None]
+    is_open = not (run.setup.limits or run.baseline or run.table.feasible_loss.isfinite().any())
+    if not (told and is_open):
+        return run
+    # An added trial has no time of its own, so it counts as told after those with lower ids.
+    last = told[-1] if told[-1].purpose == "added" else max(told, key=lambda r: (r.elapsed, r.id))
+    trial: Any = last.incumbent
+    is_usable = trial >= 0 and not run.table.is_excluded[trial]
+    return replace(run, choice=run.choice._replace(trial=trial)) if is_usable else run

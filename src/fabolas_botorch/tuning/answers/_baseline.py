@@ -1,0 +1,123 @@
+"""How the answer compares with the baseline, in words."""
+
+import math
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+
+from fabolas_botorch.records import FOLD_LOSSES, Record
+from fabolas_botorch.search import BASELINE_SHARE
+from fabolas_botorch.tuning._run import Run
+
+CLEAR_LEAD = 0.95  # the confidence, one-sided, at which a lead counts as more than noise
+NEIGHBOUR = 0.01  # of each range; losses that differ over so short a step count as noise
+
+# Why the baseline is kept, by the reason that decided for it.
+KEPT_BECAUSE = {
+    "allowed": "what looks better breaks a rule",
+    "has_not_failed": "what looks better has failed on more rows",
+    "within_limits": "what looks better is not safely within the limits",
+    "known_to_run": "what looks better is not known to run on the full data",
+}
+
+
+@torch.inference_mode()
+def compared_with_baseline(run: Run, measured: float | None) -> str | None:
+    """Describe the baseline's result beside the incumbent's, whose `measured` loss is given."""
+    if run.setup.baseline is None:
+        return None
+    table, baseline, choice = run.table, run.setup.baseline, run.choice
+    own = table.is_of(baseline)[0] & table.has("success")
+    if choice is None or not own.any():
+        return "it has no result yet"
+    if choice.baseline == "failed":
+        return "it failed on the full data, so the best config need not beat it"
+    best, sign = run.unit(run.history.records[choice.trial].numbers), run.history.sign
+    is_kept = bool(table.is_of(baseline)[0, choice.trial])
+    kept = f"it is kept, since {KEPT_BECAUSE.get(choice.reason, 'nothing has beaten it there')}"
+    share = float(table.share[own].max())
+    theirs, ours = (_loss_at(run, config, share) for config in (baseline, best))
+    if choice.baseline == "measured":
+        theirs = float(table.mean_of(baseline, table.feasible_loss))
+        if is_kept:
+            verdict = kept
+        elif measured is None:
+            verdict = "the best config has beaten that with less training, and is a forecast"
+        else:
+            verdict = _lead(run, best, theirs, sign * measured)
+        return f"{sign * theirs:.6g} on the full data; {verdict}"
+
+    where = "on the full data" if share == 1 else f"on {share:.2g} of a full run"
+    result = f"it failed {where}" if math.isnan(theirs) else f"{sign * theirs:.6g} {where}"
+    if choice.baseline == "breaks a limit":
+        return f"{result}; it breaks the limits, so the best config need not beat it"
+    if choice.baseline == "unmeasured":
+        verdict = (
+            "it is kept until" if is_kept else "it is passed over, as it may not be safe, until"
+        )
+        return f"{result}; {verdict} it has had a full run"
+    cause = f"a full run of it would take over {BASELINE_SHARE:.0%} of the budget"
+    if math.isnan(theirs):
+        return f"{result}, and {cause}"
+    if is_kept:
+        verdict = kept
+    elif ours < theirs:
+        verdict = f"the best config beats it there by {theirs - ours:.4g}"
+    else:
+        verdict = "the best config was preferred" + " for the limits" * bool(run.setup.limits)
+    return f"{result}, since {cause}; {verdict}"
+
+
+def _loss_at(run: Run, config: Tensor, share: float) -> float:
+    table = run.table
+    return float(table.loss[table.is_of(config)[0] & (table.share == share)].nanmean())
+
+
+def _lead(run: Run, best: Tensor, theirs: float, ours: float) -> str:
+    """Say how far the incumbent's measured loss is below the baseline's, and if that is noise."""
+    assert run.setup.baseline is not None
+    lead = theirs - ours
+    folds = _fold_losses(run, run.setup.baseline, theirs), _fold_losses(run, best, ours)
+    if lead <= 0:
+        return "the best config is level with it"
+    if len(folds[0]) == len(folds[1]) > 1:
+        gaps = run.history.sign * (np.array(folds[0], float) - np.array(folds[1], float))
+        noise, source = stats.t.ppf(CLEAR_LEAD, len(gaps) - 1) * stats.sem(gaps), " of the folds"
+    else:
+        noise, source = stats.norm.ppf(CLEAR_LEAD) * _noise_of_a_difference(run, best), ""
+    if lead < noise:
+        return f"the best config leads by {lead:.4g}, which is within the noise{source}"
+    return f"the best config beats it by {lead:.4g}"
+
+
+def _fold_losses(run: Run, config: Tensor, loss: float) -> list[float]:
+    """Return any losses on each fold of the full-data result that had this loss."""
+    for record in run.results_of(config):
+        for epoch, value in enumerate(record.losses or [record.loss]):
+            if run.history.sign * value == loss:
+                return _folds_at(record, epoch)
+    return []
+
+
+def _folds_at(record: Record, epoch: int) -> list[float]:
+    is_last = epoch == len(record.losses or [0]) - 1
+    by_epoch = record.by_epoch.get(FOLD_LOSSES)
+    folds = by_epoch[epoch] if by_epoch else record.attrs.get(FOLD_LOSSES) if is_last else None
+    is_valid = isinstance(folds, list) and all(isinstance(x, int | float) for x in folds)
+    return folds if folds and is_valid else []
+
+
+def _noise_of_a_difference(run: Run, best: Tensor) -> float:
+    """Return the standard deviation of the gap between two full runs close to the incumbent."""
+    if run.models is None or best.isnan().all():
+        return 0.0
+    posterior, X = run.predictor().loss, run.setup.points(best)
+    near = X.clone()
+    near[:, : run.setup.domain.dims] += NEIGHBOUR
+    at, beside = posterior.at(X), posterior.at(near)
+    shared = posterior.covariance(at, beside)[..., 0]
+    sd = (at.variance + beside.variance - 2 * shared + 2 * at.noise).mean(0).sqrt()
+    lower, upper = posterior.outcome(at.mean.mean(0) + torch.stack([-sd, sd]), X)
+    return float(upper - lower) / 2
