@@ -48,9 +48,11 @@ def importances(run: Run) -> pd.Series:
     changes = (loss(second.where(columns == i, first)) - before for i in range(d))
     effects = torch.stack([change.square().nanmean() for change in changes]).nan_to_num(0)
     only_size_matters = len(gaps.unique()) <= len(sizes.unique()) <= len(gaps) / 2
+    varies = space.tensor([p.lower < p.upper for p in space.parameters])
+    effects = effects * varies  # Rounding could give a constant a tiny effect.
     if only_size_matters or not (effects.any() and gaps.any()):
-        effects = torch.ones_like(effects)
-    shares = (effects / effects.sum()).tolist()
+        effects = varies
+    shares = (effects / effects.sum()).nan_to_num(0).tolist()  # All may be constants.
     series = pd.Series(shares, [p.label for p in space.parameters], name="importance")
     return series.sort_values(ascending=False, kind="stable")
 
