@@ -5,7 +5,7 @@ import io
 import pandas as pd
 import pytest
 import torch
-from ConfigSpace import ConfigurationSpace
+from ConfigSpace import ConfigurationSpace, EqualsCondition, ForbiddenEqualsClause
 
 from fabolas_botorch import OneOf, Tuner, load, plots
 from fabolas_botorch._random import Random
@@ -68,3 +68,49 @@ def test_mistakes_are_named():
         Tuner({"model": OneOf(forest={"depth": (8, 1)})})
     with pytest.raises(ValueError, match=r"model.forest.depth must be an integer from 10"):
         Tuner(SPACE, initial=[{"model": {"name": "forest", "depth": 3}}])
+
+
+def nested(depth, shared=False):
+    """Each level is a choice. If both its families hold the next, the parameters double."""
+    space = {"x": (0.0, 1.0)}
+    for _ in range(depth):
+        space = {"m": OneOf(a=space, b=space if shared else {})}
+    return space
+
+
+def wide(count):
+    return {"m": OneOf(**{f"f{i}": {"x": (0.0, 1.0)} for i in range(count)})}
+
+
+def test_a_deep_choice_is_tuned_and_loaded(tmp_path):
+    config = {"x": 0.25}
+    for _ in range(40):
+        config = {"m": {"name": "a", **config}}
+    options = {"max_trials": 3, "initial": [config], "storage": tmp_path / "run.db"}
+    result = run(lambda c, s: (0.1 if c == config else 1.0, s), nested(40), **options)
+    assert result.best_config == load(tmp_path / "run.db").best_config == config
+
+
+def test_a_wide_choice_has_one_active_family():
+    space = Space(wide(199), torch.device("cpu"))
+    numbers = space.numbers(space.sample(50, Random(0, space.device))).tolist()
+    for values in map(space.values, numbers):
+        assert list(values) == ["m", f"m.{values['m']}.x"]
+
+
+@pytest.mark.parametrize("space", [wide(200), wide(1000), nested(2000), nested(40, shared=True)])
+def test_a_choice_with_too_many_parameters_is_refused(space):
+    with pytest.raises(ValueError, match="at most 200 parameters"):
+        Tuner(space)
+
+
+def test_a_familys_own_rules_hold_and_the_order_is_configspaces():
+    inner = ConfigurationSpace({"z": ["p", "q"], "b": (1, 3), "c": (1, 2)})
+    inner.add(EqualsCondition(inner["b"], inner["z"], "q"), ForbiddenEqualsClause(inner["c"], 1))
+    space = Space({"m": OneOf(one=inner, two=SPACE), "w": (0.0, 1.0)}, torch.device("cpu"))
+    numbers = space.numbers(space.sample(200, Random(0, space.device))).tolist()
+    ones = [c["m"] for c in map(space.config, numbers) if c["m"]["name"] == "one"]
+    assert {(m["z"], "b" in m, m["c"]) for m in ones} == {("p", False, 2), ("q", True, 2)}
+    theirs = ConfigurationSpace()
+    theirs.add(space.source.values(), space.source.conditions)
+    assert list(space.source) == list(theirs)

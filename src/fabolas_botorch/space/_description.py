@@ -13,8 +13,9 @@ import ConfigSpace
 import joblib
 import numpy as np
 import torch
-from ConfigSpace import Categorical, ConfigurationSpace, Integer, OrdinalHyperparameter
+from ConfigSpace import Categorical, Integer, OrdinalHyperparameter
 
+from fabolas_botorch.space._assembled import AssembledSpace
 from fabolas_botorch.space._parameter import float_parameter, plain
 from fabolas_botorch.space._space import Space
 
@@ -63,10 +64,10 @@ def unconfirmed(ours: Description, stored: Description) -> list[str]:
 
 def rebuild(description: Description, max_epochs: int | None = None) -> Space:
     """Return the described space. Nothing is executed, so an object comes back as its text."""
-    source, values = ConfigurationSpace(), {}
+    parameters, values = dict[str, Any](), {}
     for name, (lower, upper, log, whole, ordered, listed) in description["parameters"].items():
         if listed is None:
-            source.add(
+            parameters[name] = (
                 Integer(name, (lower, upper), log=log)
                 if whole
                 else float_parameter(name, lower, upper, log)
@@ -76,7 +77,7 @@ def rebuild(description: Description, max_epochs: int | None = None) -> Space:
         choices = [_value(t) if texts.count(t) == 1 else f"{t} #{i}" for i, t in enumerate(texts)]
         pairs = zip(texts, choices, strict=True)
         values[name] = {t if isinstance(c, str) else _text(c): c for t, c in pairs}
-        source.add((OrdinalHyperparameter if ordered else Categorical)(name, choices))
+        parameters[name] = (OrdinalHyperparameter if ordered else Categorical)(name, choices)
 
     def rule(call: Any) -> Any:
         kind = (vars(ConfigSpace.conditions) | vars(ConfigSpace.forbidden))[call.func.id]
@@ -87,13 +88,13 @@ def rebuild(description: Description, max_epochs: int | None = None) -> Space:
         if kind.__name__ in ("InCondition", "ForbiddenInClause"):
             compared = [compared]
         relation = kind.__name__.endswith("Relation")
-        return kind(*(source[name] for name in names), *([] if relation else compared))
+        return kind(*(parameters[name] for name in names), *([] if relation else compared))
 
     rules = {text: rule(ast.parse(text, mode="eval").body) for text in description["rules"]}
-    source.add([each for text, each in rules.items() if not text.startswith("Forbidden")])
+    conditions = [each for text, each in rules.items() if not text.startswith("Forbidden")]
+    forbidden = [each for text, each in rules.items() if text.startswith("Forbidden")]
+    source = AssembledSpace(parameters.values(), conditions, forbidden)
     space = Space(source, torch.device("cpu"), max_epochs)
-    # Not through ConfigSpace, which would refuse a clause that forbids its made-up defaults.
-    space.forbidden = [each for text, each in rules.items() if text.startswith("Forbidden")]
     space.paths = {name: tuple(path) for name, path in description.get("paths", {}).items()}
     return space
 

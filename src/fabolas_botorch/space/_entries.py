@@ -1,4 +1,4 @@
-"""Turning a space as people write it into a `ConfigurationSpace`."""
+"""Turning a space as people write it into ConfigSpace's parameters and conditions."""
 
 import copy
 import math
@@ -17,82 +17,99 @@ from ConfigSpace import (
 )
 from ConfigSpace.hyperparameters import Hyperparameter
 
+from fabolas_botorch.space._assembled import AssembledSpace
 from fabolas_botorch.space._one_of import KEY, OneOf
 from fabolas_botorch.space._parameter import Distribution, float_parameter
 
 Path = tuple[str, ...]  # The keys that lead to a value in a nested configuration.
+Family = tuple[str, str]  # The name of a `OneOf`, and one of its choices.
 
+MAX_PARAMETERS = 200  # a documented limit
 MAX_STEPS = 10_000  # values in a range or an array; a documented limit
 TAIL = 1e-3  # the probability that is left out at each open end of a distribution; documented
 
 
-def read_space(space: Any) -> tuple[ConfigurationSpace, dict[str, Path]]:
+def read_space(space: Any) -> tuple[ConfigurationSpace | AssembledSpace, dict[str, Path]]:
     """Return the space, and the paths of its nested parameters, which have dotted names."""
     if not isinstance(space, Mapping):
         raise TypeError(f"space must be a ConfigurationSpace or a dict, not {type(space)}.")
     if len(space) == 0:
         raise ValueError("space has no parameters.")
-    if isinstance(space, ConfigurationSpace):
+    if isinstance(space, ConfigurationSpace | AssembledSpace):
         return copy.copy(space), {}
-    source, paths = ConfigurationSpace(), dict[str, Path]()
-    _add(source, paths, space, (), (), None)
-    return source, {name: path for name, path in paths.items() if len(path) > 1}
+    found = _Collector()
+    found.add_dict(space, (), (), None)
+    source = AssembledSpace(found.parameters.values(), found.conditions, found.forbidden)
+    return source, {name: path for name, path in found.paths.items() if len(path) > 1}
 
 
-def _add(
-    source: ConfigurationSpace,
-    paths: dict[str, Path],
-    space: Mapping[str, Any],
-    names: Path,
-    above: Path,
-    family: tuple[str, str] | None,
-) -> None:
-    """Add the entries of a dict to `source`, and note in `paths` where a configuration has them.
+class _Collector:
+    """Gathers the parameters of a nested space, their rules, and their paths in a configuration."""
 
-    Their names start with `names`, which holds the keys `above` and also the names of families.
-    They are active where the `family`, a parameter and one of its choices, is chosen.
-    """
-    entries, inner_spaces, choices = {}, {}, {}
-    for path, entry in _leaves(space, ()):
-        name, is_choice = ".".join((*names, *path)), isinstance(entry, OneOf)
-        try:
-            if name in paths:
-                raise ValueError("has the same name as another, nested parameter")
-            paths[name] = (*above, *path, *[KEY] * is_choice)
+    def __init__(self) -> None:
+        self.parameters: dict[str, Hyperparameter] = {}
+        self.paths: dict[str, Path] = {}
+        self.conditions: list[Any] = []
+        self.forbidden: list[Any] = []
+
+    def add_dict(
+        self, space: Mapping[str, Any], names: Path, above: Path, family: Family | None
+    ) -> None:
+        """Add the entries of a dict, which are active where the `family` is chosen.
+
+        Their names start with `names`, which holds the keys `above` and also the names of families.
+        """
+        for path, entry in _leaves(space, ()):
+            name, place = ".".join((*names, *path)), (*above, *path)
             if isinstance(entry, ConfigurationSpace):
-                inner_spaces[name] = entry, paths.pop(name)
-            elif is_choice:
-                entries[name], choices[name] = list(entry.families), (entry, path)
-            else:
-                entries[name] = _entry(name, path[-1], entry)
-        except ValueError as error:
-            keys = "".join(f"[{key!r}]" for key in (*names, *path))
-            raise ValueError(f"space{keys} {error}.") from None
-    source.add(added := list(ConfigurationSpace(space=entries).values()))
-    if family:
-        source.add([EqualsCondition(each, source[family[0]], family[1]) for each in added])
-    for name, (inner, path) in inner_spaces.items():
-        _add_space(source, paths, inner, name, path, family)
-    for name, (entry, path) in choices.items():
+                self._add_space(entry, name, place, family)
+                continue
+            is_choice = isinstance(entry, OneOf)
+            try:
+                if name in self.parameters:
+                    raise ValueError("has the same name as another, nested parameter")
+                readable = list(entry.families) if is_choice else _entry(name, path[-1], entry)
+            except ValueError as error:
+                keys = "".join(f"[{key!r}]" for key in (*names, *path))
+                raise ValueError(f"space{keys} {error}.") from None
+            parameter = ConfigurationSpace(space={name: readable})[name]
+            self._add_parameter(parameter, (*place, KEY) if is_choice else place, family)
+            if is_choice:
+                self._add_families(entry, name, place)
+
+    def _add_families(self, entry: OneOf, name: str, above: Path) -> None:
         for choice, inner in entry.families.items():
-            place = (*above, *path), (name, choice)
             if isinstance(inner, ConfigurationSpace):
-                _add_space(source, paths, inner, f"{name}.{choice}", *place)
+                self._add_space(inner, f"{name}.{choice}", above, (name, choice))
             else:
-                _add(source, paths, inner, (name, choice), *place)
+                self.add_dict(inner, (name, choice), above, (name, choice))
 
+    def _add_space(
+        self, inner: ConfigurationSpace, name: str, above: Path, family: Family | None
+    ) -> None:
+        renamed = ConfigurationSpace()
+        renamed.add_configuration_space(name, inner, ".")
+        for parameter in renamed.values():
+            if parameter.name in self.parameters:
+                raise ValueError(f"space has two nested parameters named {parameter.name!r}.")
+            # One that has a condition of its own is inactive whenever its parents are.
+            own_family = None if renamed.parent_conditions_of[parameter.name] else family
+            key = parameter.name.removeprefix(f"{name}.")
+            self._add_parameter(parameter, (*above, key), own_family)
+        self.conditions += renamed.conditions
+        self.forbidden += renamed.forbidden_clauses
 
-def _add_space(
-    source: ConfigurationSpace,
-    paths: dict[str, Path],
-    inner: ConfigurationSpace,
-    name: str,
-    above: Path,
-    family: tuple[str, str] | None,
-) -> None:
-    parent = family and {"parent": source[family[0]], "value": family[1]}
-    source.add_configuration_space(name, inner, ".", parent)
-    paths |= {f"{name}.{key}": (*above, key) for key in inner}
+    def _add_parameter(self, parameter: Hyperparameter, path: Path, family: Family | None) -> None:
+        # Families that share their entries can stand for millions, too many to count first.
+        if len(self.parameters) == MAX_PARAMETERS:
+            raise ValueError(
+                f"space is too large: at most {MAX_PARAMETERS} parameters are supported, and it "
+                "has more. Each OneOf counts as one, and so does each parameter of each family."
+            )
+        self.parameters[parameter.name], self.paths[parameter.name] = parameter, path
+        if family:
+            parent, choice = family
+            self.conditions.append(EqualsCondition(parameter, self.parameters[parent], choice))
 
 
 def values_of(discrete: Any, most: int) -> list[Any]:
