@@ -93,15 +93,26 @@ def test_a_bad_space_is_named(space, message):
 def test_a_nested_space_gives_nested_configurations(tmp_path):
     inner = {"width": (8, 64), "rate": CS.Float("rate", (0.1, 1))}
     space = {"net": inner, "solver": CS.ConfigurationSpace({"steps": (1, 9)}), "weights": {0: 2}}
-    result = run(lambda c, s: c["net"]["width"], space, max_trials=6, storage=tmp_path / "run.db")
+    given = []
+
+    def objective(config, fraction):
+        given.append(config["net"])
+        return config["net"]["width"], fraction
+
+    result = run(objective, space, max_trials=6, storage=tmp_path / "run.db")
     best = result.best_config
     assert (set(best["net"]), set(best["solver"]), best["weights"]) == (
         set(inner),
         {"steps"},
         {0: 2},
     )
-    assert best["net"]["width"] in list(result.trials["param_net.width"])
-    assert result.predict(best).upper > 0
+    for name in inner:
+        assert result.trials[f"param_net.{name}"].tolist() == [net[name] for net in given]
+    assert best["net"]["width"] == min(net["width"] for net in given)
+    # The loss is the width, so a prediction shows whether the nested value was read.
+    widest = best | {"net": max(given, key=lambda net: net["width"])}
+    assert result.predict(best).loss == pytest.approx(best["net"]["width"], rel=0.1)
+    assert result.predict(widest).loss > result.predict(best).upper
     assert load(tmp_path / "run.db").best_config["net"] == best["net"]
     assert inner["rate"].name == "rate"
 
