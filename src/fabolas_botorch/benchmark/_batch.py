@@ -36,7 +36,8 @@ def run_batch(
     lookup, start = copy.deepcopy(problem._lookup).to(space.device), time.perf_counter()
     empty = space.tensor([]).view(count, 0)
     configs = empty[..., None].expand(-1, -1, len(space.parameters))
-    trials = Trials(configs, empty, empty, empty, empty.bool())
+    sizes = empty[..., None].expand(-1, -1, len(problem.fidelities))
+    trials = Trials(configs, sizes, empty, empty, empty.bool())
     ids, clock = torch.arange(count, device=space.device), empty.sum(-1)
     is_running, steps = torch.ones_like(ids, dtype=torch.bool), list[dict[str, Tensor]]()
     most = int(MOST_TRIALS if math.isinf(limits.trials) else limits.trials)
@@ -47,14 +48,15 @@ def run_batch(
         )
         choice = method.choose(trials, budget, step_seed)
         if choice.incumbent is not None:
-            steps[-1]["incumbent_loss"] = lookup.full_loss(space, choice.incumbent)
+            with Random(step_seed + 3, space.device).as_global():  # A plain function may be noisy.
+                steps[-1]["incumbent_loss"] = lookup.full_loss(space, choice.incumbent)
         is_running = is_running & choice.is_found & (clock < limits.seconds) & (n < most)
         if len(running := is_running.nonzero()[:, 0]) == 0:
             break
         with Random(step_seed + 2, space.device).as_global():  # A function's noise comes from it.
-            loss, cost = lookup(space, choice.config, choice.fraction)
+            loss, cost = lookup(space, choice.config, choice.size)
         check_all({"problem gave a loss or a cost that is not finite.": (loss + cost).isfinite()})
-        new = choice.config, choice.fraction, loss, cost, choice.is_check
+        new = choice.config, choice.size, loss, cost, choice.is_check
         trials = Trials(*(torch.cat([a, b[:, None]], 1) for a, b in zip(trials, new, strict=True)))
         clock = clock + cost + limits.overhead
         # While the design lasts, a run's place in the batch decides its next trial.

@@ -1,37 +1,43 @@
 """`compare`: every method on every batch of seeds, with each finished batch saved."""
 
+import contextlib
 import itertools
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import torch
 from tqdm.auto import tqdm
 
 from fabolas_botorch._checks import as_device, check_count, check_seconds
 from fabolas_botorch._chunks import check_memory
-from fabolas_botorch._random import Random
 from fabolas_botorch.benchmark import _peers
 from fabolas_botorch.benchmark._batch import MOST_TRIALS, run_batch
 from fabolas_botorch.benchmark._methods import FromStep, Method, Search, Step
 from fabolas_botorch.benchmark._problem import Problem
 from fabolas_botorch.benchmark._results import Results, as_frame
+from fabolas_botorch.benchmark._storage import Storage
 from fabolas_botorch.search import Budget
 from fabolas_botorch.space import Space
 
-# Each takes a space, the smallest fraction and a seed. The designs' lengths were set by hand.
+
+def _peer(
+    step: Callable[..., Any], space: Space, smallest: Sequence[float], seed: int, **design: Any
+) -> Method:
+    return FromStep(partial(step, fidelities=len(smallest)), space, smallest, seed, **design)
+
+
+# Each takes a space, the smallest sizes and a seed. The designs' lengths were set by hand.
 METHODS: dict[str, Callable[..., Method]] = {
     "fabolas": partial(Search, "auto"),
     "paper": partial(Search, "paper"),
     "paper-short": partial(Search, "paper-short"),
-    "random": partial(FromStep, _peers.at_random, design=0, on_subsets=False),
-    "ei": partial(FromStep, _peers.expected_improvement, design=3, on_subsets=False),
-    "gibbon": partial(FromStep, _peers.gibbon, design=8),
+    "random": partial(_peer, _peers.at_random, design=0, on_subsets=False),
+    "ei": partial(_peer, _peers.expected_improvement, design=3, on_subsets=False),
+    "gibbon": partial(_peer, _peers.gibbon, design=8),
 }
 
 
@@ -52,9 +58,9 @@ def compare(
     """Run each method many times on a problem, with a batch of runs sharing every call.
 
     A method of your own is a function `step(train_X, train_loss, train_cost, bounds)` of B runs
-    with n trials each: `B x n x (d + 1)` points in the unit cube, with the fraction last, and two
-    `B x n x 1` tensors. It returns the next points, `B x 1 x (d + 1)`. It may return a pair of
-    those and the incumbents, `B x (d + 1)`. Otherwise a run's incumbent is its lowest loss at its
+    with n trials each: `B x n x (d + F)` points in the unit cube, with the F fidelities last, and
+    two `B x n x 1` tensors. It returns the next points, `B x 1 x (d + F)`. It may return a pair of
+    those and the incumbents, `B x (d + F)`. Otherwise a run's incumbent is its lowest loss at its
     largest size. Each batch gets a deep copy of it, so an object can keep models between steps.
 
     Args:
@@ -70,7 +76,8 @@ def compare(
         initial_trials: The trials on the smallest subset before your function is first called.
         seed: With the same `batch_size` and device, it repeats the comparison.
         batch_size: The runs in one batch: by default 64 on a CPU, and 1,024 on a GPU.
-        storage: A folder that keeps each finished batch, so that the same call resumes.
+        storage: A folder that keeps each finished batch, so that the same call resumes. A method
+            that has changed runs again.
         progress: Whether to show a progress bar.
 
     Returns:
@@ -97,28 +104,28 @@ def compare(
         check_count("max_trials", max_trials, most=50_000)
     elif math.isinf(problem.budget):
         raise ValueError("compare needs max_trials, since problem has no budget.")
-    makers = _by_name(methods, initial_trials)
-    _check_size(space, seeds * len(makers), min(seeds, batch_size), max_trials or MOST_TRIALS)
+    named, most_trials = _by_name(methods), max_trials or MOST_TRIALS
+    _check_size(space, seeds * len(named), min(seeds, batch_size), most_trials)
     limits = Budget(overhead, problem.budget, trials=max_trials or math.inf)
     settings = [limits, initial_trials, seed, batch_size]
-    folder = None if storage is None else _folder(storage, problem, settings)
-    frames, own_seconds = [], dict.fromkeys(makers, 0.0)
+    store = None if storage is None else Storage(storage, problem, named, settings)
+    frames, own_seconds = [], dict.fromkeys(named, 0.0)
     form = "{l_bar}{bar}| {n:.0f}/{total} runs [{elapsed}<{remaining}]"
-    with tqdm(total=seeds * len(makers), bar_format=form, disable=not progress) as bar:
-        for name, first in itertools.product(makers, range(0, seeds, batch_size)):
+    bar = tqdm(total=seeds * len(named), bar_format=form, disable=not progress)
+    with bar, store or contextlib.nullcontext():
+        for name, first in itertools.product(named, range(0, seeds, batch_size)):
             count, before = min(batch_size, seeds - first), round(bar.n)
             # All methods get the same seeds, and so the same initial designs.
             own = int(np.random.SeedSequence([seed, first]).generate_state(1)[0])
-            method = makers[name](space, problem.min_fraction, own)
+            method = _start(named[name], space, problem, own, initial_trials)
             report = partial(_show_progress, bar, before, count)
             run = partial(run_batch, method, problem, space, count, limits, own, report)
             bar.set_description(name)
-            file = folder and folder / f"{joblib.hash(name)}-{first}-{count}.pt"
-            columns = _saved(file, run) if file else run()
+            columns = store.batch(name, first, count, run) if store else run()
             report(1.0)
             own_seconds[name] += columns["own_seconds"]
             frames.append(as_frame(columns, name, first, problem))
-    return Results(problem, frames, own_seconds)
+    return Results(problem, frames, own_seconds, most_trials)
 
 
 def _show_progress(bar: tqdm, before: int, count: int, share: float) -> None:
@@ -126,24 +133,28 @@ def _show_progress(bar: tqdm, before: int, count: int, share: float) -> None:
     bar.update(before + share * count - bar.n)
 
 
-def _by_name(methods: Any, initial_trials: int) -> dict[str, Callable[..., Method]]:
-    """Return a function that starts each method, by the method's name."""
+def _by_name(methods: Any) -> dict[str, str | Step]:
+    """Return the methods by the names that they get in the results."""
     if isinstance(methods, str) or not isinstance(methods, Sequence | Mapping) or not methods:
         raise TypeError(f"methods must be a list of names and functions, not {methods!r}.")
     names = [m if isinstance(m, str) else getattr(m, "__name__", type(m).__name__) for m in methods]
     if len(set(names)) < len(names):
         raise ValueError(f"methods has a name twice, in {names}: give a dict that names each.")
-    makers = {}
-    for name, method in zip(
-        names, methods.values() if isinstance(methods, Mapping) else methods, strict=True
-    ):
-        if callable(method):
-            makers[name] = partial(FromStep, method, design=initial_trials, has_state=True)
-        elif isinstance(method, str) and method in METHODS:
-            makers[name] = METHODS[method]  # type: ignore[assignment]
-        else:
+    given = list(methods.values() if isinstance(methods, Mapping) else methods)
+    for method in given:
+        if not callable(method) and not (isinstance(method, str) and method in METHODS):
             raise ValueError(f"methods must be functions or among {list(METHODS)}, not {method!r}.")
-    return makers  # type: ignore[return-value]
+    return dict(zip(names, given, strict=True))
+
+
+def _start(
+    method: str | Step, space: Space, problem: Problem, seed: int, initial_trials: int
+) -> Method:
+    """Return the method, ready for one batch."""
+    smallest = list(problem.fidelities.values())
+    if isinstance(method, str):
+        return METHODS[method](space, smallest, seed)
+    return FromStep(method, space, smallest, seed, design=initial_trials, has_state=True)
 
 
 def _check_size(space: Space, runs: int, batch_size: int, trials: int) -> None:
@@ -153,30 +164,3 @@ def _check_size(space: Space, runs: int, batch_size: int, trials: int) -> None:
     check_memory(f"A batch of {batch_size:,} runs", doubles, space.device, "Lower batch_size.")
     doubles = 4 * runs * trials * (len(space.parameters) + 10)
     check_memory(f"The trials of {runs:,} runs", doubles, torch.device("cpu"), "Take fewer seeds.")
-
-
-def _folder(storage: Any, problem: Problem, settings: list[Any]) -> Path:
-    """Return the folder, unless it holds a comparison with another problem or other settings."""
-    space = Space(problem.space, cpu := torch.device("cpu"))
-    random = Random(0, cpu)
-    with random.as_global():  # What a problem gives for some trials tells it from any other.
-        fractions = problem.min_fraction ** random.uniform(256)
-        probes = torch.stack(problem._lookup(space, space.sample(256, random), fractions))
-    mark = joblib.hash([[f"{value:.6g}" for value in probes.flatten().tolist()], settings])
-    (folder := Path(storage)).mkdir(parents=True, exist_ok=True)
-    if not (file := folder / "comparison.txt").exists():
-        file.write_text(mark)
-    if file.read_text() != mark:
-        raise ValueError(
-            f"storage {folder} holds a comparison with another problem, limits, seed or "
-            "batch_size. Name a new folder."
-        )
-    return folder
-
-
-def _saved(file: Path, run: Callable[[], Any]) -> Any:
-    """Return what the file holds, after running and writing it if there is none."""
-    if not file.exists():
-        torch.save(run(), part := file.with_suffix(".part"))
-        part.replace(file)  # An interruption then leaves the whole file, or none.
-    return torch.load(file, weights_only=True)

@@ -1,8 +1,9 @@
 """The methods that can be compared. Each chooses the next trial of all its runs at once."""
 
 import copy
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -17,35 +18,37 @@ from fabolas_botorch.space import Space
 
 Step = Callable[[Tensor, Tensor, Tensor, Tensor], Any]
 
+FEW_RUNGS = 4  # for each of three or more fidelities, whose combinations would be too many
+
 
 class Trials(NamedTuple):
-    """The n trials so far of B runs. `configs` is `B x n x p`, and the others are `B x n`."""
+    """The n trials so far of B runs: `B x n x p` configs, `B x n x F` sizes, and `B x n` others."""
 
     configs: Tensor
-    fraction: Tensor
+    sizes: Tensor
     loss: Tensor
     cost: Tensor
     is_check: Tensor
 
     def best_measured(self) -> Tensor:
         """Return each run's configuration with the lowest loss at the largest size it has seen."""
-        return take(self.configs, order_by(-self.fraction, self.loss)[:, :1])[:, 0]
+        return take(self.configs, order_by(-self.sizes.prod(-1), self.loss)[:, :1])[:, 0]
 
 
 class Choice(NamedTuple):
     """Each run's next trial, and its incumbent before that, which is None before any trial."""
 
     config: Tensor
-    fraction: Tensor
+    size: Tensor
     incumbent: Tensor | None
     is_check: Tensor
     is_found: Tensor  # A run for which this is false has ended.
 
     @classmethod
-    def of(cls, config: Tensor, fraction: Tensor, incumbent: Tensor | None) -> "Choice":
+    def of(cls, config: Tensor, size: Tensor, incumbent: Tensor | None) -> "Choice":
         """Return a choice that has a trial for every run."""
-        always = torch.ones_like(fraction, dtype=torch.bool)
-        return cls(config, fraction, incumbent, ~always, always)
+        always = torch.ones_like(size[:, 0], dtype=torch.bool)
+        return cls(config, size, incumbent, ~always, always)
 
 
 class Method(Protocol):
@@ -62,8 +65,8 @@ class Method(Protocol):
 class Search:
     """The tuner's own search, with one of its strategies."""
 
-    def __init__(self, strategy: str, space: Space, min_fraction: float, seed: int) -> None:
-        sizes = space.tensor(search.fractions_from(min_fraction))[:, None]
+    def __init__(self, strategy: str, space: Space, smallest: Sequence[float], seed: int) -> None:
+        sizes = space.tensor(_sizes_from(smallest))
         self.setup, self.strategy = search.Setup(space, sizes), search.Strategy(strategy)
         self.seed = seed
         self.design = DESIGN_TRIALS if strategy == "auto" else PAPER_CONFIGS * len(PAPER_FRACTIONS)
@@ -78,21 +81,30 @@ class Search:
             incumbent = ranking.configs[:, 0]
         state = self.setup, table, self.models, ranking
         if (new := search.propose(*state, self.strategy, budget, seed + 1, self.seed)) is None:
-            ended = Choice.of(trials.configs[:, 0], trials.fraction[:, 0], incumbent)
+            ended = Choice.of(trials.configs[:, 0], trials.sizes[:, 0], incumbent)
             return ended._replace(is_found=~ended.is_found)
         is_check = new.purpose == search.PURPOSES.index("confirm")
-        return Choice(new.config, new.size[:, 0], incumbent, is_check, new.is_found)
+        return Choice(new.config, new.size, incumbent, is_check, new.is_found)
 
     def keep(self, runs: Tensor) -> bool:
         self.models = self.models and self.models.for_runs(runs)
         return True
 
 
+def _sizes_from(smallest: Sequence[float]) -> list[tuple[float, ...]]:
+    """Return the sizes that trials may have, in the order of their share of a full run."""
+    ladders = [search.fractions_from(least) for least in smallest]
+    if len(ladders) > 2:
+        places = [rung / (FEW_RUNGS - 1) for rung in range(FEW_RUNGS)]
+        ladders = [sorted({each[round(p * (len(each) - 1))] for p in places}) for each in ladders]
+    return sorted(itertools.product(*ladders), key=math.prod)
+
+
 def _table_of(trials: Trials) -> search.Table:
     loss, never = trials.loss, torch.zeros_like(trials.is_check)
     return search.Table(
         configs=trials.configs,
-        sizes=trials.fraction[..., None],
+        sizes=trials.sizes,
         outcomes={"loss": loss, "cost": trials.cost, "success": torch.ones_like(loss)},
         trial=torch.arange(loss.shape[-1], device=loss.device).expand_as(loss),
         task=never.long(),
@@ -109,6 +121,7 @@ class FromStep:
     """An initial design, and then a function of the trials so far. `compare` gives its signature.
 
     Args:
+        smallest: The lowest value of each fidelity.
         design: The number of trials in the design.
         on_subsets: Whether those are on the smallest subset, and not on the full data.
         has_state: Whether the function may remember its runs, so that none can be dropped.
@@ -118,25 +131,24 @@ class FromStep:
         self,
         step: Step,
         space: Space,
-        min_fraction: float,
+        smallest: Sequence[float],
         seed: int,
         design: int,
         on_subsets: bool = True,
         has_state: bool = False,
     ) -> None:
         self.step, self.space, self.seed = copy.deepcopy(step), space, seed
-        self.design, self.has_state, count = design, has_state, len(space.parameters)
-        self.bounds = space.tensor(
-            [[0] * count + [min_fraction if on_subsets else 1], [1] * (count + 1)]
-        )
+        self.design, self.has_state = design, has_state
+        lower = [0] * len(space.parameters) + [least if on_subsets else 1 for least in smallest]
+        self.bounds = space.tensor([lower, [1] * len(lower)])
 
     def choose(self, trials: Trials, budget: search.Budget, seed: int) -> Choice:
-        (runs, n), space = trials.loss.shape, self.space
+        (runs, n), space, d = trials.loss.shape, self.space, len(self.space.parameters)
         incumbent = trials.best_measured() if n else None
         if n < self.design:
             configs = space.design(Random(self.seed, space.device, [runs]))[:, n]
-            return Choice.of(configs, self.bounds[0, -1].expand(runs), incumbent)
-        X = torch.cat([trials.configs.nan_to_num(0.5), trials.fraction[..., None]], dim=-1)
+            return Choice.of(configs, self.bounds[0, d:].expand(runs, -1), incumbent)
+        X = torch.cat([trials.configs.nan_to_num(0.5), trials.sizes], dim=-1)
         with Random(seed, space.device).as_global():
             answer = self.step(
                 X,
@@ -147,14 +159,14 @@ class FromStep:
         candidates, best = answer if isinstance(answer, tuple) else (answer, None)
         candidates = self._checked("candidates", candidates, runs)
         if best is not None:
-            incumbent = space.snap(self._checked("incumbents", best, runs)[:, :-1])
-        return Choice.of(space.snap(candidates[:, :-1]), candidates[:, -1], incumbent)
+            incumbent = space.snap(self._checked("incumbents", best, runs)[:, :d])
+        return Choice.of(space.snap(candidates[:, :d]), candidates[:, d:], incumbent)
 
     def keep(self, runs: Tensor) -> bool:
         return not self.has_state
 
     def _checked(self, name: str, X: Any, runs: int) -> Tensor:
-        """Return a point for each run as `B x (d + 1)`, unless it is not one within the bounds."""
+        """Return a point for each run as `B x (d + F)`, unless it is not one within the bounds."""
         columns, name = self.bounds.shape[-1], f"The {name} of a method"
         if not isinstance(X, Tensor) or X.shape not in ((runs, columns), (runs, 1, columns)):
             raise ValueError(

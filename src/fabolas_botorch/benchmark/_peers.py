@@ -1,4 +1,8 @@
-"""The usual methods to compare with, as functions of the trials of B runs."""
+"""The usual methods to compare with, as functions of the trials of B runs.
+
+Beside the arguments of a user's method, each takes the number of fidelities, which are the last
+columns of the points.
+"""
 
 import math
 import warnings
@@ -18,33 +22,44 @@ from fabolas_botorch.models._cost import log_seconds
 from fabolas_botorch.models._warp import LossWarp
 
 
-def at_random(X: Tensor, loss: Tensor, cost: Tensor, bounds: Tensor) -> Tensor:
+def at_random(X: Tensor, loss: Tensor, cost: Tensor, bounds: Tensor, fidelities: int) -> Tensor:
     """Choose a point of the bounds at random."""
     return bounds[0].lerp(bounds[1], torch.rand_like(bounds[0].expand(len(X), 1, -1)))
 
 
-def expected_improvement(X: Tensor, loss: Tensor, cost: Tensor, bounds: Tensor) -> Tensor:
+def expected_improvement(
+    X: Tensor, loss: Tensor, cost: Tensor, bounds: Tensor, fidelities: int
+) -> Tensor:
     """Maximise BoTorch's log expected improvement on the full data."""
     scores = _scores(loss)
-    model = _fitted(SingleTaskGP, X[..., :-1], scores)
+    model = _fitted(SingleTaskGP, X[..., :-fidelities], scores)
     acqf = LogExpectedImprovement(model, best_f=scores.amax(-2))
-    configs, _ = optimize_batched_acqf(acqf, bounds[:, :-1])
-    return _at_target(configs)
+    configs, _ = optimize_batched_acqf(acqf, bounds[:, :-fidelities])
+    return _at_target(configs, fidelities)
 
 
-def gibbon(X: Tensor, loss: Tensor, cost: Tensor, bounds: Tensor) -> tuple[Tensor, Tensor]:
-    """Maximise multi-fidelity GIBBON per second. BoTorch's models get the log of the fraction."""
-    span = -bounds[0, -1].log().clamp_max(-1e-9)
-    X = torch.cat([X[..., :-1], (1 + X[..., -1:].log() / span).clamp(0, 1)], dim=-1)
-    model = _fitted(SingleTaskMultiFidelityGP, X, _scores(loss), data_fidelities=[X.shape[-1] - 1])
-    targets, cube = _at_target(X[..., :-1]), torch.stack([0 * bounds[1], bounds[1]])
-    random = _at_target(torch.rand_like(X[:, :1, :-1].expand(-1, 256, -1)))
+def gibbon(
+    X: Tensor, loss: Tensor, cost: Tensor, bounds: Tensor, fidelities: int
+) -> tuple[Tensor, Tensor]:
+    """Maximise multi-fidelity GIBBON per second. BoTorch's models get the log of each fidelity."""
+    d = X.shape[-1] - fidelities
+    span = -bounds[0, d:].log().clamp_max(-1e-9)
+    X = torch.cat([X[..., :d], (1 + X[..., d:].log() / span).clamp(0, 1)], dim=-1)
+    model = _fitted(
+        SingleTaskMultiFidelityGP,
+        X,
+        _scores(loss),
+        data_fidelities=list(range(d, d + fidelities)),
+        linear_truncated=fidelities == 1,  # With more, this kernel fails on a batch of runs.
+    )
+    targets, cube = _at_target(X[..., :d], fidelities), torch.stack([0 * bounds[1], bounds[1]])
+    random = _at_target(torch.rand_like(X[:, :1, :d].expand(-1, 256, -1)), fidelities)
     maxima = sample_maxima(model, torch.cat([targets, random], dim=-2))
-    acqf = Gibbon(model, maxima, _fitted(SingleTaskGP, X, log_seconds(cost)))
+    acqf = Gibbon(model, maxima, _fitted(SingleTaskGP, X, log_seconds(cost)), fidelities)
     new, _ = optimize_batched_acqf(acqf, cube)
     with torch.no_grad():
         best = take(targets, model.posterior(targets).mean.argmax(-2))
-    return torch.cat([new[..., :-1], (span * (new[..., -1:] - 1)).exp()], dim=-1), best
+    return torch.cat([new[..., :d], (span * (new[..., d:] - 1)).exp()], dim=-1), best
 
 
 class Gibbon(AcquisitionFunction):
@@ -55,14 +70,15 @@ class Gibbon(AcquisitionFunction):
     Args:
         maxima: `B x S` samples of the highest value at the target fidelity.
         log_cost: A model of the log of the seconds.
+        fidelities: How many of the last columns are fidelities.
     """
 
-    def __init__(self, model: Any, maxima: Tensor, log_cost: Any) -> None:
+    def __init__(self, model: Any, maxima: Tensor, log_cost: Any, fidelities: int = 1) -> None:
         super().__init__(model)
-        self.maxima, self.log_cost = maxima, log_cost
+        self.maxima, self.log_cost, self.fidelities = maxima, log_cost, fidelities
 
     def forward(self, X: Tensor) -> Tensor:
-        both = torch.cat([X, _at_target(X[..., :-1])], dim=-2)
+        both = torch.cat([X, _at_target(X[..., : -self.fidelities], self.fidelities)], dim=-2)
         joint = self.model.posterior(both).distribution
         shared, target = joint.covariance_matrix[..., 1].split(1, dim=-1)
         own = self.model.posterior(X, observation_noise=True).variance[..., 0]
@@ -99,5 +115,5 @@ def _fitted(kind: Any, X: Tensor, Y: Tensor, **options: Any) -> Any:
     return model.eval()
 
 
-def _at_target(configs: Tensor) -> Tensor:
-    return torch.nn.functional.pad(configs, (0, 1), value=1.0)
+def _at_target(configs: Tensor, fidelities: int) -> Tensor:
+    return torch.nn.functional.pad(configs, (0, fidelities), value=1.0)

@@ -1,18 +1,17 @@
 """What the methods are compared on."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import torch
 from ConfigSpace import ConfigurationSpace
 from torch import Tensor
 
 from fabolas_botorch._checks import check_fraction, check_seconds
+from fabolas_botorch._fidelities import FractionDim
+from fabolas_botorch.benchmark import _functions
 from fabolas_botorch.benchmark._tables import read_table
-from fabolas_botorch.space import Space
-from fabolas_botorch.space._parameter import float_parameter
 
 FULL_RUNS = 10  # in a table's default budget, as in the race of docs/benchmarks.md
 
@@ -27,6 +26,7 @@ class Problem:
         budget: The seconds that each run may spend, which may be infinite.
         best_loss: The lowest loss on the full data, from which regrets are measured.
         full_losses: For a table, the sorted full-data losses of its configurations.
+        fidelities: The smallest value of each fidelity, by its column in the results' trials.
 
     Example:
         >>> from botorch.test_functions.multi_fidelity import AugmentedBranin
@@ -41,6 +41,7 @@ class Problem:
     budget: float
     best_loss: float
     full_losses: Tensor | None = field(repr=False)
+    fidelities: Mapping[str, float] = field(repr=False)
     _lookup: Any = field(repr=False)  # A module that gives the losses and the seconds of trials.
 
     @classmethod
@@ -67,61 +68,57 @@ class Problem:
         budget = FULL_RUNS * float(best.quantile(0.5)) if budget is None else budget
         check_seconds("budget", budget, positive=True)
         smallest = float(f"{lookup.log_fractions[0].exp():.12g}")
-        return cls(space, smallest, budget, float(losses[0]), losses, lookup)
+        return cls(
+            space, smallest, budget, float(losses[0]), losses, {"fraction": smallest}, lookup
+        )
 
     @classmethod
     def from_function(
         cls,
         function: Any,
-        cost: Callable[[Tensor], Tensor],
+        cost: _functions.Function | None = None,
         budget: float | None = None,
         *,
+        bounds: Tensor | Sequence[Sequence[float]] | None = None,
+        optimal_value: float | None = None,
+        fraction_dim: FractionDim | None = None,
         min_fraction: float = 1 / 64,
     ) -> Self:
-        """Make a problem of one of BoTorch's multi-fidelity test functions.
+        """Make a problem of a function whose points hold both parameters and fidelities.
 
         Args:
-            function: A test function with a known optimum. Its last column is the fidelity, with
-                the target 1. A loss is its noisy value, negated if it is to be maximised.
-            cost: A function from `B x (d + 1)` points, in the function's units, to `B` seconds.
+            function: A function from `... x D` points to `...` losses, which is minimised, or one
+                of BoTorch's test functions. A loss is then its noisy value, negated if it is to
+                be maximised.
+            cost: A function from the same points to `...` seconds. By default, a trial costs the
+                product of its fidelities.
             budget: The seconds of each run. Without one, `compare` needs `max_trials`.
-            min_fraction: The lowest fidelity to try.
+            bounds: The `2 x D` bounds of the points. A fidelity's upper one is its target, 1.
+                By default they are the test function's.
+            optimal_value: The function's best value at the target, from which regrets are
+                measured. By default it is the test function's.
+            fraction_dim: The columns of up to four fidelities. By default it is the last, or for
+                `AugmentedRosenbrock`, the last two.
+            min_fraction: The lowest value to try of each fidelity.
 
         Returns:
             The problem.
         """
-        if not all(hasattr(function, name) for name in ("bounds", "evaluate_true", "negate")):
-            raise TypeError(f"function must be one of BoTorch's test functions, not {function!r}.")
-        if not callable(cost):
+        if not callable(function):
+            raise TypeError(f"function must be a function of the points, not {function!r}.")
+        if cost is not None and not callable(cost):
             raise TypeError(f"cost must be a function of the points, not {cost!r}.")
         check_fraction("min_fraction", min_fraction)
         if budget is not None:
             check_seconds("budget", budget, positive=True)
-        *ranges, (lowest, target) = function.bounds.T.tolist()
-        if not ranges or target != 1 or lowest < 0:
-            raise ValueError("function must have a fidelity from 0 to 1 as its last column.")
-        digits = len(str(len(ranges) - 1))  # ConfigSpace sorts the parameters by name.
-        space = ConfigurationSpace()
-        space.add([float_parameter(f"x{i:0{digits}}", *ends) for i, ends in enumerate(ranges)])
-        lookup = _FunctionLookup(function, cost)
-        best = lookup.sign * function.optimal_value
-        return cls(space, max(min_fraction, lowest), budget or math.inf, best, None, lookup)
-
-
-class _FunctionLookup(torch.nn.Module):
-    def __init__(self, function: Any, cost: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
-        self.function, self.cost = function, cost
-        self.sign = 1.0 if function.is_minimization_problem else -1.0
-
-    def forward(self, space: Space, configs: Tensor, fraction: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the loss and the seconds of `B x p` configurations at `B` fractions."""
-        X = torch.cat([space.numbers(configs), fraction[:, None]], dim=-1)
-        seconds = self.cost(X)
-        if not isinstance(seconds, Tensor) or seconds.numel() != len(X):
-            raise ValueError(f"cost must give a tensor of {len(X)} seconds for as many points.")
-        return self.sign * self.function(X), seconds.flatten().to(X)
-
-    def full_loss(self, space: Space, configs: Tensor) -> Tensor:
-        X = torch.nn.functional.pad(space.numbers(configs), (0, 1), value=1.0)
-        return self.sign * self.function(X, noise=False)
+        bounds = _functions.read_bounds(function, bounds)
+        columns = _functions.read_columns(function, fraction_dim, bounds)
+        lookup = _functions.FunctionLookup(function, cost, columns)
+        best = lookup.sign * _functions.read_optimum(function, optimal_value)
+        smallest = [max(min_fraction, float(bounds[0, i])) for i in columns.fidelities]
+        names = [f"fraction_{i}" if len(smallest) > 1 else "fraction" for i in columns.fidelities]
+        space, fidelities = (
+            _functions.space_of(bounds, columns),
+            dict(zip(names, smallest, strict=True)),
+        )
+        return cls(space, min(smallest), budget or math.inf, best, None, fidelities, lookup)

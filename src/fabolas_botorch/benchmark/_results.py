@@ -1,5 +1,6 @@
 """What a comparison found: its trials, a summary and a plot."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,10 @@ def as_frame(
     """Return the trials of one batch, with the problem's own values for the parameters."""
     space = Space(problem.space, torch.device("cpu"))
     frame = pd.DataFrame({"method": method, "seed": first_seed + columns["run"].numpy()})
-    for name in "trial", "fraction", "loss", "cost", "clock":
+    frame["trial"], frame["fraction"] = columns["trial"].numpy(), columns["sizes"].prod(-1).numpy()
+    for name, values in zip(problem.fidelities, columns["sizes"].T, strict=True):
+        frame[name] = values.numpy()
+    for name in "loss", "cost", "clock":
         frame[name] = columns[name].numpy()
     frame["regret"] = columns["incumbent_loss"].numpy() - problem.best_loss
     for p, numbers in zip(space.parameters, space.numbers(columns["configs"]).T, strict=True):
@@ -35,7 +39,9 @@ class Results:
         trials: A row for each trial. Its `clock` is the seconds spent when it ended, and its
             `regret` is the full-data loss of the incumbent just after, above the problem's best.
             The other columns are `method`, `seed`, `trial`, `fraction`, `loss`, `cost` and
-            `param_NAME`. A run's last trial may end past the budget, and is then not scored.
+            `param_NAME`. With several fidelities, `fraction_N` is that in the function's column N,
+            and `fraction` is their product. A run's last trial may end past the budget, and is
+            then not scored.
 
     Example:
         >>> from botorch.test_functions.multi_fidelity import AugmentedBranin
@@ -46,9 +52,13 @@ class Results:
     """
 
     def __init__(
-        self, problem: Problem, frames: Sequence[pd.DataFrame], own_seconds: Mapping[str, float]
+        self,
+        problem: Problem,
+        frames: Sequence[pd.DataFrame],
+        own_seconds: Mapping[str, float],
+        most_trials: float = math.inf,
     ) -> None:
-        self.problem, self._own_seconds = problem, own_seconds
+        self.problem, self._own_seconds, self._most_trials = problem, own_seconds, most_trials
         self.trials = pd.concat(frames, ignore_index=True)
 
     def scores(self) -> pd.DataFrame:
@@ -70,7 +80,8 @@ class Results:
         `regret` is at the end of the budget. For a table, `place` is log₂ of the incumbent's rank
         in it, averaged over log time from 3% of the budget on, and `final_place` that at the end.
         Each has its standard error as `NAME_se`. `step_seconds` is the real time that the method
-        took for each run and trial.
+        took for each run and trial. `cut_short` counts the runs that reached `max_trials`, or 500
+        trials without it, before they had spent their budget.
         """
         scores = self.scores().groupby("method", sort=False)
         means, errors = scores.mean(), scores.sem()
@@ -78,7 +89,7 @@ class Results:
         for name in means:
             summary[name], summary[f"{name}_se"] = means[name], errors[name]
         own = pd.Series(self._own_seconds) / self.trials.groupby("method").size()
-        return summary.assign(step_seconds=own)
+        return summary.assign(step_seconds=own, cut_short=self._cut_short())
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each method's mean regret against the clock, with a band of two standard errors.
@@ -127,6 +138,12 @@ class Results:
     def _end(self) -> float:
         """The budget, or without one, the time at which the last run ended."""
         return self.problem.budget if self.problem.budget < np.inf else self.trials.clock.max()
+
+    def _cut_short(self) -> pd.Series:
+        """Return how many of each method's runs ran out of trials while they had time left."""
+        clocks, budget = self.trials.groupby(["method", "seed"]).clock, self.problem.budget
+        has_time_left = (clocks.max() < budget) & math.isfinite(budget)
+        return (has_time_left & (clocks.size() >= self._most_trials)).groupby("method").sum()
 
     def _regrets(self, trials: pd.DataFrame, times: np.ndarray) -> np.ndarray:
         """Return `seeds x times` regrets. Before its first incumbent, a run has the worst known."""

@@ -1,6 +1,5 @@
 """Reading a table of training runs, and looking trials up in it."""
 
-import csv
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +11,9 @@ from ConfigSpace import Categorical, ConfigurationSpace, InCondition, Integer
 from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
+from fabolas_botorch.benchmark._csv import read_csv
 from fabolas_botorch.space import Space
+from fabolas_botorch.space._entries import MAX_PARAMETERS
 from fabolas_botorch.space._parameter import Alias
 
 MEASURED = ["fraction", "loss", "seconds"]
@@ -31,10 +32,10 @@ class TableLookup(torch.nn.Module):
         for name, value in buffers.items():
             self.register_buffer(name, value)
 
-    def forward(self, space: Space, configs: Tensor, fraction: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the loss and the seconds of `B x p` configurations at `B` fractions."""
+    def forward(self, space: Space, configs: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the loss and the seconds of `B x p` configurations at `B x 1` fractions."""
         nearest = map_chunks(self._nearest, space.features(configs), len(self.features))
-        known, at = self.log_fractions, fraction.log()
+        known, at = self.log_fractions, sizes[:, 0].log()
         upper = torch.searchsorted(known, at).clamp_max(len(known) - 1)
         lower = (upper - 1).clamp_min(0)
         weight = ((at - known[lower]) / (known[upper] - known[lower])).where(upper > 0, 1.0)
@@ -42,7 +43,11 @@ class TableLookup(torch.nn.Module):
         return torch.lerp(*ends, weight[:, None]).unbind(-1)  # type: ignore[return-value]
 
     def full_loss(self, space: Space, configs: Tensor) -> Tensor:
-        return self(space, configs, configs.new_ones(len(configs)))[0]
+        return self(space, configs, configs.new_ones(len(configs), 1))[0]
+
+    def definition(self) -> list[Tensor]:
+        """Return all that decides the outcomes of trials."""
+        return list(self.buffers())
 
     def _nearest(self, features: Tensor) -> Tensor:
         return torch.cdist(features, self.features).argmin(-1)
@@ -60,6 +65,11 @@ def read_table(
     steps = {name: _steps_of(frame[name]) for name in names}
     if not (steps := {name: step for name, step in steps.items() if len(step[1]) > 1}):
         raise ValueError("table has no parameter that varies.")
+    if len(steps) > MAX_PARAMETERS:
+        raise ValueError(
+            f"table has {len(steps):,} columns that vary, but at most {MAX_PARAMETERS} parameters "
+            "are supported. If some are no parameters, name the others as parameters."
+        )
     codes = pd.DataFrame({name: code for name, (code, _) in steps.items()}, frame.index)
     config, fractions = codes.groupby(list(codes)).ngroup(), np.unique(measured.fraction)
     _check_complete(frame[list(codes)], config, measured.fraction)
@@ -77,10 +87,7 @@ def read_table(
 def _as_frame(table: Any) -> pd.DataFrame:
     """Return the table with plain headers, and without a saved index or empty rows and columns."""
     if isinstance(table, str | os.PathLike):
-        try:
-            table = pd.read_csv(table, sep=None, engine="python", encoding="utf-8-sig")
-        except (ValueError, csv.Error) as error:
-            raise ValueError(f"table {table} must be a CSV file in UTF-8: {error}") from None
+        table = read_csv(table, numeric=MEASURED)
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"table must be a DataFrame or the path of a CSV file, not {type(table)}.")
     headers = [str(header).strip() for header in table]
@@ -143,7 +150,7 @@ def _check_complete(configs: pd.DataFrame, config: pd.Series, fraction: pd.Serie
 
 def _space_of(codes: pd.DataFrame, values: dict[str, pd.Index]) -> ConfigurationSpace:
     """Numbers are searched by rank. A column whose gaps follow a category is conditional on it."""
-    space, conditions = ConfigurationSpace(), []
+    space, parameters, conditions = ConfigurationSpace(), dict[str, Any](), []
     categories = [name for name, known in values.items() if known.dtype.kind not in "iuf"]
     for name, known in values.items():
         is_gap = pd.isna(known)[codes[name]]
@@ -156,8 +163,9 @@ def _space_of(codes: pd.DataFrame, values: dict[str, pd.Index]) -> Configuration
             conditions.append((name, parent, sorted(set(codes[parent][~is_gap].tolist()))))
         count, meta = len(known) - bool(parent), {Alias: Alias(name, known.__getitem__)}
         if name in categories or count == 1:
-            space.add(Categorical(name, range(count), meta=meta))
+            parameters[name] = Categorical(name, range(count), meta=meta)
         else:
-            space.add(Integer(name, (0, count - 1), meta=meta))
+            parameters[name] = Integer(name, (0, count - 1), meta=meta)
+    space.add(parameters.values())  # All at once, since each call goes over the whole space.
     space.add([InCondition(space[name], space[parent], at) for name, parent, at in conditions])
     return space
