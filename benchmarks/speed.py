@@ -5,7 +5,7 @@ import argparse
 from benchmarks import figures
 from benchmarks.timing import table
 from fabolas_botorch.records._history import MAX_TRIALS
-from fabolas_botorch.space._space import MAX_PARAMETERS
+from fabolas_botorch.space._entries import MAX_PARAMETERS
 
 
 def main():

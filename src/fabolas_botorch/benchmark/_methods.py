@@ -110,7 +110,7 @@ def _table_of(trials: Trials) -> search.Table:
         trial=torch.arange(loss.shape[-1], device=loss.device).expand_as(loss),
         task=never.long(),
         spent=trials.cost,
-        feasible_loss=loss.where(trials.fraction == 1, math.nan),
+        feasible_loss=loss.where(trials.sizes.prod(-1) == 1, math.nan),
         is_excluded=never,
         is_check=trials.is_check,
         is_retry=never,

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
+from types import FunctionType
 from typing import Any
 
 import joblib
@@ -23,6 +24,7 @@ from fabolas_botorch.sklearn._epochs import Epochs
 from fabolas_botorch.sklearn._folds import Folds
 from fabolas_botorch.space import Config
 from fabolas_botorch.space._description import without_addresses
+from fabolas_botorch.space._fingerprint import fingerprint, is_library
 from fabolas_botorch.tuning._arguments import as_limits
 from fabolas_botorch.tuning._outcome import current_trial, detached
 from fabolas_botorch.tuning._result import Result
@@ -54,6 +56,9 @@ class Trials:
         self.evaluations: list[Evaluation] = []
         self.errors: list[Exception] = []
         self.metrics, self.epochs = ["score"], Epochs.of(search)
+        # All lambdas print alike, so a store tells the user's functions apart by their code.
+        given = search.scoring, search.estimator.get_params(), search.param_distributions
+        self._code = None if search.storage is None else fingerprint(list(_functions_in(given)))
 
     @property
     def metric(self) -> str:
@@ -132,7 +137,7 @@ class Trials:
             # other distributions.
             searched = {k: v for k, v in params.items() if not self.epochs or k != self.epochs.name}
             result["params"] = {name: _storable(value) for name, value in searched.items()}
-            kept = {"epoch": epoch, "task": self._task(params)}
+            kept = {"epoch": epoch, "task": self._task(params), "code": self._code}
             result[f"evaluation {epoch}"] = kept | {"facts": [done.rows, done.seconds, scores]}
         return result
 
@@ -145,7 +150,8 @@ class Trials:
             params = self.distributions.params(config := history.space.config(record.numbers))
             for kept in (v for name, v in record.attrs.items() if name.startswith("evaluation ")):
                 full = params | ({self.epochs.name: kept["epoch"]} if self.epochs else {})
-                if kept["task"] != self._task(full):
+                # Stores up to format 4 have no hash of the code.
+                if kept["task"] != self._task(full) or kept.get("code", self._code) != self._code:
                     raise StorageError(
                         f"storage {self.search.storage} belongs to a search with other data, "
                         "splits, distributions, scoring or estimator. Name a new file."
@@ -257,3 +263,17 @@ class Trials:
 def _storable(value: Any) -> Any:
     """Return a parameter's value if JSON holds it as it is, and otherwise its text."""
     return value if value is None or isinstance(value, Real | str | np.bool_) else str(value)
+
+
+def _functions_in(value: Any, depth: int = 6) -> Iterator[FunctionType]:
+    """Yield the user's own functions in nested collections, scorers and partial functions."""
+    if isinstance(value, FunctionType):
+        yield from [] if is_library(value.__module__) else [value]
+    elif depth:
+        if isinstance(value, partial):
+            value = value.func, value.args, value.keywords
+        elif callable(value) and not isinstance(value, type):
+            value = getattr(value, "__dict__", {})
+        inner = value.values() if isinstance(value, dict) else value
+        for each in inner if isinstance(value, dict | list | tuple) else ():
+            yield from _functions_in(each, depth - 1)

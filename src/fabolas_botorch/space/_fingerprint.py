@@ -95,7 +95,7 @@ def _parts_of_function(function: types.FunctionType) -> list[Any]:
     # Two cells are equal if both are empty, as one is until its variable gets a value.
     closure = [c.cell_contents for c in function.__closure__ or () if types.CellType() != c]
     own = [code, function.__defaults__, function.__kwdefaults__, closure, vars(function)]
-    if _is_library(scope.get("__name__", "")):
+    if is_library(scope.get("__name__", "")):
         return [*own, sys.modules.get(scope["__name__"])]
     steps = list(_instructions(code))
     names = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
@@ -121,7 +121,7 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
 
 def _named_in(module: types.ModuleType, names: list[str]) -> dict[str, Any]:
     """Return what a user's module and those below it hold under these names."""
-    if _is_library(module.__name__):
+    if is_library(module.__name__):
         return {}
     found = {name: vars(module)[name] for name in names if name in vars(module)}
     return found | {
@@ -132,7 +132,7 @@ def _named_in(module: types.ModuleType, names: list[str]) -> dict[str, Any]:
 
 
 def _parts_of_class(kind: type) -> list[Any]:
-    if _is_library(kind.__module__):
+    if is_library(kind.__module__):
         return [kind.__qualname__, sys.modules.get(kind.__module__)]
     return [kind.__qualname__, kind.__bases__, _members(kind)]
 
@@ -151,7 +151,7 @@ def _parts_of_object(value: Any) -> list[Any]:
     # A class's default that the object has replaced makes no difference to it.
     classes = [
         _parts_of_class(base)
-        if _is_library(base.__module__)
+        if is_library(base.__module__)
         else {name: member for name, member in _members(base).items() if name not in state}
         for base in kind.__mro__
     ]
@@ -165,7 +165,7 @@ def _parts_of_object(value: Any) -> list[Any]:
     return [classes, *(list(part) if isinstance(part, Iterator) else part for part in recipe)]
 
 
-def _is_library(name: str) -> bool:
+def is_library(name: str) -> bool:
     """Return whether the module with this name is Python's, ours, or an installed package's."""
     file = getattr(sys.modules.get(name), "__file__", None)
     if file is None:
