@@ -6,9 +6,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.released import program_51e0a08, program_708efd6
+from tests.released import program_51e0a08, program_708efd6, program_d56909d
 
-PROGRAMS = {"51e0a08": program_51e0a08, "708efd6": program_708efd6}
+PROGRAMS = {"51e0a08": program_51e0a08, "708efd6": program_708efd6, "d56909d": program_d56909d}
 SAVED = {name: torch.load(Path(__file__).parent / "fixtures" / f"{name}.pt") for name in PROGRAMS}
 MODELS = [(release, name) for release, program in PROGRAMS.items() for name in program.MODELS]
 
