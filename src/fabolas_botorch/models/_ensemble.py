@@ -28,6 +28,7 @@ from fabolas_botorch._private_api import (
 from fabolas_botorch.kernels import Basis
 from fabolas_botorch.models import _members
 from fabolas_botorch.models._frontier import LossPosterior
+from fabolas_botorch.models._mixture import TransformedMixture
 from fabolas_botorch.models._translate import translate
 
 
@@ -57,7 +58,8 @@ def posterior(
         members = posterior_transform(posterior=members, X=X.unsqueeze(-3))
     if isinstance(members, GPyTorchPosterior):
         return GaussianMixturePosterior(members.distribution)
-    return members  # After a transform such as `Log`, it is no longer Gaussian.
+    # After a transform such as `Log`, it is no longer Gaussian.
+    return TransformedMixture(members) if isinstance(members, TransformedPosterior) else members
 
 
 def condition_on_observations(
