@@ -5,6 +5,7 @@ import pytest
 import torch
 from botorch.models import ModelListGP
 from botorch.optim import optimize_acqf
+from botorch.utils.constraints import get_outcome_constraint_transforms
 from scipy.special import entr
 from scipy.stats import spearmanr
 from torch.testing import assert_close
@@ -170,3 +171,24 @@ def test_a_two_sided_limit_is_worth_checking_from_its_middle(bounds):
     inside = [lambda Y: ((Y[..., 1] - middle).abs() - width) * (Y[..., 0] < 0.6)]
     options = {"maximize": False, "representers": representers, "constraints": inside}
     assert EntropySearchPerCost(model, None, bounds, **options)(point) > 0.2
+
+
+@pytest.mark.parametrize("of_data", [torch.float32, torch.float64])
+@pytest.mark.parametrize("of_limit", [torch.float32, torch.float64])
+@pytest.mark.filterwarnings("ignore:The model inputs are of type")
+def test_botorchs_linear_constraints_work_in_either_precision(bounds, of_data, of_limit):
+    points, bounds = X.to(of_data), bounds.to(of_data)
+    model = ModelListGP(
+        FabolasModel.for_losses(points, loss(points)),
+        FabolasModel.for_outcomes(points, latency(points)),
+    )
+    A, b = torch.tensor([[0, 1]], dtype=of_limit), torch.tensor([[6]], dtype=of_limit)
+
+    def answers(constraints):
+        options = {"constraints": constraints, "num_samples": 64, "num_representers": 8, "seed": 0}
+        at = points[:, None].clone().requires_grad_()
+        values = EntropySearchPerCost(model, None, bounds, **options)(at)
+        slopes = torch.autograd.grad(values.sum(), at)
+        return values, *slopes, *recommend(model, constraints=constraints)
+
+    assert_close(answers(get_outcome_constraint_transforms((A, b))), answers(at_most(6)))

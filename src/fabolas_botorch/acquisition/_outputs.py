@@ -49,7 +49,7 @@ class Outputs:
         parts = zip(self.posteriors, latent, self.is_log, strict=True)
         units = [value.exp() if is_log else p.outcome(value, X) for p, value, is_log in parts]
         Y = torch.stack(units, dim=-1)
-        values = [constraint(Y) for constraint in self.constraints]
+        values = [_value_of(constraint, Y) for constraint in self.constraints]
         for value in (v for v in values if getattr(v, "shape", None) != Y.shape[:-1]):
             raise ValueError(
                 "Each of constraints must give one value for each row of outputs, but one turned "
@@ -72,3 +72,14 @@ class Outputs:
         tail = torch.special.log_ndtr(-excess.mean(0) / excess.std(0).clamp_min(1e-100))
         counted = (excess <= 0).double().mean(0).log()
         return counted.maximum(tail.clamp(-1e6, 0) - math.log(CHANCE_DRAWS))
+
+
+def _value_of(constraint: OutcomeConstraint, Y: Tensor) -> Tensor:
+    """Apply a constraint to `... x m` outputs, which are doubles whatever the model's precision."""
+    try:
+        return constraint(Y)
+    except RuntimeError:
+        # It may hold float32 tensors, which a matrix product refuses to mix with doubles. Any
+        # other error comes again. The limit leaves room for its sums, in which 0 · ∞ would be NaN.
+        limit = torch.finfo(torch.float32).max / 2**20
+        return constraint(Y.clamp(-limit, limit).float()).to(Y)
