@@ -18,6 +18,7 @@ from fabolas_botorch import (
     FabolasCostModel,
     FabolasModel,
     fit_mcmc,
+    optimize_batched_acqf,
     recommend,
 )
 from tests.members import shaken
@@ -180,3 +181,32 @@ after = state()
 assert not [key for key in before if before[key] != after[key]]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_by_default_a_loop_moves_on_from_the_smallest_size(bounds):
+    def chosen_size(**options):
+        points = synthetic.points(16, 2, seed=2)
+        points[:, -1] = points.new_tensor([1 / 64, 1 / 32]).repeat(8)
+        loss, cost = synthetic.loss_and_cost(points)
+        models = FabolasModel.for_losses(points, loss), FabolasCostModel(points, cost)
+        acqf = EntropySearchPerCost(*models, bounds, num_samples=256, seed=0, **options)
+        return optimize_batched_acqf(acqf, bounds, raw_samples=32, steps=10, seed=0)[0][0, -1]
+
+    assert chosen_size(overhead=0) == pytest.approx(bounds[0, -1])
+    assert chosen_size() > 4 * bounds[0, -1]
+
+
+def test_without_a_cost_model_the_value_is_the_gain_unless_an_overhead_is_given(ensembles, bounds):
+    plain, given = (
+        EntropySearchPerCost(ensembles[0], None, bounds, *overhead, **SMALL)
+        for overhead in ([], [3.0])
+    )
+    assert_close(plain(AT), plain.information_gain(AT))
+    assert_close(given(AT), given.information_gain(AT) / 4)
+
+
+def test_an_infinite_cost_does_not_count_as_time_spent(ensembles, bounds):
+    def seconds(X):
+        return X[..., -1].where(X[..., 0] < 0.5, torch.inf)
+
+    assert 0 < EntropySearchPerCost(ensembles[0], seconds, bounds, **SMALL).overhead < 20

@@ -46,7 +46,10 @@ def seconds_seen(cost_model: CostModel, tried: Tensor) -> Tensor:
     """Return each run's seconds in the cost model's data, or else its prediction for `tried`."""
     if isinstance(cost_model, FabolasCostModel):
         return training_outcomes(cost_model).exp().sum(-1)
-    return seconds_of(cost_model)(tried).clamp_min(0).sum(-1)
+    if not tried.numel():
+        return tried.new_zeros(())
+    # A cost of ∞ rules a point out, and is no time that was spent.
+    return seconds_of(cost_model)(tried).nan_to_num(0.0, 0.0).clamp_min(0).sum(-1)
 
 
 def growing_overhead(seconds_spent: Any, parameters: int) -> Any:

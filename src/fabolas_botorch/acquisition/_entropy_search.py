@@ -59,7 +59,7 @@ class EntropySearchPerCost(AcquisitionFunction):
             `... x (d + 1)` to seconds `...`, or None for one second everywhere.
         bounds: `2 x (d + 1)`, including the range of s.
         overhead: c_overhead, the optimiser's own seconds per step. "auto" grows with the seconds
-            that have been spent, so that the trials grow too.
+            that have been spent, so that the trials grow too. It is 0 without a `cost_model`.
         maximize: Whether larger values of the model are better. By default they are, except for a
             model from `FabolasModel.for_losses` that has no `posterior_transform`.
         representers: `R x d` or `B x R x d` configurations, without s. By default some are drawn,
@@ -86,7 +86,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         >>> model = FabolasModel(train_X, train_X[:, :1])
         >>> cost_model = FabolasCostModel(train_X, 60 * train_X[:, -1:])
         >>> bounds = train_X.new_tensor([[0, 0, 1 / 64], [1, 1, 1]])
-        >>> acqf = EntropySearchPerCost(model, cost_model, bounds, overhead="auto")
+        >>> acqf = EntropySearchPerCost(model, cost_model, bounds)
         >>> acqf(train_X[:5, None]).shape
         torch.Size([5])
     """
@@ -96,7 +96,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         model: Model,
         cost_model: _cost.CostModel,
         bounds: Tensor,
-        overhead: float | Literal["auto"] = 0.0,
+        overhead: float | Literal["auto"] = "auto",
         maximize: bool | None = None,
         *,
         representers: Tensor | None = None,
@@ -144,7 +144,9 @@ class EntropySearchPerCost(AcquisitionFunction):
         )
         self._random = Random(seed, bounds.device, runs)
         self._num_samples, self._num_fantasies = num_samples, num_fantasies
-        if overhead == "auto":
+        if overhead == "auto" and cost_model is None:
+            overhead = 0.0  # Where all trials cost the same, no overhead changes the choice.
+        elif overhead == "auto":
             spent = _cost.seconds_seen(cost_model, _tried(model, bounds))
             overhead = _cost.growing_overhead(spent if runs else float(spent), len(columns.config))
         else:

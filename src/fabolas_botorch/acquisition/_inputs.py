@@ -22,7 +22,7 @@ def construct_inputs(
     X_pending: Tensor | None = None,
     constraints: Any = None,
     cost_model: CostModel = None,
-    overhead: float | Literal["auto"] = 0.0,
+    overhead: float | Literal["auto"] = "auto",
     num_representers: int = 50,
     num_samples: int | None = None,
     num_fantasies: int | None = None,

@@ -30,7 +30,7 @@ class FabolasGenerator(BoTorchGenerator):
         super().__init__(
             surrogate_spec=SurrogateSpec([ModelConfig(botorch_model_class=FabolasModel)]),
             botorch_acqf_class=EntropySearchPerCost,
-            botorch_acqf_options={"overhead": "auto"} | options,
+            botorch_acqf_options=options,
         )
         self.cost_metric, self.cost_is_given = cost_metric, options.get("cost_model") is not None
 
