@@ -1,4 +1,7 @@
+import math
+
 import pytest
+from ax.adapter.torch import TorchAdapter
 from ax.api.client import Client
 from ax.core import Experiment, ParameterType, RangeParameter, SearchSpace
 
@@ -36,7 +39,9 @@ def advance(client, steps, sign=1, cost=None):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_it_searches_on_subsets_and_names_a_best_on_the_full_data(sign):
     client = client_for(sign)
-    asked = advance(client, 16, sign)  # with fewer, Ax's own check of the model often fails
+    asked = advance(client, 16, sign)
+    # Ax's plots of sensitivity need this class.
+    assert isinstance(client._generation_strategy.adapter, TorchAdapter)
     generator = client._generation_strategy.adapter.generator
     assert generator.botorch_acqf_class is EntropySearchPerCost
     model = generator.surrogate.model
@@ -69,3 +74,31 @@ def test_a_tracking_metric_gives_the_costs_also_after_saving_and_loading(tmp_pat
 def test_a_cost_metric_without_data_is_named():
     with pytest.raises(ValueError, match="cost_metric is 'seconds'"):
         advance(client_for(cost_metric="seconds"), 6)
+
+
+def advance_on_noise(client, count=1):
+    """No model predicts these losses, and each subset looks better than any full run."""
+    for index, p in client.get_next_trials(count).items():
+        client.complete_trial(index, {"y": math.sin(1000 * p["x"]) + 3 * (p["s"] == 1)})
+
+
+def test_a_short_run_names_a_best_on_the_full_data(tmp_path):
+    client, file = client_for(), str(tmp_path / "client.json")
+    advance_on_noise(client, 5)
+    for step in range(4):
+        advance_on_noise(client)
+        best, values, *_ = client.get_best_parameterization()
+        assert best["s"] == 1
+        assert values["y"][0] > 1.5  # No subset's loss is that high.
+        assert math.isfinite(client.predict([{"x": 0.0, "s": 1.0}])[0]["y"][0])
+        if step % 2 == 0:
+            client.save_to_json_file(file)
+            client = Client.load_from_json_file(file)
+            assert client.get_best_parameterization()[0]["s"] == 1
+
+
+def test_so_does_one_whose_trials_ran_side_by_side():
+    client = client_for()
+    advance_on_noise(client, 5)
+    advance_on_noise(client, 2)
+    assert client.get_best_parameterization()[0]["s"] == 1

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import optuna
 import torch
+from botorch.acquisition import FixedFeatureAcquisitionFunction, PosteriorMean
 from botorch.models import ModelListGP, SingleTaskGP
 from botorch.models.transforms import Log, Normalize
 from botorch.posteriors import PosteriorList
@@ -75,6 +76,11 @@ def test_the_parts_of_a_transformed_posterior():
     assert_close(transform(inner.mean), inner.mean.exp())
     private.set_inner_posterior(posterior, SingleTaskGP(X, LOSS).posterior(X[:2]))
     assert posterior.rsample().shape[-2] == 2
+
+
+def test_the_free_columns_of_a_fixed_feature():
+    fixed = FixedFeatureAcquisitionFunction(PosteriorMean(SingleTaskGP(X, LOSS)), 3, [1], [0.5])
+    assert private.free_columns(fixed) == [0, 2]
 
 
 def test_hooks_constraints_and_priors():

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from botorch.acquisition import FixedFeatureAcquisitionFunction
 from botorch.acquisition.analytic import _log_ei_helper
 from botorch.models import SingleTaskGP
 from botorch.models.transforms import Standardize
@@ -78,6 +79,12 @@ def wrap_transforms(posterior: TransformedPosterior, wrap: Callable[..., Any]) -
             setattr(posterior, name, wrap(transform))
 
 
+def free_columns(fixed: FixedFeatureAcquisitionFunction) -> list[int]:
+    """Return the columns of the inner acquisition that the wrapper does not fix, in their order."""
+    count = fixed.d - fixed.values.shape[-1]
+    return [fixed._selector.index(i) for i in range(count)]
+
+
 def has_forward_hooks(module: torch.nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
 
@@ -105,3 +112,19 @@ def all_trials(study: Any) -> list[Any]:
 def last_acquisition(generator: Any) -> Any:
     """Return the `Acquisition` that an Ax generator built in its last call of `gen`."""
     return generator._acquisition
+
+
+class ShowsAdapter:
+    """Lets an Ax `GenerationNode` say, in `shown_adapter`, what its strategy's `adapter` is."""
+
+    shown_adapter: Callable[[Any], Any]
+
+    @property
+    def _fitted_adapter(self) -> Any:
+        adapter = super()._fitted_adapter  # type: ignore[misc]
+        return None if adapter is None else self.shown_adapter(adapter)
+
+
+def note_best_arm(generator_run: Any, arm: Any) -> None:
+    """Name the best arm on an Ax generator run. Ax then reports what was measured for it."""
+    generator_run._best_arm_predictions = arm, None

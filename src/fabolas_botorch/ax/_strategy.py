@@ -15,11 +15,13 @@ from ax.generation_strategy.generation_strategy import GenerationStrategy
 from ax.generation_strategy.generator_spec import GeneratorSpec
 from ax.generation_strategy.transition_criterion import MinTrials
 from ax.storage.botorch_modular_registry import register_acquisition_function, register_model
-from ax.storage.json_store.registry import CORE_DECODER_REGISTRY
+from ax.storage.json_store.encoders import generation_node_to_dict
+from ax.storage.json_store.registry import CORE_DECODER_REGISTRY, CORE_ENCODER_REGISTRY
 
 from fabolas_botorch._checks import check_count
 from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
 from fabolas_botorch.ax._generator import FabolasGenerator
+from fabolas_botorch.ax._node import FabolasNode, node_from_json
 from fabolas_botorch.models._loss import FabolasModel
 
 
@@ -32,6 +34,8 @@ GENERATOR_KEY_TO_GENERATOR_SETUP["FABOLAS"] = GeneratorSetup(
     TorchAdapter, FabolasGenerator, MBM_X_trans
 )
 CORE_DECODER_REGISTRY[FabolasGenerators.__name__] = FabolasGenerators
+CORE_ENCODER_REGISTRY[FabolasNode] = generation_node_to_dict
+CORE_DECODER_REGISTRY[FabolasNode.__name__] = node_from_json
 register_model(FabolasModel)
 register_acquisition_function(EntropySearchPerCost)
 
@@ -49,7 +53,7 @@ def generation_strategy(
         cost_metric: The tracking metric that holds a trial's seconds. By default it is "cost" if
             there is one, and otherwise a trial is taken to cost 0.01 + s.
         options: `cost_model`, `overhead`, `num_representers`, `num_samples` and `num_fantasies`,
-            as for `EntropySearchPerCost`. Here `overhead` is "auto" by default.
+            as for `EntropySearchPerCost`.
 
     Returns:
         A strategy for `Client.set_generation_strategy`.
@@ -71,4 +75,4 @@ def generation_strategy(
     )
     enough = MinTrials(initial_trials, "FABOLAS", use_all_trials_in_exp=True)
     sobol = GenerationNode("Sobol", [GeneratorSpec(Generators.SOBOL)], [enough])
-    return GenerationStrategy(name="FABOLAS", nodes=[sobol, GenerationNode("FABOLAS", [fabolas])])
+    return GenerationStrategy(name="FABOLAS", nodes=[sobol, FabolasNode("FABOLAS", [fabolas])])
