@@ -3,15 +3,16 @@
 from typing import Any
 
 import torch
-from botorch.acquisition import AcquisitionFunction
+from botorch.acquisition import AcquisitionFunction, FixedFeatureAcquisitionFunction
 from botorch.models.model import ModelList
+from botorch.utils.transforms import is_ensemble
 from torch import Tensor
 
 from fabolas_botorch._checks import check_all, check_count, check_tensor, ordered
-from fabolas_botorch._fidelities import Columns
+from fabolas_botorch._fidelities import Columns, as_index
 from fabolas_botorch._groups import take
+from fabolas_botorch._private_api import free_columns
 from fabolas_botorch._random import Random
-from fabolas_botorch.models._members import run_shape
 
 
 def optimize_batched_acqf(
@@ -32,7 +33,8 @@ def optimize_batched_acqf(
 
     Args:
         acq_function: Any differentiable acquisition function that maps `C x B x q x d` to `C x B`,
-            where B is the batch shape of its model. That may be empty.
+            where B is the batch shape of its model. That may be empty. It may be inside a wrapper
+            such as `FixedFeatureAcquisitionFunction`, and d then counts the free columns.
         bounds: A `2 x d` tensor of lower and upper bounds.
         q: The number of points that are chosen together.
         num_restarts: The number of starting points for each run.
@@ -63,7 +65,9 @@ def optimize_batched_acqf(
     check_count("raw_samples", raw_samples)
     check_count("num_restarts", num_restarts, most=raw_samples)
     check_count("steps", steps, least=0)
-    runs, cube = run_shape(acq_function.model), _Cube(bounds, acq_function.model)
+    inner, width, free = _unwrapped(acq_function, bounds.shape[-1])
+    model = getattr(inner, "model", None)
+    runs, cube = _runs_of(model), _Cube(bounds, model, width, free)
     random = Random(seed, bounds.device)
 
     def value_of(unit: Tensor) -> Tensor:
@@ -76,7 +80,7 @@ def optimize_batched_acqf(
         return values
 
     unit = random.uniform(raw_samples, *runs, q, bounds.shape[-1]).to(bounds)
-    if (known := getattr(acq_function, "representers", None)) is not None and q == 1:
+    if (known := getattr(inner, "representers", None)) is not None and q == 1:
         unit = torch.cat([unit, cube.at_random_sizes(known, random)])
     with torch.no_grad():
         values = torch.cat([value_of(part) for part in unit.split(max(1, 2**14 // runs.numel()))])
@@ -85,16 +89,50 @@ def optimize_batched_acqf(
     return cube.points(unit[0]), values[0]
 
 
-class _Cube:
-    """Maps the unit cube to the bounds, with a model's fidelities on a log scale."""
+def _unwrapped(acqf: Any, count: int) -> tuple[Any, int, list[int]]:
+    """Return the acquisition inside any of BoTorch's wrappers, and the width of its points.
 
-    def __init__(self, bounds: Tensor, model: torch.nn.Module) -> None:
+    The last result says where the `count` columns of the outermost wrapper are among those.
+    """
+    width, free = count, list(range(count))
+    while hasattr(acqf, "acq_func"):
+        if isinstance(acqf, FixedFeatureAcquisitionFunction):
+            if len(columns := free_columns(acqf)) != width:
+                raise ValueError(
+                    f"bounds must have a column for each of the {len(columns)} features that are "
+                    f"not fixed, but has {width}."
+                )
+            width, free = acqf.d, [columns[i] for i in free]
+        acqf = acqf.acq_func
+    return acqf, width, free
+
+
+def _runs_of(model: Any) -> torch.Size:
+    """Return the model's batch shape without any members, over which acquisitions average."""
+    if isinstance(model, ModelList):
+        return torch.broadcast_shapes(*map(_runs_of, model.models))
+    try:
+        return model.batch_shape[: -1 if is_ensemble(model) else None]
+    except (AttributeError, NotImplementedError):  # BoTorch's deterministic models have none.
+        return torch.Size()
+
+
+class _Cube:
+    """Maps the unit cube to the bounds, with a model's fidelities on a log scale.
+
+    The model's points have `width` columns, of which the cube and the bounds have the `free` ones.
+    """
+
+    def __init__(self, bounds: Tensor, model: Any, width: int, free: list[int]) -> None:
         model = model.models[0] if isinstance(model, ModelList) else model
         self.bounds, self.is_log = bounds, torch.zeros_like(bounds[0], dtype=torch.bool)
-        self.columns = Columns.for_model(model, None, len(bounds.T)) if len(bounds.T) > 1 else None
-        if self.columns and hasattr(model, "fraction_dim"):
-            is_fidelity = self.columns.at_target(self.columns.config_of(0 * bounds[0])) > 0
-            self.is_log = is_fidelity & (bounds[0] > 0)
+        self.columns = Columns.for_model(model, None, width) if width > 1 else None
+        self.free, self.is_fidelity = as_index(tuple(free), bounds), self.is_log
+        if self.columns:
+            origin = self.columns.at_target(bounds.new_zeros(len(self.columns.config)))
+            self.is_fidelity = origin.index_select(-1, self.free) > 0
+        if hasattr(model, "fraction_dim"):
+            self.is_log = self.is_fidelity & (bounds[0] > 0)
         self.low, self.high = bounds.where(~self.is_log, bounds.log())
 
     def points(self, unit: Tensor) -> Tensor:
@@ -103,12 +141,12 @@ class _Cube:
         return X + (X.clamp(*self.bounds) - X).detach()  # Rounding must not cut the gradient off.
 
     def at_random_sizes(self, configs: Tensor, random: Random) -> Tensor:
-        """Return each of `B x R x d` configurations at four sizes, as `4R x B x 1 x (d + 1)`."""
+        """Return each of `B x R x d` configurations at four sizes, as `4R x B x 1 x free`."""
         assert self.columns is not None
         X = self.columns.at_target(torch.cat([configs] * 4, dim=-2)).movedim(-2, 0).unsqueeze(-2)
-        is_fidelity = self.columns.at_target(0 * configs[..., :1, :]) > 0
+        X = X.index_select(-1, self.free)
         unit = ((X - self.low) / (self.high - self.low)).nan_to_num(0.0).clamp(0, 1)
-        return random.uniform(*X.shape).to(X).where(is_fidelity, unit)
+        return random.uniform(*X.shape).to(X).where(self.is_fidelity, unit)
 
 
 def _best(unit: Tensor, values: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 import torch
+from botorch.models.gpytorch import BatchedMultiOutputGPyTorchModel
 from botorch.models.model import ModelList
 from botorch.models.transforms.input import InputTransform
 from gpytorch.kernels import Kernel
@@ -116,11 +117,11 @@ def run_shape(model: Any) -> torch.Size:
     if isinstance(model, ModelList):
         return run_shape(model.models[0])
     batch = getattr(model, "train_targets", torch.empty(0)).shape[:-1]
-    if not batch or getattr(model, "num_outputs", 1) > 1 or count_members(model):
+    if not batch or count_members(model):
         return torch.Size()
-    return (
-        batch if all(p.shape[: len(batch)] == batch for p in model.parameters()) else torch.Size()
-    )
+    if any(parameter.shape[: len(batch)] != batch for parameter in model.parameters()):
+        return torch.Size()
+    return batch[:-1] if _has_outputs_as_batch(model) else batch
 
 
 def has_one_data_set(model: Any) -> bool:
@@ -137,6 +138,8 @@ def has_one_data_set(model: Any) -> bool:
 def training_inputs(model: Any) -> Tensor:
     """Return the `B x n x (d + 1)` inputs as the user gave them, before any input transform."""
     X = original_inputs(model)
+    if _has_outputs_as_batch(model):
+        X = X[..., 0, :, :]  # Every output has a copy.
     return X.reshape(-1, *run_shape(model), *X.shape[-2:])[0]
 
 
@@ -159,6 +162,11 @@ def known_noise(model: Any) -> Tensor | None:
         return None
     noise = model.likelihood.noise_covar.noise
     return noise.reshape(-1, *run_shape(model), noise.shape[-1])[0]
+
+
+def _has_outputs_as_batch(model: Any) -> bool:
+    """Return whether the last batch dimension of the model's data is that of several outputs."""
+    return isinstance(model, BatchedMultiOutputGPyTorchModel) and model.num_outputs > 1
 
 
 def _unstacked_shapes(module: Module) -> dict[str, torch.Size]:
