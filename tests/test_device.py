@@ -17,7 +17,7 @@ from fabolas_botorch.mcmc._fit import density_of
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
 from fabolas_botorch.models._members import slots_of
 from tests.pretend_gpu import pretend_gpu
-from tests.tuning.toys import REPEATABLE, advance, run, training
+from tests.tuning.toys import REPEATABLE, advance, distance, run, training
 
 BRIEFLY = {"num_samples": 2, "num_chains": 2, "warmup_steps": 2, "num_draws": 0}
 PRECISIONS = [(torch.float64, 1e-4), (torch.float32, 1e-2)]
@@ -130,11 +130,16 @@ def test_a_moved_model_can_be_fitted_again_with_its_transform_and_a_users_basis(
 
 
 def test_a_run_with_epochs_gives_all_its_answers(gpu):
-    result = run(training, max_trials=8, max_epochs=8, device=gpu)
+    result = run(training, max_trials=18, max_epochs=8, device=gpu)
     assert result.model.train_targets.device == gpu
     assert f"{result.best_epochs} of 8" in repr(result)
-    assert result.regret >= 0
-    assert result.importances().sum() == pytest.approx(1)
+    assert 5 <= result.best_epochs <= 7  # The curve is lowest at 6.
+    true_regret = distance(result.best_config) ** 2
+    assert true_regret < 0.02
+    # The losses on the full data span 1, and a regret that is not known yet is infinite.
+    assert true_regret <= result.regret < 0.5
+    # The bowl is as steep in x as in y.
+    assert result.importances().to_dict() == pytest.approx({"x": 0.5, "y": 0.5}, abs=0.3)
 
 
 def test_the_pretend_gpu_refuses_what_cuda_refuses_and_counts_waits():
