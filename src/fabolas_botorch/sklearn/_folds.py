@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,8 +18,12 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.parallel import Parallel, delayed
 
 from fabolas_botorch._checks import as_number
-from fabolas_botorch._subsample import subsample
+from fabolas_botorch._subsample import as_codes
 from fabolas_botorch.sklearn._routing import Routed, is_routing, route
+from fabolas_botorch.sklearn._subsets import FEWEST_ROWS, Subsets
+
+# The arguments in which the rankers of XGBoost and CatBoost take each row's query.
+QUERIES = "qid", "group_id"
 
 
 class Folds:
@@ -38,30 +43,50 @@ class Folds:
         dense = y is not None and not issparse(y)
         if classifier and dense and type_of_target(y) in ("binary", "multiclass"):
             self.labels = np.asarray(y).ravel()
+        # In a pipeline, an argument's name starts with that of its step.
+        queries = (v for k, v in self.params.fit.items() if k.rpartition("__")[2] in QUERIES)
+        groups = (
+            self.params.split.get("groups"),
+            self.params.fit.get("groups"),
+            params.get("groups"),
+        )
+        found = _label_of_each_row(queries, X), _label_of_each_row(groups, X)
+        self._subsets = Subsets(self.splits, y, self.labels, *found, seed)
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the data, the splits and the seed of the subsets."""
-        return joblib.hash([self.X, self.y, self.splits, self.params.fit, self.seed])
+        """A hash of the data, the splits and the subsets."""
+        facts = [self.X, self.y, self.splits, self.params.fit, self.seed]
+        latest, groups = self._subsets.latest, self._subsets.groups
+        # Random rows add nothing, and nor do whole folds, so that released stores still resume.
+        has_subsets = (self.search.min_resources or self._default_rows) < self.rows
+        if has_subsets and (latest or groups is not None):
+            facts += [latest, groups]
+        return joblib.hash(facts)
+
+    @property
+    def _default_rows(self) -> int:
+        classes = 0 if self.labels is None else len(set(self.labels))
+        return max(FEWEST_ROWS, 8 * classes, round(self.rows / 512))
 
     def smallest_fraction(self, rows: int | None) -> float:
         """Return `rows` as a fraction of a training fold.
 
-        By default, `rows` is the largest of 64, 8 for each class, and 1/512 of the fold.
+        By default, `rows` is the largest of 64, 8 for each class, and 1/512 of the fold. It is
+        raised where whole groups would make a subset much larger than its fraction says.
         """
-        if rows is None:
-            classes = 0 if self.labels is None else len(set(self.labels))
-            rows = max(64, 8 * classes, round(self.rows / 512))
-        return min(rows / self.rows, 1.0)
+        least = self._subsets.smallest_true_fraction()
+        if rows is not None and rows < round(least * self.rows):
+            warnings.warn(
+                f"min_resources is {rows:,}, but subsets hold whole groups, so the smallest has "
+                f"about {round(least * self.rows):,} rows.",
+                stacklevel=4,
+            )
+        return min(max((rows or self._default_rows) / self.rows, least), 1.0)
 
     def subsets(self, fraction: float) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return the splits with this fraction of each training fold."""
-
-        def subset(train: np.ndarray) -> np.ndarray:
-            labels = None if self.labels is None else self.labels[train]
-            return train[subsample(len(train), fraction, stratify=labels, seed=self.seed)]
-
-        return [(subset(train), test) for train, test in self.splits]
+        return self._subsets.take(fraction)
 
     def estimators(self, params: dict[str, Any]) -> list[Any]:
         """Return a new estimator with these parameters for each fold."""
@@ -165,6 +190,13 @@ def _length(value: Any) -> int | None:
     if hasattr(value, "shape"):
         return next(iter(value.shape), None)
     return len(value) if isinstance(value, list | tuple) else None
+
+
+def _label_of_each_row(arguments: Iterable[Any], X: Any) -> np.ndarray | None:
+    """Return the first of these arguments that holds one label for each row, as codes."""
+    rows = _length(X)
+    found = (np.asarray(each) for each in arguments if each is not None and _length(each) == rows)
+    return next((as_codes("groups", a.ravel(), a.size) for a in found if a.size == rows), None)
 
 
 def _indices(rows: Any) -> np.ndarray:
