@@ -1,13 +1,15 @@
 """The trials of an earlier run, read in today's space, which may have changed since."""
 
 import math
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fabolas_botorch.records._frames import finished_rows, losses_in, records_of
-from fabolas_botorch.records._headers import PARAM, check_separator
+from fabolas_botorch.records._headers import ATTR, PARAM, check_separator, varies
+from fabolas_botorch.records._limited import with_limited, with_numbers
 from fabolas_botorch.records._record import Record
 from fabolas_botorch.space._parameter import Parameter
 from fabolas_botorch.space._reading import numbers_of
@@ -27,9 +29,17 @@ class PastRun(NamedTuple):
 
 
 def related_records(
-    frame: pd.DataFrame, space: Space, sign: float
+    frame: pd.DataFrame,
+    space: Space,
+    sign: float,
+    limited: Collection[str] = (),
+    exact: bool = False,
 ) -> tuple[list[Record], list[str]]:
-    """Return the trials that can serve as evidence, and a sentence for each thing that cannot."""
+    """Return the trials that can serve as evidence, and a sentence for each thing that cannot.
+
+    `limited` holds the names that have a limit today. If the frame is `exact`, a parameter that is
+    None had that value. Otherwise None may also mark an empty cell.
+    """
     check_separator(frame)
     frame, notes = frame.dropna(how="all"), list[str]()
     if len(frame) and "loss" not in frame:
@@ -40,8 +50,13 @@ def related_records(
         frame = frame.assign(fraction=1.0)
     if "cost" not in frame or frame.cost.isna().all():
         frame = frame.assign(cost=frame.fraction)  # Only the costs' ratios are used.
+        notes += ["It has no number for the limit on 'cost'."] if "cost" in limited else []
+    frame, unknown = with_limited(frame, limited)
+    notes += unknown
+    for header in [c for c in frame if str(c).startswith(ATTR)]:
+        frame = with_numbers(frame, header)  # A stored run may be given other limits later.
     frame = _with_todays_epochs(frame, space.max_epochs, sign, notes)
-    numbers, is_usable = _numbers(frame, space, notes)
+    numbers, is_usable = _numbers(frame, space, exact, notes)
     records = records_of(frame[is_usable], numbers[is_usable], space, 0)
     records = [record for record in records if record.status != "outdated"]
     if all(math.isnan(record.loss) for record in records):
@@ -50,27 +65,27 @@ def related_records(
     return records, notes
 
 
-def _numbers(frame: pd.DataFrame, space: Space, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _numbers(
+    frame: pd.DataFrame, space: Space, exact: bool, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the parameters as numbers, and a mask of the rows that today's space can hold."""
     headers = {p.name: _header(frame, p) for p in space.parameters}
     varying = [p for p in space.parameters if p.lower < p.upper] or space.parameters
-    theirs = [c for c in frame.dropna(axis=1, how="all") if str(c).startswith(PARAM)]
+    theirs = [c for c in frame if str(c).startswith(PARAM) and _is_filled(frame[c], exact).any()]
     if not any(headers[p.name] in theirs for p in varying):
         raise ValueError(
             f"It shares no parameter with the space. Its {PARAM} columns are {_names(theirs)}."
         )
     ours = [PARAM + name for p in space.parameters for name in (p.name, p.label)]
     unknown = (c for c in theirs if not any(c == o or c.startswith(f"{o} (") for o in ours))
-    if removed := [c for c in unknown if frame[c].astype(str).nunique() > 1]:
+    if removed := [c for c in unknown if varies(frame[c])]:
         notes.append(f"The space lacks {_names(removed)}, whose effect counts as noise.")
 
-    blank = pd.Series(math.nan, frame.index)
-    given = [frame.get(headers[p.name], blank) for p in space.parameters]
-    numbers = np.column_stack(list(map(_read, space.parameters, given)))
+    columns = [_column(frame, headers[p.name], p, exact) for p in space.parameters]
+    numbers, is_given = map(np.column_stack, zip(*columns, strict=True))
     lower, upper = np.array([(p.lower, p.upper) for p in space.parameters], float).T
     filled = np.where(np.isnan(numbers), space.defaults, numbers)
     is_active = ~np.isnan(space.constrain(filled.clip(lower, upper))[0])
-    is_given = pd.concat(given, axis=1).notna().to_numpy()
     pairs = zip(space.parameters, (is_active & ~is_given).any(0), strict=True)
     if lacking := [p.label for p, has_gaps in pairs if has_gaps and p in varying]:
         notes.append(f"Where it lacks {lacking}, they count as having been at their default.")
@@ -89,6 +104,24 @@ def _header(frame: pd.DataFrame, p: Parameter) -> str | None:
     """Return a parameter's column. That of its value is preferred to that of its quantile."""
     names = [p.label, p.name] if p.alias and p.alias.number else [p.name]
     return next((PARAM + name for name in names if PARAM + name in frame), None)
+
+
+def _is_filled(values: pd.Series, exact: bool) -> np.ndarray:
+    return values.notna().to_numpy() | np.array([exact and v is None for v in values], bool)
+
+
+def _column(
+    frame: pd.DataFrame, header: str | None, p: Parameter, exact: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a parameter's numbers, and a mask of the rows that give it a value."""
+    if header is None:
+        return np.full(len(frame), math.nan), np.zeros(len(frame), bool)
+    numbers, is_filled = _read(p, frame[header]), _is_filled(frame[header], exact)
+    # An empty cell is read as the choice None, which is only right where pandas may have lost it.
+    for row in np.flatnonzero(~is_filled & ~np.isnan(numbers)) if exact else ():
+        if p.shown(numbers[row]) is None:
+            numbers[row] = math.nan
+    return numbers, is_filled | ~np.isnan(numbers)
 
 
 def _read(p: Parameter, values: pd.Series) -> np.ndarray:

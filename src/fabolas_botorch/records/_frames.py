@@ -3,7 +3,8 @@
 import ast
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,10 @@ from fabolas_botorch.records._headers import (
     PARAM,
     check_headers,
     check_separator,
+    dtype_for,
+    frame_of,
 )
+from fabolas_botorch.records._limited import with_limited
 from fabolas_botorch.records._record import Record, as_attrs
 from fabolas_botorch.space._reading import BadRow, read_columns
 from fabolas_botorch.space._space import Space
@@ -38,31 +42,39 @@ def to_frame(records: Sequence[Record], space: Space) -> pd.DataFrame:
         numbers = [record.numbers[i] for record in records]
         for name, read in {p.label: p.shown, p.name: p.value}.items():
             values = [number if math.isnan(number) else read(number) for number in numbers]
-            columns[PARAM + name] = pd.Series(values, dtype=object if p.choices else None)
+            columns[PARAM + name] = pd.Series(
+                values, dtype=object if p.choices else dtype_for(values)
+            )
     for name, dtype in (COLUMNS | (EPOCH_COLUMNS if space.max_epochs else {})).items():
         columns[name] = pd.Series([getattr(record, name) for record in records], dtype=dtype)
     if space.max_epochs:
         curves = [[None if math.isnan(loss) else loss for loss in r.losses] for r in records]
         columns["losses"] = pd.Series(curves, dtype=object)
     for name in dict.fromkeys(name for record in records for name in record.attrs):
-        columns[ATTR + name] = pd.Series([record.attrs.get(name, math.nan) for record in records])
+        values = [record.attrs.get(name, math.nan) for record in records]
+        columns[ATTR + name] = pd.Series(values, dtype=dtype_for(values))
     columns["incumbent"] = columns["incumbent"].where(columns["incumbent"].fillna(0) >= 0)
-    return pd.DataFrame(columns).rename_axis("id")
+    return frame_of(columns).rename_axis("id")
 
 
-def from_frame(frame: pd.DataFrame, space: Space, first_id: int) -> list[Record]:
-    """Return a record for each finished row."""
+def from_frame(
+    frame: pd.DataFrame, space: Space, first_id: int, limited: Collection[str] = ()
+) -> list[Record]:
+    """Return a record for each finished row. `limited` holds the names that have a limit."""
     check_separator(frame)
     check_headers(frame := frame.dropna(how="all"), space)
-    frame = finished_rows(frame)
+    frame, notes = with_limited(finished_rows(frame), limited)
     headers = {p.name: PARAM + p.name for p in space.parameters if PARAM + p.name in frame}
     given = {name: frame[header].reset_index(drop=True) for name, header in headers.items()}
     try:
         with _naming_rows(frame):
             numbers = read_columns(given, len(frame), space)
-        return records_of(frame, numbers, space, first_id)
+        records = records_of(frame, numbers, space, first_id)
     except ValueError as error:
         raise ValueError(f"{error} Nothing was added.") from None
+    if notes:
+        warnings.warn(" ".join(["Not all of frame could be used as it is.", *notes]), stacklevel=3)
+    return records
 
 
 def finished_rows(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,9 +1,12 @@
 """The columns of a frame of trials."""
 
 import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import pandas as pd
 
+from fabolas_botorch.records._record import printable
 from fabolas_botorch.space._space import Space
 
 PARAM, ATTR, REPORT = "param_", "attr_", "intermediate_values_"
@@ -22,6 +25,25 @@ EPOCH_COLUMNS = {"epochs": "Int64", "resumes": "Int64", "total_cost": float, "en
 MEASURED = "fraction", "loss", "cost"
 
 
+def dtype_for(values: Iterable[Any]) -> type | None:
+    """Return `object` if any is text that is not valid UTF-8, which pyarrow could not hold."""
+    return object if any(isinstance(v, str) and v != printable(v) for v in values) else None
+
+
+def frame_of(columns: Mapping[Any, pd.Series]) -> pd.DataFrame:
+    """Return the columns as a frame. Unlike pandas's own constructor, it takes any header."""
+    return _with_headers(pd.DataFrame(dict(enumerate(columns.values()))), list(columns))
+
+
+def renamed(frame: pd.DataFrame, names: Mapping[Any, Any]) -> pd.DataFrame:
+    """Return the frame with these columns renamed. Unlike `rename`, it takes any header."""
+    return _with_headers(frame, [names.get(header, header) for header in frame])
+
+
+def _with_headers(frame: pd.DataFrame, headers: list[Any]) -> pd.DataFrame:
+    return frame.set_axis(pd.Index(headers, dtype_for(headers), tupleize_cols=False), axis=1)
+
+
 def with_plain_headers(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
     """Restore the headers, ours and Optuna's, whose case or padding was changed."""
     known = [*COLUMNS, *EPOCH_COLUMNS, "losses", "state", "value", "duration"]
@@ -38,9 +60,7 @@ def with_plain_headers(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
                 header = prefix + header[len(prefix) :]
         return absent.get(header.casefold(), header)
 
-    frame = frame.rename(
-        columns={c: plain(c) for c in frame if isinstance(c, str) and c not in known}
-    )
+    frame = renamed(frame, {c: plain(c) for c in frame if isinstance(c, str) and c not in known})
     if twice := sorted(set(frame.columns[frame.columns.duplicated()]) & set(known)):
         raise ValueError(f"frame has the columns {twice} more than once.")
     return frame
@@ -56,7 +76,7 @@ def check_headers(frame: pd.DataFrame, space: Space) -> None:
         message = (
             f"frame has parameters that the space lacks: {[c[len(PARAM) :] for c in unknown]}."
         )
-        if len(frame[unknown].astype(str).drop_duplicates()) > 1:
+        if any(varies(frame[column]) for column in unknown):
             raise ValueError(
                 f"{message} Drop their columns, or if one is the share of the data, rename it to "
                 "fraction."
@@ -67,6 +87,10 @@ def check_headers(frame: pd.DataFrame, space: Space) -> None:
     needed += [*MEASURED, *["epochs"] * bool(space.max_epochs)]
     if missing := [column for column in needed if column not in frame]:
         raise ValueError(f"frame lacks the columns {missing}. It starts with {list(frame)[:5]}.")
+
+
+def varies(column: pd.Series) -> bool:
+    return len(set(map(str, column))) > 1
 
 
 def check_separator(frame: pd.DataFrame) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from fabolas_botorch.records._headers import ATTR, PARAM, REPORT, with_plain_headers
+from fabolas_botorch.records._constraints import with_constraints
+from fabolas_botorch.records._headers import ATTR, PARAM, REPORT, renamed, with_plain_headers
 from fabolas_botorch.records._history import MAX_TRIALS
 from fabolas_botorch.space._space import Space
 
@@ -24,12 +25,12 @@ def as_frame(given: Any, space: Space, direction: str) -> pd.DataFrame:
         raise ValueError(
             f"frame has {count:,} rows, but a run holds at most {MAX_TRIALS:,} trials."
         )
-    frame = with_plain_headers(given.trials_dataframe() if is_study else given, space)
+    frame = with_constraints(with_plain_headers(study_frame(given) if is_study else given, space))
     ours = any(str(column).startswith(PARAM) for column in frame)
     values = [c for c in frame if str(c).partition("_")[0] == "value"]  # It may carry a name.
     if ours or len(values) != 1 or "state" not in frame:
         return frame
-    frame = frame.rename(columns={values[0]: "value"})
+    frame = renamed(frame, {values[0]: "value"})
     if space.max_epochs and "epochs" not in frame:
         reports = (
             [_in_order(t.intermediate_values) for t in trials] if is_study else _reports(frame)
@@ -37,6 +38,22 @@ def as_frame(given: Any, space: Space, direction: str) -> pd.DataFrame:
         return _from_optuna(_with_curves(frame, reports, space.max_epochs), space)
     # A failed trial is left out, since Optuna does not say if its configuration was to blame.
     return _from_optuna(frame[_states(frame) == "COMPLETE"], space)
+
+
+def study_frame(study: Any, *more: str) -> pd.DataFrame:
+    """Return a study's `trials_dataframe` with `more` of its attrs, and its parameters as they are.
+
+    Optuna's own columns turn the choices None and 3 into NaN and 3.0.
+    """
+    kept = "value", "duration", "user_attrs", "system_attrs", "state"
+    frame = study.trials_dataframe((*kept, *more))
+    trials = study.get_trials(deepcopy=False)[: len(frame)]  # Another process may have added some.
+    for name in dict.fromkeys(name for trial in trials for name in trial.params):
+        values = [trial.params.get(name, math.nan) for trial in trials]
+        frame = renamed(
+            frame.assign(new=pd.Series(values, dtype=object)), {"new": f"params_{name}"}
+        )
+    return frame
 
 
 def _states(frame: pd.DataFrame) -> pd.Series:
@@ -86,10 +103,12 @@ def _from_optuna(frame: pd.DataFrame, space: Space) -> pd.DataFrame:
     """Rename Optuna's columns, and find each trial's fraction and cost."""
     for theirs, ours in ("params_", PARAM), ("user_attrs_", ATTR):
         names = [name for name in frame if str(name).startswith(theirs)]
-        frame = frame.rename(columns={name: name.replace(theirs, ours, 1) for name in names})
+        frame = renamed(frame, {name: name.replace(theirs, ours, 1) for name in names})
     suggested = [PARAM + "fraction"] * ("fraction" not in space.source)
     sizes = "fraction", *suggested, ATTR + "fraction"
-    fraction = next((frame[name].fillna(1.0) for name in sizes if name in frame), 1.0)
+    fraction = next(
+        (frame[name].infer_objects().fillna(1.0) for name in sizes if name in frame), 1.0
+    )
     cost = next((frame[name] for name in ("cost", ATTR + "cost") if name in frame), None)
     if "duration" in frame and (cost is None or cost.isna().any()):
         if frame.duration.dtype.kind in "iuf":

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,15 +54,22 @@ class Source:
     trials: Any  # A frame or an Optuna study.
     direction: str | None  # A frame does not say.
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether its values are the trials' own. A user's frame may have lost their types."""
+        return self.direction is not None
 
-def read(earlier: Any, today: History, storage: Any) -> list[PastRun]:
+
+def read(
+    earlier: Any, today: History, storage: Any, limited: Collection[str] = ()
+) -> list[PastRun]:
     """Return a user's `earlier` in today's space. None of them may be today's own `storage`."""
     for each in earlier if isinstance(earlier, list | tuple) else [earlier]:
         run = each.run if isinstance(each, EarlierRun) else each
         is_file = storage is not None and isinstance(run, str | os.PathLike)
         if is_file and records.path_of(run) == records.path_of(storage):
             raise ValueError("storage and earlier name the same file: give storage another file.")
-    return past_runs(sources_of(earlier), today)
+    return past_runs(sources_of(earlier), today, limited=limited)
 
 
 def sources_of(earlier: Any) -> list[Source]:
@@ -75,15 +82,22 @@ def sources_of(earlier: Any) -> list[Source]:
     return [_source(each, f"earlier[{i}]") for i, each in enumerate(earlier)]
 
 
-def past_runs(sources: Sequence[Source], today: History, warn: bool = True) -> list[PastRun]:
-    """Put the runs into today's space, and say in one warning what could not be used."""
+def past_runs(
+    sources: Sequence[Source], today: History, warn: bool = True, limited: Collection[str] = ()
+) -> list[PastRun]:
+    """Put the runs into today's space, and say in one warning what could not be used.
+
+    `limited` holds the names that have a limit today.
+    """
     runs, notes = [], []
     for source in sources:
         try:
             if source.direction not in (None, today.direction):
                 raise ValueError(f"Its direction is {source.direction}, not {today.direction}.")
             frame = records.as_frame(source.trials, today.space, today.direction)
-            kept, own = records.related_records(frame, today.space, today.sign)
+            kept, own = records.related_records(
+                frame, today.space, today.sign, limited, source.is_exact
+            )
         except ValueError as error:
             raise ValueError(f"{source.argument} cannot be used. {error}") from None
         renumbered = [replace(record, id=id) for id, record in enumerate(kept)]
@@ -97,6 +111,8 @@ def past_runs(sources: Sequence[Source], today: History, warn: bool = True) -> l
 
 
 def _source(given: Any, argument: str) -> Source:
+    if isinstance(given, Source):  # A front end has read it already.
+        return given
     given = given if isinstance(given, EarlierRun) else EarlierRun(given)
     run, name, direction = getattr(given.run, "result_", given.run), argument, None
     if isinstance(run, str | os.PathLike):
@@ -111,6 +127,11 @@ def _source(given: Any, argument: str) -> Source:
         run, direction = run.trials, run._found.history.direction
     elif hasattr(run, "trials_dataframe"):
         direction = " and ".join(each.name.lower() for each in run.directions)
+    elif hasattr(run, "param_distributions"):
+        raise TypeError(
+            f"{argument} is a {type(run).__name__} without a result_. It must be a "
+            "FabolasSearchCV that has been fitted."
+        )
     elif not isinstance(run, pd.DataFrame):
         raise TypeError(
             f"{argument} must be a Result, the path of a store, a frame of trials or an Optuna "
