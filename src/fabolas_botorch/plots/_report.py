@@ -15,6 +15,7 @@ from fabolas_botorch.plots._importances import plot_importances
 from fabolas_botorch.plots._progress import plot_incumbent, plot_sizes
 from fabolas_botorch.plots._slices import plot_landscape, varying
 from fabolas_botorch.plots._trade_off import plot_trade_off
+from fabolas_botorch.records import printable
 from fabolas_botorch.tuning._result import Result
 from fabolas_botorch.tuning._summary import as_html
 
@@ -73,12 +74,15 @@ def report(result: Result, title: str) -> str:
 
 
 def _table(frame: pd.DataFrame) -> str:
-    cells = frame.astype(object).where(frame.notna(), "").map(_cell)
+    rows = [list(map(_cell, row)) for row in frame.to_numpy(object)]
+    cells = pd.DataFrame(rows, columns=list(map(printable, frame)))
     return f'<div class="trials">{cells.to_html(index=False, border=0)}</div>'
 
 
 def _cell(value: object) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    if pd.isna(value) is True:
+        return ""
+    return f"{value:.6g}" if isinstance(value, float) else printable(value)
 
 
 def _figure(result: Result, caption: str, plot: Callable[..., Axes]) -> str:
