@@ -1,32 +1,67 @@
 """Earlier searches, read by their parameters' values, since their quantiles may mean others now."""
 
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from fabolas_botorch.tuning._earlier import EarlierRun, sources_of
+from fabolas_botorch.records._headers import frame_of, renamed
+from fabolas_botorch.tuning._earlier import sources_of
 
 STAND_IN = r" \((?:quantile|position)\)$"  # the end of the name of a parameter that stands for one
 
 
-def earlier_runs(earlier: Any, distributions: Any) -> Any:
-    """Return a user's `earlier`, with each earlier search in the terms of today's dicts."""
+def earlier_runs(earlier: Any, distributions: Any, limited: Collection[str] = ()) -> Any:
+    """Return a user's `earlier`, with each earlier search in the terms of today's dicts.
+
+    `limited` holds the names that have a limit today.
+    """
     given = list(earlier) if isinstance(earlier, list | tuple) else [earlier]
     for i, source in enumerate(sources_of(earlier)):
         if source.direction != "maximize" and isinstance(frame := source.trials, pd.DataFrame):
-            rows = _values(frame, source.argument)
-            params = pd.DataFrame([_in_branch(row, distributions) for row in rows], frame.index)
-            others = frame.drop(columns=frame.filter(regex="^param_").columns)
-            trials = pd.concat([params.add_prefix("param_"), others], axis=1)
-            given[i] = EarlierRun(trials, source.fraction, source.name)
+            rows = [_in_branch(row, distributions) for row in _values(frame, source.argument)]
+            columns = {c: frame[c] for c in frame if not str(c).startswith("param_")}
+            for name in dict.fromkeys(name for row in rows for name in row):
+                values = [row.get(name, math.nan) for row in rows]
+                columns[f"param_{name}"] = pd.Series(values, frame.index, object)
+            for name in set(limited) - {"cost"}:
+                means = _means(frame, name)
+                if not all(pd.isna(mean) is True for mean in means):
+                    columns[f"attr_{name}"] = pd.Series(means, frame.index, object)
+            given[i] = replace(source, trials=frame_of(columns))
     return given
+
+
+def _means(frame: pd.DataFrame, name: str) -> list[Any]:
+    """Return each trial's mean of a limited metric or time, however the earlier search kept it."""
+
+    def plain(name: str) -> str:
+        return name.casefold().removeprefix("mean_").removeprefix("test_")
+
+    attrs = [c for c in frame if str(c).casefold().startswith("attr_")]
+    alike = [c for c in attrs if plain(c[len("attr_") :]) == plain(name)]
+    alike.sort(key=lambda header: header != f"attr_{name}")
+    evaluations = [c for c in attrs if c.startswith("attr_evaluation ")]
+
+    def mean(row: dict[str, Any]) -> Any:
+        if kept := [row[c] for c in alike if pd.isna(row[c]) is not True]:
+            return kept[0]
+        # A released store has only the scores of each fold, at each epoch that was scored.
+        scored = [row[c] for c in evaluations if isinstance(row[c], dict)]
+        scores = max(scored, key=lambda each: each["epoch"])["facts"][-1] if scored else {}
+        return next((np.mean(v) for k, v in scores.items() if plain(k) == plain(name)), math.nan)
+
+    return [mean(row) for row in frame.to_dict("records")]
 
 
 def _values(frame: pd.DataFrame, argument: str) -> list[dict[str, Any]]:
     """Return each trial's parameters, as `set_params` takes them."""
-    params = frame.filter(regex="^param_").rename(columns=lambda name: name.removeprefix("param_"))
+    params = frame.filter(regex="^param_")
+    params = renamed(params, {name: name.removeprefix("param_") for name in params})
     stand_ins = params.filter(regex=STAND_IN).columns
     if len(stand_ins) and re.sub(STAND_IN, "", stand_ins[0]) not in params:
         if "attr_params" not in frame:

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from copy import deepcopy
+from copy import copy, deepcopy
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -223,6 +223,14 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
     classes_ = property(lambda self: self.best_estimator_.classes_)
     n_features_in_ = property(lambda self: self.best_estimator_.n_features_in_)
     feature_names_in_ = property(lambda self: self.best_estimator_.feature_names_in_)
+
+    def __sklearn_clone__(self) -> Self:
+        """Share `earlier`, which is only read. A clone of a fitted search would have no trials."""
+        bare = copy(self)
+        bare.earlier = None
+        twin = BaseEstimator.__sklearn_clone__(bare)
+        twin.earlier = self.earlier
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_params_")
