@@ -119,3 +119,10 @@ def test_a_store_is_refused_only_if_its_subsets_were_others(tmp_path):
         search.fit(X, groups=ROWS // 10)
     whole = folds(TimeSeriesSplit(2), min_resources=400)
     assert whole.fingerprint == joblib.hash([X, NOISE, whole.splits, {}, 5])
+
+
+def test_targets_may_be_sequences_and_an_empty_training_fold_is_named():
+    tags = [["noun"] * (1 + row % 3) for row in ROWS]
+    assert folds(HOLD_OUT, tags).subsets(1 / 100)[0][0].tolist() == list(range(990, 1000))
+    with pytest.raises(ValueError, match="cv yields a split without training rows"):
+        folds([(ROWS[:0], ROWS)])

@@ -39,6 +39,8 @@ class Folds:
         if not self.splits:
             raise ValueError("cv yields no splits. Was it an iterator that is used up?")
         self.rows = min(len(train) for train, _ in self.splits)
+        if self.rows == 0:
+            raise ValueError("cv yields a split without training rows.")
         self.labels = None
         dense = y is not None and not issparse(y)
         if classifier and dense and type_of_target(y) in ("binary", "multiclass"):

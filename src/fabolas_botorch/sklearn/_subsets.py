@@ -1,5 +1,6 @@
 """What a subset of a training fold is: random rows, whole groups, or the latest window."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ def _is_in_time_order(splits: list[Split], y: Any, labels: Any) -> bool:
     if the targets show no sign that the training rows were sorted.
     """
     if not all(
-        len(train) and len(test) and (np.diff(train) > 0).all() and train[-1] < test.min()
+        len(test) and (np.diff(train) > 0).all() and train[-1] < test.min()
         for train, test in splits
     ):
         return False
@@ -77,6 +78,8 @@ def _is_in_time_order(splits: list[Split], y: Any, labels: Any) -> bool:
     if labels is not None:
         classes = len(set(labels[train]))
         return len(set(labels[train[-max(FEWEST_ROWS, 8 * classes) :]])) == classes
+    if isinstance(y, list | tuple) and not isinstance(y[0], Real):
+        return True  # Sequences of different lengths would make no array.
     if (targets := np.asarray(y).squeeze()).ndim != 1 or targets.dtype.kind not in "iuf":
         return True
     # A trend goes on into the validation rows, and a sorted order does not.
