@@ -38,7 +38,7 @@ def short_loop_step(train_X, train_loss, train_cost, bounds, last_model, last_co
     cost_model = FabolasCostModel(train_X, train_cost)
     fit_mcmc(model, warm_start=last_model)
     fit_mcmc(cost_model, warm_start=last_cost_model)
-    acqf = EntropySearchPerCost(model, cost_model, bounds, overhead="auto")
+    acqf = EntropySearchPerCost(model, cost_model, bounds)
     candidate, _ = optimize_batched_acqf(acqf, bounds, num_restarts=2, raw_samples=32, steps=3)
     x, _ = recommend(model)
     return candidate, x, (model, cost_model)

@@ -242,7 +242,7 @@ class FabolasSampler(BaseSampler):
                 params[self._fraction] = record.fraction
                 plan |= {"params": params, "purpose": record.purpose, "epochs": record.epochs}
         elif self._earlier and trial.number == 0:
-            plan["params"] = self._earlier.best_params(study)
+            plan["params"] = self._earlier.best_params(study, gaps_as_none=True)
         return plan | {"cold": reading is None, "seconds": time.perf_counter() - start}
 
     def _should_stop(self, study: Study, trial: FrozenTrial) -> bool:
@@ -308,7 +308,9 @@ class FabolasSampler(BaseSampler):
                 stoppable,
             )
             settings = {"limits": dict.fromkeys(study_space.constraints, (None, 0.0))}
-            past = self._earlier.in_space(run.history, warn=last is None) if self._earlier else []
+            past = []
+            if self._earlier:
+                past = self._earlier.in_space(run.history, last is None, study_space.constraints)
             run = replace(run, budget=self._budget).given(settings, past)
             last = Reading(study_space, run, [], None)
         space = last.run.history.space

@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
@@ -228,6 +228,14 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
     n_features_in_ = property(lambda self: self.best_estimator_.n_features_in_)
     feature_names_in_ = property(lambda self: self.best_estimator_.feature_names_in_)
 
+    def __sklearn_clone__(self) -> Self:
+        """Share `earlier`, which is only read. A clone of a fitted search would have no trials."""
+        bare = copy(self)
+        bare.earlier = None
+        twin = BaseEstimator.__sklearn_clone__(bare)
+        twin.earlier = self.earlier
+        return twin
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_params_")
 
@@ -253,7 +261,7 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
                 "max_trials": self.n_iter,
                 "earlier": None
                 if earlier is None
-                else earlier_runs(earlier, self.param_distributions),
+                else earlier_runs(earlier, self.param_distributions, self.limits or ()),
                 "limits": self.limits or {},
                 "seed": folds.seed,
                 "strategy": Strategy(reserve_share=RESERVE_SHARE),

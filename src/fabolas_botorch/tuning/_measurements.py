@@ -1,5 +1,6 @@
 """What the trials of one configuration measured on all rows, epoch by epoch."""
 
+import contextlib
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -22,6 +23,9 @@ def as_outcome(value: Any) -> float:
     """Return an attribute as a number, or NaN if it is none."""
     while isinstance(value, list) and len(value) == 1:  # It was an array with one number.
         (value,) = value
+    if isinstance(value, str):  # A CSV file makes text of all numbers in a column that has any.
+        with contextlib.suppress(ValueError):
+            value = float(value)
     if not isinstance(value, int | float):
         return math.nan
     return math.inf * (1 if value > 0 else -1) if abs(value) > 1e300 else float(value)

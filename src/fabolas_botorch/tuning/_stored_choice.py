@@ -14,11 +14,12 @@ from fabolas_botorch.search import Choice
 from fabolas_botorch.tuning._run import Run
 
 
-def described(run: Run) -> dict[str, Any]:
-    """Return the run's choice and what it rests on, as a store's settings hold them."""
-    choice = run.choice and run.choice._asdict()
-    if choice:
-        del choice["predicted_loss"]  # The trials have it.
+def described(run: Run) -> dict[str, Any] | None:
+    """Return the run's choice, if it has one, and what that rests on, for a store's settings."""
+    if run.choice is None:
+        return None
+    choice = run.choice._asdict()
+    del choice["predicted_loss"]  # The trials have it.
     return {"choice": choice, "basis": _basis(run)}
 
 
@@ -28,7 +29,7 @@ def restored(run: Run, settings: Mapping[str, Any]) -> Run:
         return run
     if (stored := settings.get("answer")) is None:
         return _from_format_4(run)
-    if stored["choice"] is None or stored["basis"] != _basis(run):
+    if stored["basis"] != _basis(run):
         return run
     choice = Choice(**stored["choice"])
     return run if run.table.is_excluded[choice.trial] else replace(run, choice=choice)

@@ -59,7 +59,7 @@ def table_of(
     """
     curves, continued = curves_of(history), {r.resumes for r in history.records}
     names = [*(limit.name for limit in limits), *others]
-    feasible, excluded = _feasible_losses(history, curves, limits), _excluded(history, names)
+    feasible, excluded = _feasible_losses(history, curves, limits), excluded_trials(history, names)
     trials, points = [], []
     for r in history.records:
         entry, *earlier_epochs = _entries(r, curves.get(r.id), history)
@@ -123,7 +123,7 @@ def _feasible_losses(
     }
 
 
-def _excluded(history: History, limited: Collection[str]) -> set[int]:
+def excluded_trials(history: History, limited: Collection[str]) -> set[int]:
     """Return the trials that break `allowed`, or a constraint of the study that they came from.
 
     A constraint that this run has as a limit is left to the model of that limit.

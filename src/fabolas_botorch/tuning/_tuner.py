@@ -130,7 +130,7 @@ class Tuner:
         )
         past, storage = None, options.storage
         if options.earlier is not None:
-            past = _earlier.read(options.earlier, history, storage)
+            past = _earlier.read(options.earlier, history, storage, options.limits or ())
         _arguments.check_strategy(self._strategy, settings, past)
 
         store = None if storage is None else records.Store(storage, self._space, settings, past)
@@ -250,9 +250,9 @@ class Tuner:
         """
         frame = records.as_frame(frame, self._space, self._ledger.history.direction)
         with self._lock:
-            if added := self._ledger.add(
-                records.from_frame(frame, self._space, len(self._ledger.history))
-            ):
+            limited = [limit.name for limit in self._run.setup.limits]
+            new = records.from_frame(frame, self._space, len(self._ledger.history), limited)
+            if added := self._ledger.add(new):
                 records.despite_interrupt(lambda: self._refit(added[-1].id))
 
     def stop(self) -> None:
@@ -458,9 +458,8 @@ class Tuner:
         ledger.withdraw_forbidden()
         ledger.request_once(options.initial or [])
         self._last_run = _stored_choice.restored(self._run.fitted(self._strategy), settings)
-        if ledger.store and (answer := _stored_choice.described(self._run)) != settings.get(
-            "answer"
-        ):
+        answer = _stored_choice.described(self._run)
+        if answer is not None and answer != settings.get("answer"):
             ledger.commit([], answer=answer)
         if not self._run.has_result and any(
             r.status == "failed" for r in self._run.history.records

@@ -17,6 +17,7 @@ from fabolas_botorch.kernels._bases import Basis, CostBasis, epsilon_for
 from fabolas_botorch.models._defaults import Defaults
 from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.models._loss import FabolasModel
+from fabolas_botorch.records._headers import dtype_for
 from fabolas_botorch.search import fit_outcome, most_important
 from fabolas_botorch.search._fit import FOR_LOSS
 from fabolas_botorch.tuning._run import Run
@@ -30,7 +31,7 @@ EVALUATIONS = 2**14  # of the model in all, which take about a second
 def importances(run: Run) -> pd.Series:
     """Return Sobol's total effects on the predicted loss, by Jansen's estimator, as shares."""
     run.predictor()  # It refuses a run without a result.
-    space, table, d = run.history.space, run.table, len(run.history.space.parameters)
+    space, table, d = run.history.space, run.table.within_space(), len(run.history.space.parameters)
     entries = most_important(table, "loss", FOR_LOSS.entries)
     gaps, sizes = _tamed_gaps(table.loss[entries]), table.share[entries, None]
     X = torch.cat([space.features(table.configs[entries]), sizes], dim=-1)
@@ -53,7 +54,8 @@ def importances(run: Run) -> pd.Series:
     if only_size_matters or not (effects.any() and gaps.any()):
         effects = varies
     shares = (effects / effects.sum()).nan_to_num(0).tolist()  # All may be constants.
-    series = pd.Series(shares, [p.label for p in space.parameters], name="importance")
+    labels = [p.label for p in space.parameters]
+    series = pd.Series(shares, pd.Index(labels, dtype_for(labels)), name="importance")
     return series.sort_values(ascending=False, kind="stable")
 
 

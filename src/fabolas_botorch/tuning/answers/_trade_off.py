@@ -5,6 +5,7 @@ import torch
 
 from fabolas_botorch._groups import config_keys, is_repeat
 from fabolas_botorch.records import to_frame
+from fabolas_botorch.records._headers import frame_of
 from fabolas_botorch.search import outcome_key, standing
 from fabolas_botorch.tuning.answers._bands import Bands
 
@@ -37,8 +38,8 @@ def trade_off(bands: Bands, name: str) -> pd.DataFrame:
     columns = {column: values, "loss": loss, "measured": ~(known.isnan() | measured.isnan())}
     if most := history.space.max_epochs:
         columns["epochs"] = (most * sizes[:, 1]).round().long()
-    found = pd.DataFrame({key: each.tolist() for key, each in columns.items()}, frame.index)
-    found = pd.concat([found, frame.filter(regex="^param_")], axis=1)
+    by_name = {key: pd.Series(each.tolist(), frame.index) for key, each in columns.items()}
+    found = frame_of(by_name | dict(frame.filter(regex="^param_").items()))
     found = found[((chance > 0.5) & (works | ~measured.isnan())).tolist()]
     more_is_better = any(each.name == name and each.high == torch.inf for each in limits)
     found = found.sort_values([column, "loss"], ascending=[not more_is_better, True])
