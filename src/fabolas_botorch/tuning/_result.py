@@ -28,7 +28,7 @@ class Prediction:
         loss: The median loss, or the `outcome` that was asked for: as measured, or its median.
         lower: The lower end of a 90% interval for the loss.
         upper: The upper end of that interval.
-        seconds: The time that the trial took, or else the expected time.
+        seconds: The expected time that the trial takes.
         seconds_interval: A 90% interval for that time. It is wide far from the sizes that have run.
 
     Example:
@@ -172,10 +172,9 @@ class Result:
         bands, unit = self._bands, self._unit_of(config, fraction, epochs)
         name = "loss" if outcome in (None, self._found.history.quantity) else str(outcome)
         loss, lower, upper = bands.of_trial(unit, fraction, epochs, name)
-        seconds, least, most = bands.of_trial(unit, fraction, epochs, "cost")
-        if not bands.measurements(unit, fraction, epochs, "cost"):
-            size = self._run.sizes_of(unit, fraction, [epochs])
-            seconds = float(bands.seconds(self._run.setup.points(unit, size)))
+        _, least, most = bands.of_trial(unit, fraction, epochs, "cost")
+        size = self._run.sizes_of(unit, fraction, [epochs])
+        seconds = float(bands.seconds(self._run.setup.points(unit, size)))
         return Prediction(loss, lower, upper, seconds, (least, most))
 
     @property

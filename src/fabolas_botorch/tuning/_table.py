@@ -17,7 +17,13 @@ import torch
 from fabolas_botorch._groups import config_keys
 from fabolas_botorch.records import History, Record
 from fabolas_botorch.search import Limit, Table, outcome_key
-from fabolas_botorch.tuning._measurements import as_outcome, number_in, within_limits
+from fabolas_botorch.tuning._measurements import (
+    as_outcome,
+    at_epochs,
+    number_in,
+    outcome_curve,
+    within_limits,
+)
 
 CURVE_POINTS = 1, 1 / 2, 1 / 8  # as shares of a curve's epochs; chosen on the tables with epochs
 # A first trial that takes this many times the usual cost counts as mostly start-up. Set by hand.
@@ -153,7 +159,10 @@ def _entries(r: Record, curve: Curve | None, history: History) -> list[Entry]:
         if epoch / most == length:
             overshoot = above
         else:
-            points.append(Entry(r.id, r.fraction, epoch / most, lowest, above))
+            # The cost of a training that has ended stands at the full length, and so says
+            # nothing about its earlier epochs. These get their own.
+            cost = at_epochs(outcome_curve([r], "cost"), [epoch])[0] if r.ended else math.nan
+            points.append(Entry(r.id, r.fraction, epoch / most, lowest, above, cost=cost))
     success = math.nan if r.status == "pending" else 1.0 if worked else -1.0
     # The cost of a failure is often a measured time, which would stop a seed from repeating.
     costs = (r.total_cost if r.epochs else r.cost, r.cost) if worked else (math.nan, 0.0)

@@ -47,12 +47,12 @@ class Bands:
         X = self.run.setup.points(config, self.run.sizes_of(config, fraction, [epochs]))
         band = self.at_last_epoch(X) if name == "loss" else self.of_outcome(name, X)
         median, lower, upper = band[:, 0].tolist()
-        if not (seen := self.measurements(config, fraction, epochs, name)):
+        if not (seen := self._measurements(config, fraction, epochs, name)):
             return median, lower, upper
         median = median if name == "loss" else fmean(seen)
         return median, min(lower, *seen), max(upper, *seen)
 
-    def measurements(
+    def _measurements(
         self, config: Tensor, fraction: float, epochs: int | None, name: str
     ) -> list[float]:
         """Return what each trial of the configuration gave at this size."""
@@ -60,6 +60,7 @@ class Bands:
         curves = (
             np.array(r.losses or [r.loss]) if name == "loss" else outcome_curve([r], name)
             for r in self.run.results_of(config, fraction)
+            if not (name == "cost" and r.cold and fraction < 1)  # That may be mostly start-up.
         )
         values = (float(at_epochs(curve, [min(epochs or last, last)])[0]) for curve in curves)
         return [value for value in values if not math.isnan(value)]
