@@ -16,6 +16,7 @@ import pytest
 from ConfigSpace import Categorical, ConfigurationSpace, ForbiddenEqualsClause
 
 from fabolas_botorch import StorageError, Tuner, load, search
+from fabolas_botorch.records._format import FORMAT_VERSION
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, awkward, awkward_space, bowl, run
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -210,9 +211,10 @@ def test_a_version_1_file_loads_without_its_space_and_migrates_whole(path):
     assert path.read_bytes() == before
     with Tuner(awkward_space(), storage=f"sqlite:///{path}") as tuner:
         assert tuner.trials.equals(loaded.trials)
-    assert execute(path, "PRAGMA user_version") == [(4,)]
+    assert execute(path, "PRAGMA user_version") == [(FORMAT_VERSION,)]
     assert load(path).trials.equals(loaded.trials)
-    assert loaded.predict(loaded.best_config).upper > 0
+    lower, upper = loaded.predict(loaded.best_config).interval
+    assert 0 < lower < awkward(loaded.best_config, 1)[0] < upper < loaded.trials.loss.max()
 
 
 def test_another_process_loads_a_run_and_no_reader_holds_up_the_writer(path):

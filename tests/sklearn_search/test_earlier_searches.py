@@ -34,7 +34,9 @@ def test_a_metric_that_was_measured_without_a_limit_is_found(old, name):
     for earlier in old, old.storage:
         (run,) = earlier_runs(earlier, SPACE, [name, "mean_fit_time"])
         assert run.trials[f"attr_{name}"].tolist() == run.trials.param_c.tolist()
-        assert run.trials.attr_mean_fit_time.tolist() == old.cv_results_["mean_fit_time"].tolist()
+        is_searched = old.cv_results_["param_c"] != MadeUp().c
+        times = old.cv_results_["mean_fit_time"][is_searched.data]
+        assert run.trials.attr_mean_fit_time.tolist() == times.tolist()
     for header in "attr_size", "attr_mean_size":
         frame = pd.DataFrame({"param_c": [2, 5], "loss": [0.2, 0.1], header: [7, 8]})
         assert earlier_runs(frame, SPACE, [name])[0].trials[f"attr_{name}"].tolist() == [7, 8]

@@ -77,7 +77,8 @@ def test_a_pipeline_on_a_dataframe_with_lists_of_objects():
         {"model": [KNeighborsClassifier()], "model__n_neighbors": randint(1, 9)},
     ]
     found = search(pipeline, branches, n_iter=12, error_score="raise").fit(frame, pd.Series(Y))
-    assert {len(params) for params in found.cv_results_["params"]} == {2, 3}
+    sizes = [len(params) for params in found.cv_results_["params"]]
+    assert (set(sizes), sizes.count(4)) == ({2, 3, 4}, 1)  # The untuned pipeline has all four.
     assert found.score(frame, Y) > 0.8
     assert not hasattr(scalers[0], "transformers_")
 
@@ -241,7 +242,7 @@ def test_discrete_values_stay_as_given_and_two_numbers_in_a_tuple_are_queried():
     alphas = rv_discrete(values=([0.1, 0.5], [0.5, 0.5]))
     with pytest.warns(UserWarning, match="two values .* not as a range"):
         found = search(Ridge(), {"alpha": alphas, "tol": (0.001, 0.1)}).fit(X, Y)
-    assert set(found.cv_results_["param_alpha"]) == {0.1, 0.5}
+    assert set(found.cv_results_["param_alpha"]) == {0.1, 0.5, Ridge().alpha}
 
 
 def test_the_result_shows_values_in_place_of_quantiles():

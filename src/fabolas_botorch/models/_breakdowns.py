@@ -19,6 +19,7 @@ from fabolas_botorch.kernels._bases import SMALLEST_FRACTION
 # Both were set by hand on made-up breakdowns. Changing them changes what saved models predict.
 BUMP_HEIGHT = 3.0  # the prior standard deviation of a bump, in standard deviations of the targets
 BUMP_WIDTH = 0.04  # in diagonals of the unit cube; a bump may be this wide for each breakdown seen
+TREND_SD = 2.0  # of the plane's level and slopes, for each doubling; set on made-up memory limits
 
 
 class BreakdownKernel(Kernel):
@@ -26,11 +27,16 @@ class BreakdownKernel(Kernel):
 
     A bump is Gaussian in x, and within limits reaches halfway to the nearest trial that worked at
     its size. It rises from 0 to its full height over the last doubling of the size.
+
+    With `has_trend`, g also has a plane in x, which grows with the log size from half that of the
+    smallest breakdown. It stands for a resource that runs out, on one side of the space first.
     """
 
-    def __init__(self, X: Tensor, broken: Tensor, columns: Columns) -> None:
+    def __init__(
+        self, X: Tensor, broken: Tensor, columns: Columns, has_trend: bool = False
+    ) -> None:
         super().__init__()
-        self.columns = columns
+        self.columns, self.has_trend = columns, has_trend
         x, size, ids = columns.config_of(X.detach()), self._size(X.detach()), marked(broken)
         centres, sizes, is_bump = take(x, ids), take(size, ids), take(broken, ids)
         worked = ~broken[..., None, :] & (size[..., None, :] >= sizes[..., None])
@@ -50,7 +56,12 @@ class BreakdownKernel(Kernel):
         """Return g(X), with a column for each breakdown."""
         squares = (self.columns.config_of(X).unsqueeze(-2) - self.centres).square().sum(-1)
         onset = (1 + (self._size(X).unsqueeze(-1) / self.sizes).log2()).clamp(0, 1)
-        return self.heights * onset * (-squares / (2 * self.widths.square())).exp()
+        bumps = self.heights * onset * (-squares / (2 * self.widths.square())).exp()
+        if not self.has_trend:
+            return bumps
+        doublings = 1 + (self._size(X).unsqueeze(-1) / self.sizes.amin(-1, keepdim=True)).log2()
+        plane = torch.nn.functional.pad(2 * self.columns.config_of(X) - 1, (1, 0), value=1.0)
+        return torch.cat([bumps, TREND_SD * doublings.clamp_min(0) * plane], dim=-1)
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
         return inner_products(self.features(x1), self.features(x2), diag)

@@ -208,7 +208,7 @@ def _success_model(setup: Setup, X: Tensor, signs: Tensor, earlier: Any) -> Mode
     on_fewest = X[..., -1] <= X[..., -1].where(worked, 1).amin(-1, keepdim=True)
     broken, _ = find_breakdowns(X, columns, -signs[..., 0], among=worked | on_fewest)
     if broken.any():
-        model.covar_module += BreakdownKernel(X, broken, columns)
+        model.covar_module += BreakdownKernel(X, broken, columns, has_trend=True)
     return model
 
 

@@ -12,6 +12,8 @@ from fabolas_botorch._groups import take
 # docs/method.md explains each.
 PURPOSES = "design", "explore", "confirm", "retry", "random", "enqueued", "baseline"
 
+Number = Tensor | float  # A tensor holds one for each run, as `B x 1 x 1`.
+
 
 class Proposal(NamedTuple):
     """A trial to run, and the rule that chose it.
@@ -70,3 +72,8 @@ def first_found(proposals: Iterable[Proposal | None]) -> Proposal | None:
         if is_complete:
             break
     return chosen if is_any else None
+
+
+def total(column: Tensor) -> Tensor:
+    """Return the sum of a column of the table, as a `Number`."""
+    return column.sum(-1)[..., None, None]

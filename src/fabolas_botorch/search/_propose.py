@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
-import torch
 from torch import Tensor
 
-from fabolas_botorch._groups import take
 from fabolas_botorch.acquisition._cost import growing_overhead, per_second
-from fabolas_botorch.search import _custom, _design
+from fabolas_botorch.search import _custom, _design, _failures
 from fabolas_botorch.search._baseline import next_comparison
 from fabolas_botorch.search._candidates import Candidates
 from fabolas_botorch.search._fit import Models
-from fabolas_botorch.search._proposal import Proposal, first_found, highest
+from fabolas_botorch.search._proposal import Number, Proposal, first_found, highest, total
 from fabolas_botorch.search._rank import Ranking
+from fabolas_botorch.search._rivals import promote_rival
 from fabolas_botorch.search._setup import COST_MARGIN, Budget, Setup, Strategy
 from fabolas_botorch.search._table import Table
 
@@ -24,9 +23,6 @@ CHECK_SHARE = 1 / 3  # of the seconds spent so far, which checks of the incumben
 CHECK_GROWTH = 3  # a check is at least this many times the incumbent's largest trial
 MAX_FULL_RUNS = 3  # the most that time is reserved for at the end, since the first may diverge
 EARLIER_WORTH = 2  # the seconds of work done that each second of an earlier run counts as
-FREE_RETRIES = 3  # of failed configurations; each that works earns two more; not tuned
-
-Number = Tensor | float  # A tensor holds one for each run, as `B x 1 x 1`.
 
 
 def propose(
@@ -80,7 +76,7 @@ def overhead_for(candidates: Candidates, budget: Budget) -> Tensor:
     return growing.clamp_min(budget.overhead)
 
 
-def _rules(candidates: Candidates, strategy: Strategy, budget: Budget) -> Iterator[Proposal]:
+def _rules(candidates: Candidates, strategy: Strategy, budget: Budget) -> Iterator[Proposal | None]:
     """Yield what the strategy's rules propose, in the order in which they apply."""
     left = budget.seconds_left
     if strategy.acquisition is not None:
@@ -90,12 +86,17 @@ def _rules(candidates: Candidates, strategy: Strategy, budget: Budget) -> Iterat
     else:
         overhead = overhead_for(candidates, budget)
         least_share, spare = _reserve_for_full_runs(candidates, strategy, budget)
-        if candidates.models.success is not None:
-            yield _retry(candidates, budget, spare)
+        can_fail = candidates.models.success is not None
+        if can_fail:
+            yield _failures.retry(candidates, _work_done(candidates.table, budget).clamp_max(spare))
+            yield _failures.safe_full_run(candidates, spare, is_ending=False)
         yield from _checks(candidates, budget, least_share, spare)
         yield _explore(candidates, overhead, least_share, spare)
-        # The run is ending. Measure the incumbent on the full data, and then let α pick full runs.
+        # The run is ending. Measure the leader on the full data, and then let α pick full runs.
+        if can_fail:
+            yield _failures.safe_full_run(candidates, left, is_ending=True)
         yield _promote(candidates, 1, left)
+        yield promote_rival(candidates, left, is_ending=True)
         yield _explore(candidates, overhead, 1, left)
         yield _explore(candidates, overhead, 0, left)
 
@@ -116,49 +117,27 @@ def _explore(
 
 def _checks(
     candidates: Candidates, budget: Budget, least_share: float, spare: Number
-) -> Iterator[Proposal]:
+) -> Iterator[Proposal | None]:
     """Train the first of the leaders on more data now and then, one such trial at a time.
 
     The acquisition never picks it once the model is confident, even if it is wrong.
     Earlier runs have done the cheap part of the search, so with those, the seconds for checks
-    also pay for full runs of the configurations with the highest expected improvement.
+    also pay for full runs of the configurations with the highest expected improvement. The same
+    goes for trials that fail for their size, since only full runs show which will work there.
     """
     table, sizes = candidates.table, candidates.setup.sizes
-    credit = CHECK_SHARE * _work_with_earlier(candidates, budget) - _total(
+    credit = CHECK_SHARE * _work_with_earlier(candidates, budget) - total(
         table.spent * table.is_check
     )
-    credit = credit.clamp_max(spare).where(_total(table.is_check & table.is_pending) == 0, 0)
+    credit = credit.clamp_max(spare).where(total(table.is_check & table.is_pending) == 0, 0)
     larger = CHECK_GROWTH * table.highest(candidates.first, table.share)[..., None]
     yield _promote(candidates, larger.clamp(least_share, 1), credit)
-    if candidates.setup.earlier is not None:
+    yield promote_rival(candidates, credit, is_ending=False)
+    if candidates.setup.earlier is not None or _failures.has_size_limit(candidates):
         scores, best = candidates.promising.scores.topk(min(8, len(candidates.promising.scores)))
         rivals = candidates.promising.configs[best]
         allowed = _within(candidates, candidates.seconds(rivals), 1, credit)
         yield highest(rivals, sizes, scores[:, None].where(allowed, -math.inf), "confirm")
-
-
-def _retry(candidates: Candidates, budget: Budget, spare: Number) -> Proposal:
-    """Take a configuration whose trials have all failed, and give it many more rows.
-
-    Some configurations fail only for want of rows. The model of success cannot learn this, because
-    the search avoids the trials that would show it.
-    """
-    table, setup, retries = candidates.table, candidates.setup, candidates.table.is_retry
-    worked = _total(retries & (table.outcomes["success"] > 0))
-    has_retries_left = _total(retries) < FREE_RETRIES + (2 * worked).clamp_max(
-        retries.shape[-1] // 10
-    )
-    configs = take(table.configs, table.failed.argsort(dim=-1, stable=True)[..., -16:])
-    facts = torch.stack([table.sizes[..., 0], (~table.failed).double()], dim=-1)
-    tried, has_not_failed = table.highest(configs, facts).split(1, dim=-1)
-    seconds = candidates.predict.seconds(setup.grid(configs)).view(*configs.shape[:-1], -1)
-    fits = seconds <= _work_done(table, budget).clamp_max(spare)
-    larger = (setup.sizes[:, 0] >= (8 * tried).clamp_max(1)) & (tried > 0) & (tried < 1)
-    # The configuration that has got furthest goes first, at the first size that is allowed.
-    scores = tried - setup.sizes.prod(-1) / 1000
-    allowed = has_retries_left & fits & larger & (has_not_failed == 0)
-    allowed &= candidates.may_run(configs)[..., None]
-    return highest(configs, setup.sizes, scores.where(allowed, -math.inf), "retry")
 
 
 def _promote(candidates: Candidates, least_share: Number, most_seconds: Number) -> Proposal:
@@ -195,7 +174,7 @@ def _within(
 
 def _work_done(table: Table, budget: Budget) -> Tensor:
     """Return the seconds of the trials that gave a loss, plus the search's own for each result."""
-    return _total(table.spent) + budget.overhead * _total(table.has("success"))
+    return total(table.spent) + budget.overhead * total(table.has("success"))
 
 
 def _work_with_earlier(candidates: Candidates, budget: Budget) -> Tensor:
@@ -206,12 +185,8 @@ def _work_with_earlier(candidates: Candidates, budget: Budget) -> Tensor:
     return work + (EARLIER_WORTH * candidates.inherited_seconds).clamp_max(budget.seconds)
 
 
-def _total(column: Tensor) -> Tensor:
-    return column.sum(-1)[..., None, None]
-
-
 def _if_it_fits(candidates: Candidates, budget: Budget, trial: Proposal | None) -> Proposal | None:
-    """Return the trial, unless it is predicted to take more than the seconds that are left.
+    """Return the trial, unless it is likely to take more than the seconds that are left.
 
     While the only costs are of a process's first trials, they may be mostly start-up, and so no
     trial is refused.
@@ -219,4 +194,6 @@ def _if_it_fits(candidates: Candidates, budget: Budget, trial: Proposal | None) 
     if trial is None or not budget.costs_are_known:
         return trial
     X = candidates.setup.points(trial.config.unsqueeze(-2), trial.size.unsqueeze(-2))
-    return trial.only(~(candidates.predict.seconds(X)[..., None] > budget.seconds_left)[..., 0, 0])
+    # The mean would not do: after one or two trials, its long tail can exceed any budget.
+    seconds = candidates.predict.median("cost", X)[..., None]
+    return trial.only(~(seconds > budget.seconds_left)[..., 0, 0])

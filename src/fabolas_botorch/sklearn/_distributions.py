@@ -36,7 +36,7 @@ class Distributions:
     def __init__(self, given: Any, random: np.random.RandomState, own: Mapping[str, Any]) -> None:
         """`own` holds the estimator's values, which come out exactly where they are searched."""
         self._decoders: dict[str, tuple[str, Decoder]] = {}
-        self._own = own
+        own = self._own = {**own, **_fixed_values(given)}
         # The untuned estimator as a configuration. It is empty if the space has no such point.
         self.baseline: dict[str, Any] = {}
         if isinstance(given, ConfigurationSpace):
@@ -90,6 +90,16 @@ class Distributions:
         """Return what `set_params` takes. The empty configuration is the untuned estimator."""
         active = ((*self._decoders[key], config[key]) for key in self._decoders if key in config)
         return {name: decode(value) for name, decode, value in active} if config else self.untuned
+
+
+def _fixed_values(given: Any) -> dict[str, Any]:
+    """Return the parameters that the user has set to one value, which the baseline must have too."""
+    if isinstance(given, ConfigurationSpace):
+        always = (given[name] for name in given if not given.parent_conditions_of[name])
+        return {p.name: plain(p.default_value) for p in always if p.size == 1}
+    (only,) = given if isinstance(given, list | tuple) and len(given) == 1 else [given]
+    lists = only.items() if isinstance(only, Mapping) else ()
+    return {k: v[0] for k, v in lists if isinstance(v, list | tuple | np.ndarray) and len(v) == 1}
 
 
 def _within(source: ConfigurationSpace, own: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The estimator."""
 
-import math
 import time
 import warnings
 from copy import copy, deepcopy
@@ -24,7 +23,6 @@ from fabolas_botorch.sklearn._earlier import earlier_runs
 from fabolas_botorch.sklearn._folds import Folds
 from fabolas_botorch.sklearn._routing import is_routing, router_of
 from fabolas_botorch.sklearn._trials import Abort, Trials
-from fabolas_botorch.space import read_config
 from fabolas_botorch.tuning._managed import MAX_PAUSED, ManagedTuner
 from fabolas_botorch.tuning._minimize import run_to_the_end
 from fabolas_botorch.tuning._options import Options, Terms
@@ -259,6 +257,7 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
                 "max_epochs": self.max_epochs,
                 "budget": self.budget,
                 "max_trials": self.n_iter,
+                "initial": [distributions.baseline] if distributions.baseline else None,
                 "earlier": None
                 if earlier is None
                 else earlier_runs(earlier, self.param_distributions, self.limits or ()),
@@ -270,17 +269,16 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
             }
         )
         options.space.outside = distributions.untuned
-        untuned = (math.nan,) * len(options.space.parameters)
-        if distributions.baseline:
-            untuned = read_config(distributions.baseline, options.space)
         terms = Terms("rows" if self.budget is None else "seconds", "min_resources")
         tuner = ManagedTuner(
-            replace(options, initial=[untuned], terms=terms),
+            replace(options, has_untuned_baseline=not distributions.baseline, terms=terms),
             MAX_PAUSED if epochs and epochs.can_warm_start(self.estimator) else 0,
         )
         try:
             trials.restore(tuner.run.history)
             run_to_the_end(tuner, trials.objective, progress=self.verbose > 0)
+            if trials.errors and not any(e.config and e.scores for e in trials.evaluations):
+                raise trials.errors[-1]  # The untuned estimator must not hide a misspelt name.
             _measure_the_best(tuner, trials)
         except ValueError as error:  # With no result, the estimator's own error says more.
             raise (trials.errors[-1] if trials.errors else error) from None

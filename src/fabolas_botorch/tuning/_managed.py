@@ -96,7 +96,7 @@ class ManagedTuner(Tuner):
 
     def allow_one_more(self, numbers: Sequence[float] | None = None) -> None:
         """Lift the limits for one full run: of these numbers, or else the search's choice."""
-        self._max_trials = 1 + sum(r.purpose != "added" for r in self._run.history.records)
+        self._max_trials = 1 + self._trials_used
         self._clock.budget, self._next = math.inf, (None, None)
         if numbers is not None:
             self._ledger.commit([], [Request.of(numbers, self._space, 1.0), *self._ledger.queue])

@@ -25,6 +25,7 @@ class Options:
     Attributes:
         space: It holds `max_epochs`, `allowed` and the `device` too.
         initial: The numbers of each configuration.
+        has_untuned_baseline: Whether the baseline is the `outside` configuration of the space.
         limits: The two ends of each, with None for an open one.
         strategy: It holds the `model` and the `acquisition` too.
     """
@@ -43,6 +44,7 @@ class Options:
     strategy: Strategy
     storage: Location | None
     overhead: float | None
+    has_untuned_baseline: bool = False
     terms: Terms = field(default_factory=Terms)
 
     @classmethod
@@ -86,7 +88,9 @@ class Options:
             "strategy": self.strategy.name,
             "terms": self.terms._asdict(),
         }
-        if self.initial is not None:
+        if self.has_untuned_baseline:
+            settings["baseline"] = {}
+        elif self.initial is not None:
             settings["baseline"] = by_name(self.initial[0], self.space) if self.initial else None
         if self.limits is not None:
             settings["limits"] = self.limits

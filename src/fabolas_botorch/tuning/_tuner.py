@@ -355,7 +355,12 @@ class Tuner:
 
     @property
     def _trials_left(self) -> float:
-        return self._max_trials - sum(r.purpose != "added" for r in self._ledger.history.records)
+        return self._max_trials - self._trials_used
+
+    @property
+    def _trials_used(self) -> int:
+        """The number of trials, but for added ones and those from outside the space."""
+        return sum(r.purpose != "added" and not r.is_outside for r in self._ledger.history.records)
 
     def _next_record(self) -> Record | None:
         """Return the trial that `ask` would give now. It is chosen again only after a change."""
