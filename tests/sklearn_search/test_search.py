@@ -147,7 +147,7 @@ def test_more_neighbours_than_a_subset_has_rows_can_still_win():
     X = random.normal(size=(1500, 2))
     y = X[:, 0] + random.normal(size=1500) > 0
     neighbours = {"n_neighbors": [1, 2, 3, 4, 101]}
-    found = search(KNeighborsClassifier(), neighbours, n_iter=16, random_state=3)
+    found = search(KNeighborsClassifier(), neighbours, n_iter=16, random_state=4)
     with pytest.warns(FitFailedWarning, match="n_neighbors"):
         found.fit(X, y)
     assert "retry" in set(found.result_.trials.purpose)

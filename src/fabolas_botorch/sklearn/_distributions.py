@@ -93,7 +93,7 @@ class Distributions:
 
 
 def _fixed_values(given: Any) -> dict[str, Any]:
-    """Return the parameters that the user has set to one value, which the baseline must have too."""
+    """Return the parameters that the user has set to one value, which the baseline has too."""
     if isinstance(given, ConfigurationSpace):
         always = (given[name] for name in given if not given.parent_conditions_of[name])
         return {p.name: plain(p.default_value) for p in always if p.size == 1}
