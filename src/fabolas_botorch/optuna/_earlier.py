@@ -15,7 +15,7 @@ from fabolas_botorch.records import History, PastRun, as_frame
 from fabolas_botorch.records._constraints import constraint_columns
 from fabolas_botorch.records._frames import finished_rows
 from fabolas_botorch.records._headers import PARAM, renamed
-from fabolas_botorch.records._limited import number_in
+from fabolas_botorch.records._limited import number_in_cell
 from fabolas_botorch.records._studies import study_frame
 from fabolas_botorch.space import Space
 from fabolas_botorch.space._parameter import plain
@@ -70,7 +70,7 @@ def _ranked(frame: pd.DataFrame, direction: str) -> pd.DataFrame:
 
     def numbers(header: str, default: float = math.nan) -> np.ndarray:
         cells = frame.get(header, [default] * len(frame))
-        return np.array([number_in(cell) for cell in cells], float)
+        return np.array([number_in_cell(cell) for cell in cells], float)
 
     params = [frame[c] for c in frame if str(c).startswith(PARAM)]
     broken = (np.fmax(numbers(header), 0) for header in constraint_columns(frame))

@@ -23,7 +23,7 @@ def with_limited(frame: pd.DataFrame, limited: Collection[str]) -> tuple[pd.Data
     notes = []
     for header in dict.fromkeys([*headers, *constraint_columns(frame)]):
         cells = frame[header].tolist() if header in frame else [math.nan] * len(frame)
-        numbers = [number_in(cell) for cell in cells]
+        numbers = [number_in_cell(cell) for cell in cells]
         rows = zip(frame.index.tolist(), cells, numbers, strict=True)
         bad = [f"{cell!r} in row {label!r}" for label, cell, number in rows if number is None]
         if bad:
@@ -45,13 +45,13 @@ def with_numbers(frame: pd.DataFrame, header: str) -> pd.DataFrame:
     if frame[header].dtype.kind != "O":
         return frame
     cells = [
-        number if isinstance(cell, str) and (number := number_in(cell)) is not None else cell
+        number if isinstance(cell, str) and (number := number_in_cell(cell)) is not None else cell
         for cell in frame[header]
     ]
     return frame.assign(**{header: pd.Series(cells, frame.index, object)})
 
 
-def number_in(cell: Any) -> float | None:
+def number_in_cell(cell: Any) -> float | None:
     """Return a cell's number, NaN if it is empty, or None if it holds anything else."""
     while isinstance(cell, list) and len(cell) == 1:  # It was an array with one number.
         (cell,) = cell

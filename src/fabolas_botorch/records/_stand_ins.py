@@ -23,11 +23,11 @@ def restore_aliases(space: Space, records: Sequence[Record]) -> None:
     """Give the stand-ins of a stored space their aliases again, in place."""
     known = [record for record in records if isinstance(record.attrs.get("params"), dict)]
     if not any("evaluation" in name for record in known for name in record.attrs):
-        return  # No search has written these trials.
+        return  # Only a search stores an attribute with its "evaluation".
     for i, p in enumerate(space.parameters):
         if re.search(STAND_IN, p.name):
             label = re.sub(STAND_IN, "", p.name)
-            key = re.sub(r"^\d+:", "", label)
+            key = re.sub(r"^\d+:", "", label)  # With a list of dicts, the dict's index comes first.
             active = (r for r in known if not math.isnan(r.numbers[i]))
             seen = {r.numbers[i]: r.attrs["params"][key] for r in active}
             space.parameters[i] = replace(p, alias=Alias(label, *_lookups(p, seen), key))
@@ -43,10 +43,8 @@ def _lookups(p: Parameter, seen: dict[float, Any]) -> tuple[Any, Any]:
         choices = [seen.get(i, f"untried choice {i}") for i in range(int(p.upper) + 1)]
         return choices.__getitem__, partial(_position, choices)
     shares, values = zip(*sorted(seen.items()), strict=True) if seen else ((0, 1), (0, 1))
-    between = {"left": math.nan, "right": math.nan}
-    return partial(_interpolated, shares, values), partial(
-        np.interp, xp=values, fp=shares, **between
-    )
+    find = partial(np.interp, xp=values, fp=shares, left=math.nan, right=math.nan)
+    return partial(_interpolated, shares, values), find
 
 
 def _position(values: list[Any], value: Any) -> float:
@@ -54,4 +52,7 @@ def _position(values: list[Any], value: Any) -> float:
 
 
 def _interpolated(shares: Sequence[float], values: Sequence[float], share: float) -> float:
+    """Return the value at a quantile. One that a trial has had keeps its type."""
+    if share in shares:
+        return values[shares.index(share)]
     return float(np.interp(share, shares, values))

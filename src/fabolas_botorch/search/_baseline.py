@@ -17,7 +17,7 @@ from fabolas_botorch.search._table import Table
 BASELINE_SHARE = 0.4  # of a budget, which a full run of the baseline may take; documented
 # A trial says little about the cost of a much larger one. So the baseline grows by the first factor
 # at most, and by the second while it is in doubt whether a full run is affordable. Set by hand.
-BOLD_STEP, CAREFUL_STEP = 16, 4
+LARGE_STEP, SMALL_STEP = 16, 4
 
 
 def baseline_state(setup: Setup, table: Table, seconds: float) -> BaselineState | None:
@@ -27,7 +27,7 @@ def baseline_state(setup: Setup, table: Table, seconds: float) -> BaselineState 
     own = table.is_of(setup.baseline)[0]
     full_runs = own & (table.share == 1) & table.has("success")
     if not full_runs.any():
-        is_too_costly = _hopeful_cost(table, own) > _affordable(seconds)
+        is_too_costly = _low_cost_estimate(table, own) > _affordable(seconds)
         return "too costly" if is_too_costly else "unmeasured"
     if not (own & (table.share == 1) & table.has("loss")).any():
         return "failed"
@@ -71,7 +71,7 @@ def next_comparison(
         # Without a full run, the two are compared at the leader's largest size. If the baseline
         # cannot get any further, the leader runs at the baseline's largest size instead.
         config, purpose = setup.baseline, "baseline"
-        wanted = (shares > reached) & (shares <= min(leaders_share, BOLD_STEP * reached))
+        wanted = (shares > reached) & (shares <= min(leaders_share, LARGE_STEP * reached))
         wanted &= seconds <= _affordable(budget.seconds)
         if not (wanted & (seconds <= budget.seconds_left)).any():
             config, purpose, seconds = leader, "confirm", predict.seconds(setup.grid(leader))
@@ -97,28 +97,29 @@ def _next_share(shares: Tensor, seconds: Tensor, reached: float, budget: Budget)
         return 1.0
     next_larger = float(shares[shares > reached].min())
     is_affordable = seconds[-1] <= _affordable(budget.seconds)
-    if is_affordable or CAREFUL_STEP * reached >= 1:
-        return max(next_larger, BOLD_STEP * reached)
+    if is_affordable or SMALL_STEP * reached >= 1:
+        return max(next_larger, LARGE_STEP * reached)
     # The model may have taken a fixed cost for a cost per row, which one cheap trial will show.
-    is_cheap = seconds <= _affordable(budget.seconds) / CAREFUL_STEP
-    cheap_shares = shares.where(is_cheap & (shares <= CAREFUL_STEP * reached), 0)
+    # It is cheap if a full run would still be affordable at one small step beyond it.
+    is_cheap = seconds <= _affordable(budget.seconds) / SMALL_STEP
+    cheap_shares = shares.where(is_cheap & (shares <= SMALL_STEP * reached), 0)
     return max(next_larger, float(cheap_shares.max()))
 
 
-def _hopeful_cost(table: Table, own: Tensor) -> float:
+def _low_cost_estimate(table: Table, own: Tensor) -> float:
     """Return a low estimate of the seconds of the baseline's full run, from its own trials.
 
     It is the power law through the two largest, which is too low if part of the cost is fixed.
     """
-    timed = own & table.has("cost")
+    timed = own & table.has("cost") & (table.outcomes["cost"] > 0)
     by_share = dict(
         zip(table.share[timed].tolist(), table.outcomes["cost"][timed].tolist(), strict=True)
     )
-    if not by_share or min(by_share.values()) <= 0:
+    if not by_share:
         return 0.0
     largest, *smaller = sorted(by_share, reverse=True)
-    if not smaller:  # It would take at least one careful step more.
-        return by_share[largest] * min(CAREFUL_STEP, 1 / largest)
+    if not smaller:  # It would take at least one small step more.
+        return by_share[largest] * min(SMALL_STEP, 1 / largest)
     power = math.log(by_share[largest] / by_share[smaller[0]], largest / smaller[0])
     return by_share[largest] / largest ** min(max(power, 0), 3)
 
@@ -144,9 +145,9 @@ def _beats_its_largest_trial(table: Table, own: Tensor, configs: Tensor) -> Tens
     reached = table.share.where(own & table.has("success"), 0).max()
     to_beat = table.loss.where(own & (table.share == reached), math.nan).nanmean()
     wins = table.loss < to_beat
-    in_the_end = _has_entry(table, configs, wins & _is_largest(table))
-    fairly = _has_entry(table, configs, wins & (table.share <= reached))
-    return (in_the_end & fairly) | to_beat.isnan()
+    at_its_largest = _has_entry(table, configs, wins & _is_largest(table))
+    on_no_more_data = _has_entry(table, configs, wins & (table.share <= reached))
+    return (at_its_largest & on_no_more_data) | to_beat.isnan()
 
 
 def _is_largest(table: Table) -> Tensor:

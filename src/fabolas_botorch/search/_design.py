@@ -25,6 +25,8 @@ def from_design(
     if not (plan := _plan(setup, strategy, budget)[budget.designed :]):
         return None
     points = setup.domain.design(Random(seed, setup.sizes.device, table.runs))
+    if strategy.name != "auto":  # The paper's design leaves out the centre.
+        points = points[..., 1:, :]
     if setup.earlier is not None:
         points = torch.cat([setup.earlier.configs[:1], setup.earlier.untried, points])
     # A space that forbids most configurations may have given fewer points than are planned.
@@ -35,7 +37,7 @@ def from_design(
 
     # Each run takes the first planned trial that it has not had yet, on as many rows or more.
     is_new = table.highest(configs, table.sizes[..., 0]) < fractions
-    trial = highest(configs, _telling_sizes(setup)[:1], first_allowed(is_new[..., None]), "design")
+    trial = highest(configs, _design_sizes(setup)[:1], first_allowed(is_new[..., None]), "design")
     fraction = take(fractions, is_new.double().argmax(-1, keepdim=True))
     return trial._replace(size=torch.cat([fraction, trial.size[..., 1:]], dim=-1))
 
@@ -45,10 +47,10 @@ def _plan(setup: Setup, strategy: Strategy, budget: Budget) -> list[tuple[int, f
     if strategy.name == "auto":
         if budget.designed >= (count := _length_of_design(setup, budget)):
             return []
-        return list(zip(range(count), itertools.repeat(float(_telling_sizes(setup)[0, 0]))))
+        return list(zip(range(count), itertools.repeat(float(_design_sizes(setup)[0, 0]))))
     smallest = min(size[0] for size in setup.size_list)
     fractions = [max(fraction, smallest) for fraction in PAPER_FRACTIONS]
-    indices = range(1, 1 + PAPER_CONFIGS)  # The paper's design leaves out the centre.
+    indices = range(PAPER_CONFIGS)
     if strategy.name == "paper":
         return list(dict.fromkeys(itertools.product(indices, fractions)))
     return list(zip(indices, itertools.cycle(fractions)))
@@ -63,6 +65,7 @@ def _length_of_design(setup: Setup, budget: Budget) -> int:
     # are cheap, two more show early whether the earlier runs mislead.
     seen = sum(len(model.train_targets) for model in setup.earlier.models["loss"].models)
     least = 3 if min(map(min, setup.size_list)) <= 1 / 8 else 1
+    # The choices that no earlier run has tried get a trial each.
     for_new_choices = math.ceil(min(len(setup.earlier.untried), budget.trials / 3))
     return min(count, max(count - seen, least)) + for_new_choices
 
@@ -82,13 +85,13 @@ def untried(setup: Setup, table: Table, seed: int) -> Iterator[Proposal | None]:
 
 def at_smallest_new_size(setup: Setup, table: Table, config: Tensor, purpose: str) -> Proposal:
     """Return a trial of a `1 x p` configuration at the smallest new size, or else the full size."""
-    sizes = _telling_sizes(setup)
+    sizes = _design_sizes(setup)
     new = (sizes[:, 0] >= _workable(setup, table)[..., None]) & table.is_new(config, sizes)
     return highest(config, sizes, first_allowed(new | (sizes.prod(-1) == 1)), purpose)
 
 
-def _telling_sizes(setup: Setup) -> Tensor:
-    """Return the sizes that save no more than one fidelity alone could, the smallest first.
+def _design_sizes(setup: Setup) -> Tensor:
+    """Return the sizes whose share is at least the smallest single fidelity, the smallest first.
 
     Few rows for few epochs can rank configurations backwards, which a model without data cannot
     know. Of equal shares, the one with more rows comes first, because it overfits less.
@@ -100,7 +103,8 @@ def _telling_sizes(setup: Setup) -> Tensor:
 def _workable(setup: Setup, table: Table) -> Tensor:
     """Return the smallest fraction worth trying, since a trial can fail for want of rows.
 
-    That is the smallest that has worked. Before any has, it quadruples after every second failure.
+    That is the smallest that has worked. Before any has, it goes two sizes up after every second
+    failure.
     """
     fractions, failures = setup.sizes[:, 0].unique(), table.failed.sum(-1, keepdim=True)
     worked = table.sizes[..., 0].where(table.has("loss"), math.inf)

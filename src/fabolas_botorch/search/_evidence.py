@@ -118,7 +118,8 @@ def _contenders(setup: Setup, table: Table, models: Models | None) -> Tensor:
 
     A long run has more trials than a model is given, and those two must not be overlooked.
     """
-    if models is not None and table.runs:  # A batch has no limits or baseline to hide its best.
+    is_batch = len(table.runs) > 0
+    if models is not None and is_batch:  # Without limits or a baseline, the model has the best.
         return models.trials
     if models is None:
         entries = [most_important(table, "loss", FOR_LOSS.entries)]
@@ -145,14 +146,16 @@ def _forecasts(
     loss: Tensor,
     target: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """Return each row's cautious and median loss on all rows, at its `target` size.
+    """Return each row's loss on all rows by the rule of `recommend`, and its median there.
 
-    The first is infinite in all rows of a run whose model has failed.
+    Both are at the row's `target` size. The first is infinite in all rows of a run whose model has failed.
     """
     # A trial without a loss must not count as a measurement on the full data.
     X = setup.points(configs, sizes * ~loss.isnan()[..., None])
     is_careful = setup.earlier is not None  # The earlier runs' best counts as one to beat.
-    merits, medians = full_data_merits(predict.loss, X, loss, setup.columns, False, is_careful)
+    merits, medians = full_data_merits(
+        predict.loss, X, loss, setup.columns, maximize=False, careful=is_careful
+    )
     forecast, has_failed = -merits, medians.isnan().any(-1, keepdim=True) | merits.isnan()
     if setup.limits:  # A configuration that must stop early to meet them counts with that loss.
         at_target = setup.points(configs, target)

@@ -10,7 +10,7 @@ from fabolas_botorch.search._candidates import Candidates
 from fabolas_botorch.search._proposal import Number, Proposal, highest, total
 from fabolas_botorch.search._table import Table
 
-FREE_RETRIES = 3  # of failed configurations; each that works earns two more; not tuned
+FREE_RETRIES = 3  # of failed configurations; not tuned
 MOST_FULL_FAILURES = 3  # after which only the end of the run looks for a safe full run; not tuned
 
 
@@ -22,6 +22,7 @@ def retry(candidates: Candidates, most_seconds: Number) -> Proposal:
     """
     table, setup, retries = candidates.table, candidates.setup, candidates.table.is_retry
     worked = total(retries & (table.outcomes["success"] > 0))
+    # Each retry that works allows two more, up to a tenth of all trials.
     earned = (2 * worked).clamp_max(retries.shape[-1] // 10)
     configs = _latest_failures(candidates, table.failed)
     facts = torch.stack([table.sizes[..., 0], (~table.failed).double()], dim=-1)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
+import torch
 from torch import Tensor
 
 from fabolas_botorch.acquisition._cost import growing_overhead, per_second
@@ -22,6 +23,8 @@ from fabolas_botorch.search._table import Table
 CHECK_SHARE = 1 / 3  # of the seconds spent so far, which checks of the incumbent may take
 CHECK_GROWTH = 3  # a check is at least this many times the incumbent's largest trial
 MAX_FULL_RUNS = 3  # the most that time is reserved for at the end, since the first may diverge
+SHORT_RUN = 12  # A run with fewer trials than this has room for one full run only.
+FIRST_RUN_SHARE = 0.15  # of a budget, which an early full run under limits may take
 EARLIER_WORTH = 2  # the seconds of work done that each second of an earlier run counts as
 
 
@@ -90,6 +93,7 @@ def _rules(candidates: Candidates, strategy: Strategy, budget: Budget) -> Iterat
         if can_fail:
             yield _failures.retry(candidates, _work_done(candidates.table, budget).clamp_max(spare))
             yield _failures.safe_full_run(candidates, spare, is_ending=False)
+        yield _measure_limits(candidates, budget, spare)
         yield from _checks(candidates, budget, least_share, spare)
         yield _explore(candidates, overhead, least_share, spare)
         # The run is ending. Measure the leader on the full data, and then let α pick full runs.
@@ -118,7 +122,7 @@ def _explore(
 def _checks(
     candidates: Candidates, budget: Budget, least_share: float, spare: Number
 ) -> Iterator[Proposal | None]:
-    """Train the first of the leaders on more data now and then, one such trial at a time.
+    """Train the leader on more data now and then, one such trial at a time.
 
     The acquisition never picks it once the model is confident, even if it is wrong.
     Earlier runs have done the cheap part of the search, so with those, the seconds for checks
@@ -135,13 +139,27 @@ def _checks(
     yield promote_rival(candidates, credit, is_ending=False)
     if candidates.setup.earlier is not None or _failures.has_size_limit(candidates):
         scores, best = candidates.promising.scores.topk(min(8, len(candidates.promising.scores)))
-        rivals = candidates.promising.configs[best]
-        allowed = _within(candidates, candidates.seconds(rivals), 1, credit)
-        yield highest(rivals, sizes, scores[:, None].where(allowed, -math.inf), "confirm")
+        configs = candidates.promising.configs[best]
+        allowed = _within(candidates, candidates.seconds(configs), 1, credit)
+        yield highest(configs, sizes, scores[:, None].where(allowed, -math.inf), "confirm")
+
+
+def _measure_limits(candidates: Candidates, budget: Budget, spare: Number) -> Proposal | None:
+    """Under limits, give the leader a full run early, if nothing has had one and it is affordable.
+
+    Until then, the models must guess how far the limited outcomes grow with the rows. The search
+    would keep so far inside the limits that it learns little about where the best lies.
+    """
+    table = candidates.table
+    if all(limit.name == "cost" for limit in candidates.setup.limits) or budget.trials < SHORT_RUN:
+        return None
+    is_first = total(table.sizes[..., 0] == 1) == 0
+    most_seconds = torch.as_tensor(spare).clamp_max(FIRST_RUN_SHARE * budget.seconds)
+    return _promote(candidates, 1, most_seconds).only(is_first[..., 0, 0])
 
 
 def _promote(candidates: Candidates, least_share: Number, most_seconds: Number) -> Proposal:
-    """Run the first of the leaders at the largest size within those limits. Sizes ascend."""
+    """Run the leader at the largest size within those limits. Sizes ascend."""
     allowed = _within(candidates, candidates.seconds(candidates.first), least_share, most_seconds)
     scores = allowed.double().cumsum(-1).where(allowed, -math.inf)
     return highest(candidates.first, candidates.setup.sizes, scores, "confirm")
@@ -152,9 +170,9 @@ def _reserve_for_full_runs(
 ) -> tuple[float, Number]:
     """Return the least share and the most seconds that leave room for full runs at the end.
 
-    With 0 seconds, the end has come, and only the rules for it find a trial.
+    It returns 0 seconds once it is time for those full runs, so that no other rule finds a trial.
     """
-    if budget.trials_left <= (1 if budget.trials < 12 else 2):  # Short runs get one full run.
+    if budget.trials_left <= (1 if budget.trials < SHORT_RUN else 2):
         return 1.0, 0.0
     if math.isinf(budget.seconds):  # The trials before those double in size from one to the next.
         return 0.5 ** (budget.trials_left - 1), math.inf

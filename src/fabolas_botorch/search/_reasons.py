@@ -1,7 +1,8 @@
 """The reasons for which one configuration ranks before another.
 
-A reason gives each row of the `Evidence` a key, and the lower key wins. Of a list of reasons, the
-first that tells two rows apart decides between them.
+A reason is either a statement about each row of the `Evidence`, and the rows of which it is true
+come first, or a number, and the lowest comes first. Of a list of reasons, the first that tells two
+rows apart decides between them.
 """
 
 import math
@@ -18,27 +19,27 @@ Reason = Callable[[Evidence], Tensor]
 
 def tried_today(e: Evidence) -> Tensor:
     """The answer is a configuration that this run has tried."""
-    return e.is_from_earlier
+    return ~e.is_from_earlier
 
 
 def has_run_on_all_rows(e: Evidence) -> Tensor:
     """Some front ends must report a measured loss, and so cannot recommend a forecast."""
-    return e.worked_on < 1
+    return e.worked_on == 1
 
 
 def largest_trial(e: Evidence) -> Tensor:
     """A configuration's largest trial stands for it, so its others come last."""
-    return e.share < e.largest_share
+    return e.share >= e.largest_share
 
 
 def allowed(e: Evidence) -> Tensor:
     """What breaks a rule of the user's comes last."""
-    return e.is_excluded
+    return ~e.is_excluded
 
 
 def has_not_failed(e: Evidence) -> Tensor:
     """What has failed on more rows than it has worked on will fail on the full data too."""
-    return e.failed_on > e.worked_on
+    return e.failed_on <= e.worked_on
 
 
 def within_limits(e: Evidence) -> Tensor:
@@ -49,25 +50,25 @@ def within_limits(e: Evidence) -> Tensor:
 
 def known_to_run(e: Evidence) -> Tensor:
     """Once a trial has failed, only a loss on all rows shows that a configuration can run there."""
-    return e.any_failure & has_run_on_all_rows(e)
+    return ~e.any_failure | has_run_on_all_rows(e)
 
 
 def beats_baseline(e: Evidence) -> Tensor:
     """The baseline comes before all that has not been measured to beat it."""
-    return e.loses_to_baseline
+    return ~e.loses_to_baseline
 
 
 def measured_first(e: Evidence) -> Tensor:
     """A full run comes before any forecast that has no strong evidence behind it."""
-    return e.measured.isinf() & ~_forecast_counts(e)
+    return e.measured.isfinite() | _forecast_counts(e)
 
 
 def lowest_loss(e: Evidence) -> Tensor:
     """The lowest full-data loss wins: the measured one, or else the forecast."""
+    is_measured = e.measured.isfinite()
     # More epochs may lower a measured loss, but only if they are safely within the limits too.
-    is_safe = e.measured.isinf() | (e.chance_within_limits >= SAFE_CHANCE)
-    may_fall = (e.largest_share < 1) & is_safe & _forecast_counts(e)
-    return e.measured.minimum(e.forecast.where(may_fall | e.measured.isinf(), math.inf))
+    may_fall = (e.largest_share < 1) & (e.chance_within_limits >= SAFE_CHANCE) & _forecast_counts(e)
+    return e.measured.minimum(e.forecast.where(may_fall | ~is_measured, math.inf))
 
 
 def more_data(e: Evidence) -> Tensor:
@@ -86,12 +87,12 @@ def likely_within_limits(e: Evidence) -> Tensor:
 
 
 def worth_a_trial(e: Evidence) -> Tensor:
-    """Once something has worked on all rows, what may not work there comes last.
+    """What may fail on all rows comes last, and so does what only an earlier run has tried.
 
-    So do the earlier runs' rows. Until then, it may be that nothing can work there.
+    This holds only once something has worked on all rows. Before that, there is no safe choice.
     """
-    is_risky = (e.chance_to_work < SAFE_CHANCE) & (e.worked_on < 1)
-    return (is_risky | e.is_from_earlier) & (e.worked_on == 1).any(-1, keepdim=True)
+    is_safe = (e.chance_to_work >= SAFE_CHANCE) | has_run_on_all_rows(e)
+    return (is_safe & tried_today(e)) | ~has_run_on_all_rows(e).any(-1, keepdim=True)
 
 
 def lowest_forecast(e: Evidence) -> Tensor:
@@ -109,7 +110,7 @@ def _forecast_counts(e: Evidence) -> Tensor:
     return to_beat.isinf() | (e.loss < to_beat)
 
 
-# The first by these is the answer. docs/method.md lists them.
+# The first by these is the answer. docs/answer.md lists them.
 FOR_THE_ANSWER: tuple[Reason, ...] = (
     tried_today,
     largest_trial,
@@ -123,7 +124,7 @@ FOR_THE_ANSWER: tuple[Reason, ...] = (
     more_data,
     lower_trial_loss,
 )
-FOR_A_MEASURED_ANSWER = (has_run_on_all_rows, *FOR_THE_ANSWER)
+FOR_A_MEASURED_ANSWER = (allowed, has_run_on_all_rows, *FOR_THE_ANSWER)
 # The search goes on from the first by these. It takes risks that the answer must not take.
 FOR_THE_SEARCH: tuple[Reason, ...] = (
     largest_trial,
@@ -138,8 +139,9 @@ FOR_THE_SEARCH: tuple[Reason, ...] = (
 
 
 def keys_of(evidence: Evidence, reasons: tuple[Reason, ...]) -> Tensor:
-    """Return the `R x ... x m` keys of R reasons."""
-    return torch.stack([reason(evidence).double() for reason in reasons])
+    """Return the `R x ... x m` sort keys of R reasons, of which the lower comes first."""
+    values = (reason(evidence) for reason in reasons)
+    return torch.stack([(~v if v.dtype == torch.bool else v).double() for v in values])
 
 
 def deciding_reason(
@@ -149,9 +151,10 @@ def deciding_reason(
 
     That is the first that puts it before the row with the lowest forecast, if that is another.
     """
-    competes = ~tried_today(evidence) & ~largest_trial(evidence)
-    hoped = lowest_forecast(evidence).where(competes, math.inf)
-    lowest, rival = hoped.min(-1, keepdim=True)
+    competes = tried_today(evidence) & largest_trial(evidence)
+    forecasts = lowest_forecast(evidence).where(competes, math.inf)
+    lowest, rival = forecasts.min(-1, keepdim=True)
     own, other = (keys.gather(-1, row.expand(len(keys), *row.shape)) for row in (winner, rival))
     first = (own != other).double().argmax(0)
-    return first.where(hoped.gather(-1, winner) > lowest, reasons.index(lowest_loss))
+    place = first.where(forecasts.gather(-1, winner) > lowest, reasons.index(lowest_loss))
+    return place.where(lowest.isfinite(), reasons.index(more_data))  # There is no model then.

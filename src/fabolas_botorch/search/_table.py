@@ -82,7 +82,10 @@ class Table:
         return replace(self, task=self.task.maximum(self.is_outside))
 
     def has(self, outcome: str) -> Tensor:
-        """Return a mask of this task's entries in which the outcome was observed."""
+        """Return a mask of this task's entries in which the outcome was observed.
+
+        "success" is observed in every finished trial, also in one that failed.
+        """
         return ~self.outcomes[outcome].isnan() & (self.task == 0)
 
     def highest(self, configs: Tensor, values: Tensor, default: float = 0.0) -> Tensor:

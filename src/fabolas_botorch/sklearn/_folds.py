@@ -77,7 +77,7 @@ class Folds:
         By default, `rows` is the largest of 64, 8 for each class, and 1/512 of the fold. It is
         raised where whole groups would make a subset much larger than its fraction says.
         """
-        least = self._subsets.smallest_true_fraction()
+        least = self._subsets.smallest_fraction()
         if rows is not None and rows < round(least * self.rows):
             warnings.warn(
                 f"min_resources is {rows:,}, but subsets hold whole groups, so the smallest has "

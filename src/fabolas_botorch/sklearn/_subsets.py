@@ -49,7 +49,7 @@ class Subsets:
         pairs = zip(self.splits, self._nested, strict=True)
         return [(train[nested.take(fraction)], test) for (train, test), nested in pairs]
 
-    def smallest_true_fraction(self) -> float:
+    def smallest_fraction(self) -> float:
         """Return the fraction from which whole groups add at most a third to a subset's size."""
         if self.groups is None:
             return 0.0

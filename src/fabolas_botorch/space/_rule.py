@@ -6,8 +6,6 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-HALVINGS = 6  # of the way to a boundary, which then is missed by under 2% of the step
-
 
 class Rule:
     """Calls the function, and can be pickled even if that is a lambda, so that a result can."""

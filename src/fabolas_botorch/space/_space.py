@@ -14,7 +14,7 @@ from fabolas_botorch._random import Random
 from fabolas_botorch.space._beliefs import BINS, belief_of
 from fabolas_botorch.space._entries import MAX_PARAMETERS, read_space
 from fabolas_botorch.space._parameter import Parameter
-from fabolas_botorch.space._rule import HALVINGS, Rule
+from fabolas_botorch.space._rule import Rule
 
 Config = dict[str, Any]
 SpaceLike = ConfigurationSpace | Mapping[str, Any]
@@ -22,6 +22,7 @@ SpaceLike = ConfigurationSpace | Mapping[str, Any]
 LEAST_LOG_BELIEF = -5.0  # below its peak, so that a belief rules nothing out; set by hand
 MAX_FEATURES = 1000  # a documented limit, for which each choice of a category counts as one
 DRAWS = 32  # of 1,024 configurations, among which `allowed` must admit one; a documented limit
+HALVINGS = 6  # of the way to the boundary of `allowed`, which is then missed by under 2% of a step
 
 
 class Space:

@@ -88,6 +88,8 @@ class Options:
             "strategy": self.strategy.name,
             "terms": self.terms._asdict(),
         }
+        # The baseline is the first of `initial`. An empty one stands for the untuned estimator,
+        # and None removes a stored one.
         if self.has_untuned_baseline:
             settings["baseline"] = {}
         elif self.initial is not None:

@@ -98,7 +98,7 @@ class Result:
 
     @property
     def measured_loss(self) -> float | None:
-        """The loss of `best_config` on the full data, at any `best_epochs`. None if unmeasured."""
+        """The loss of `best_config` on the full data, after `best_epochs`. None if unmeasured."""
         return self.answer.loss if self.answer and self.answer.measured else None
 
     @property

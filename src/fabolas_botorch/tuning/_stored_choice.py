@@ -46,11 +46,14 @@ def _basis(run: Run) -> dict[str, Any]:
 
 
 def _from_format_4(run: Run) -> Run:
-    """Formats up to 4 hold only each trial's incumbent. The last decides between mere forecasts."""
+    """Return the run with the incumbent of its last trial, which is all that older formats store.
+
+    Limits, a baseline and a full run decide the answer by themselves, so then it is not used.
+    """
     assert run.choice is not None
     told = [r for r in run.history.records if r.incumbent is not None]
-    is_open = not (run.setup.limits or run.baseline or run.table.feasible_loss.isfinite().any())
-    if not (told and is_open):
+    is_undecided = not (run.setup.limits or run.baseline or run.table.feasible_loss.isfinite().any())
+    if not (told and is_undecided):
         return run
     # An added trial has no time of its own, so it counts as told after those with lower ids.
     last = told[-1] if told[-1].purpose == "added" else max(told, key=lambda r: (r.elapsed, r.id))

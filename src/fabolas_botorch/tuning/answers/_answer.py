@@ -13,13 +13,14 @@ from fabolas_botorch.tuning.answers._limits import LimitedOutcome, limited_outco
 
 # What each of the search's reasons says of the configuration that it decided for.
 REASONS = {
-    "has_run_on_all_rows": "it is the best that was measured on the full data",
+    "has_run_on_all_rows": "it is the best that was measured on all rows",
     "allowed": "it is the best that breaks no rule",
     "has_not_failed": "what looks better has failed on more rows",
     "within_limits": "what looks better is less likely to meet the limits",
     "known_to_run": "trials have failed, and it is the best that is known to run on the full data",
     "beats_baseline": "what looks better has not been measured to beat the baseline",
     "measured_first": "it was measured, and what looks better is only a weak forecast",
+    "more_data": "there is no model to forecast with, so the trials' own sizes and losses decide",
 }
 
 
@@ -55,7 +56,7 @@ class Answer:
 
     @property
     def measured(self) -> bool:
-        """Whether `loss` was measured on the full data, at any `epochs`."""
+        """Whether `loss` was measured on the full data, and with epochs, after `epochs`."""
         return self._stop.measured is not None
 
     @property
@@ -70,12 +71,12 @@ class Answer:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """A 90% interval for the loss of a full run. It holds any measurement."""
+        """A 90% interval for the loss of a full run. A measured `loss` lies within it."""
         return self._band[1], self._band[2]
 
     @cached_property
     def limits(self) -> dict[str, LimitedOutcome]:
-        """Each limited outcome by name, on the full data and at any `epochs`."""
+        """Each limited outcome by name, on the full data, and with epochs, after `epochs`."""
         return {
             limit.name: limited_outcome(self._bands, self._unit, limit, self.epochs)
             for limit in self._run.setup.limits

@@ -21,6 +21,7 @@ KEPT_BECAUSE = {
     "within_limits": "what looks better is not safely within the limits",
     "known_to_run": "what looks better is not known to run on the full data",
 }
+PASSED_OVER = "it is passed over, since it may fail or break a limit or a rule"
 
 
 @torch.inference_mode()
@@ -65,8 +66,10 @@ def compared_with_baseline(run: Run, measured: float | None) -> str | None:
         verdict = kept
     elif ours < theirs:
         verdict = f"the best config beats it there by {theirs - ours:.4g}"
+    elif _has_lower_loss(run, best, theirs, share):
+        verdict = "the best config has beaten that with less training"
     else:
-        verdict = "the best config was preferred" + " for the limits" * bool(run.setup.limits)
+        verdict = PASSED_OVER
     return f"{result}, since {cause}; {verdict}"
 
 
@@ -75,13 +78,19 @@ def _loss_at(run: Run, config: Tensor, share: float) -> float:
     return float(table.loss[table.is_of(config)[0] & (table.share == share)].nanmean())
 
 
+def _has_lower_loss(run: Run, config: Tensor, loss: float, share: float) -> bool:
+    """Return whether the configuration has had a lower loss in a trial of at most this share."""
+    table = run.table
+    return bool((table.is_of(config)[0] & (table.share <= share) & (table.loss < loss)).any())
+
+
 def _lead(run: Run, best: Tensor, theirs: float, ours: float) -> str:
     """Say how far the incumbent's measured loss is below the baseline's, and if that is noise."""
     assert run.setup.baseline is not None
     lead = theirs - ours
     folds = _fold_losses(run, run.setup.baseline, theirs), _fold_losses(run, best, ours)
     if lead <= 0:
-        return "the best config is level with it"
+        return PASSED_OVER if lead else "the best config is level with it"
     if len(folds[0]) == len(folds[1]) > 1:
         gaps = run.history.sign * (np.array(folds[0], float) - np.array(folds[1], float))
         noise, source = stats.t.ppf(CLEAR_LEAD, len(gaps) - 1) * stats.sem(gaps), " of the folds"
@@ -115,6 +124,7 @@ def _noise_of_a_difference(run: Run, best: Tensor) -> float:
         return 0.0
     posterior, X = run.predictor().loss, run.setup.points(best)
     near = X.clone()
+    # The model is smooth in every column, so it does no harm if this is no valid configuration.
     near[:, : run.setup.domain.dims] += NEIGHBOUR
     at, beside = posterior.at(X), posterior.at(near)
     shared = posterior.covariance(at, beside)[..., 0]

@@ -71,6 +71,7 @@ def _leads_by_measurement(run: Run, on_all_rows: list[Record], measured: dict[in
     full = table.feasible_loss[(table.share == 1) & table.feasible_loss.isfinite()]
     if not (measured and len(full)):
         return False
-    is_within = np.broadcast_to(within_limits(on_all_rows, run.setup.limits), max(measured))
-    own = (loss for epoch, loss in measured.items() if is_within[epoch - 1])
+    limits = run.setup.limits
+    is_within = within_limits(on_all_rows, limits)
+    own = (loss for epoch, loss in measured.items() if not limits or is_within[epoch - 1])
     return min(own, default=math.inf) <= float(full.min())
