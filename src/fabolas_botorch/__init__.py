@@ -7,12 +7,12 @@ from fabolas_botorch.acquisition._recommend import recommend
 from fabolas_botorch.mcmc._fit import fit_mcmc
 from fabolas_botorch.mcmc._report import MCMCReport
 from fabolas_botorch.models._cost import FabolasCostModel
-from fabolas_botorch.models._earlier import EarlierModels
+from fabolas_botorch.models._earlier_models import EarlierModels
 from fabolas_botorch.models._loss import FabolasModel
 from fabolas_botorch.records._format import StorageError
 from fabolas_botorch.records._record import Trial
 from fabolas_botorch.space._one_of import OneOf
-from fabolas_botorch.tuning._earlier import EarlierRun
+from fabolas_botorch.tuning._earlier_sources import EarlierRun
 from fabolas_botorch.tuning._load import load
 from fabolas_botorch.tuning._minimize import maximize, minimize
 from fabolas_botorch.tuning._outcome import current_trial

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fabolas_botorch import Tuner, records
-from fabolas_botorch.tuning import _earlier
+from fabolas_botorch.tuning import _earlier_sources
 
 SPACE = {"x": (0.0, 1.0)}
 TODAY = Tuner(SPACE).result._found.history
@@ -20,7 +20,7 @@ def frame(header="attr_ms", last="30"):
 
 
 def as_earlier(frame, limited=("ms",)):
-    return _earlier.read(frame, TODAY, None, limited)[0].records
+    return _earlier_sources.read(frame, TODAY, None, limited)[0].records
 
 
 def as_added(frame, limited=("ms",)):

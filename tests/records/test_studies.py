@@ -10,7 +10,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution
 
 from fabolas_botorch import Tuner
 from fabolas_botorch.optuna import FabolasSampler
-from fabolas_botorch.optuna._earlier import EarlierStudies
+from fabolas_botorch.optuna._earlier_studies import EarlierStudies
 
 SPACE = {"x": (0.0, 1.0)}
 FORMS = {

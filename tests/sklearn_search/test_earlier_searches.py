@@ -7,7 +7,7 @@ from sklearn.model_selection import cross_val_score
 
 from fabolas_botorch import EarlierRun
 from fabolas_botorch.sklearn import FabolasSearchCV
-from fabolas_botorch.sklearn._earlier import earlier_runs
+from fabolas_botorch.sklearn._earlier_searches import earlier_runs
 from tests.sklearn_search.test_knowledge import MadeUp, X, search
 
 SPACE = {"c": [2, 5, 30, 100]}

@@ -50,10 +50,11 @@ class Outputs:
         units = [value.exp() if is_log else p.outcome(value, X) for p, value, is_log in parts]
         Y = torch.stack(units, dim=-1)
         values = [_value_of(constraint, Y) for constraint in self.constraints]
-        for value in (v for v in values if getattr(v, "shape", None) != Y.shape[:-1]):
+        shapes = [getattr(value, "shape", type(value)) for value in values]
+        if wrong := [shape for shape in shapes if shape != Y.shape[:-1]]:
             raise ValueError(
                 "Each of constraints must give one value for each row of outputs, but one turned "
-                f"shape {tuple(Y.shape)} into {getattr(value, 'shape', type(value))}."
+                f"shape {tuple(Y.shape)} into {wrong[0]}."
             )
         return torch.stack(values).amax(0)
 

@@ -115,7 +115,8 @@ def _measured(frame: pd.DataFrame) -> pd.DataFrame:
         ("loss", is_text, "a number, or empty if the run diverged"),
         ("seconds", ~measured.seconds.between(0, np.inf, "left"), "a number, and not negative"),
     ):
-        for label, cell in frame[name][is_bad].head(1).items():
+        if is_bad.any():
+            label, cell = next(iter(frame[name][is_bad].items()))
             raise ValueError(f"Row {label!r} of table: {name} must be {wanted}, not {cell!r}.")
     if measured.fraction.max() != 1 or diverged.all():
         raise ValueError("table needs runs on the full data, with fraction 1, and a finite loss.")
@@ -133,14 +134,15 @@ def _steps_of(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
 def _check_complete(configs: pd.DataFrame, config: pd.Series, fraction: pd.Series) -> None:
     """Refuse a table unless it has each configuration exactly once at each fraction."""
     cells = pd.DataFrame({"config": config.to_numpy(), "fraction": fraction.to_numpy()})
-    for row in np.flatnonzero(cells.duplicated())[:1]:
+    if (is_repeat := cells.duplicated()).any():
+        row = int(is_repeat.argmax())
         raise ValueError(
             f"Row {configs.index[row]!r} of table repeats {configs.iloc[row].to_dict()} at "
             f"fraction {fraction.iloc[row]:g}. Average the repeats, or keep one."
         )
-    for row in np.flatnonzero(
-        cells.groupby("config").fraction.transform("size") < fraction.nunique()
-    )[:1]:
+    is_incomplete = cells.groupby("config").fraction.transform("size") < fraction.nunique()
+    if is_incomplete.any():
+        row = int(is_incomplete.argmax())
         absent = sorted(set(fraction) - set(cells.fraction[cells.config == cells.config[row]]))
         raise ValueError(
             f"table has holes: {configs.iloc[row].to_dict()} has no run at the fractions "

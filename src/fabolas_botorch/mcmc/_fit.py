@@ -192,10 +192,10 @@ def chains_of_runs(model: Any, index: Tensor) -> Any:
 
 
 def _check_runs(sampled: dict[str, Slot], runs: torch.Size) -> None:
-    for path in (path for path, slot in sampled.items() if slot.shape[: len(runs)] != runs):
+    if shared := [path for path, slot in sampled.items() if slot.shape[: len(runs)] != runs]:
         raise ValueError(
-            f"model is a batch of {tuple(runs)} runs, but they share {path}: give its module that "
-            "batch_shape, or stop it from requiring a gradient."
+            f"model is a batch of {tuple(runs)} runs, but they share {shared[0]}: give its module "
+            "that batch_shape, or stop it from requiring a gradient."
         )
 
 

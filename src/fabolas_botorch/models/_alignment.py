@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fabolas_botorch.models._earlier import EarlierModels
+from fabolas_botorch.models._earlier_models import EarlierModels
 from fabolas_botorch.models._members import training_outcomes
 from fabolas_botorch.models._warp import EXPLODED, typical_gap
 

@@ -25,7 +25,7 @@ from fabolas_botorch.models._alignment import aligned
 from fabolas_botorch.models._base import SubsetGP, check_training_data
 from fabolas_botorch.models._breakdowns import BreakdownKernel, find_breakdowns
 from fabolas_botorch.models._defaults import Defaults
-from fabolas_botorch.models._earlier import EarlierModels
+from fabolas_botorch.models._earlier_models import EarlierModels
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._keep_fraction import keeping_fraction
 from fabolas_botorch.models._members import training_inputs

@@ -95,8 +95,8 @@ def assign(model: Any, values: Mapping[Slot, Tensor]) -> None:
         setattr(slot.owner, name, made.setdefault(id(old), new))
         # GPyTorch passes a batch shape outwards from the innermost module that has one.
         batched = [m for m in lineage[1:] if isinstance(m, Kernel) or "batch_shape" in vars(m)]
-        for module in batched[-1:]:
-            module.batch_shape = value.shape[:-1] + runs
+        if batched:
+            batched[-1].batch_shape = value.shape[:-1] + runs
     mark_ensemble(model, count_members(model), runs)
 
 

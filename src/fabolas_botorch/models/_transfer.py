@@ -9,7 +9,7 @@ from gpytorch.priors import NormalPrior
 from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
-from fabolas_botorch.models._earlier import EarlierModels, Uncertainty
+from fabolas_botorch.models._earlier_models import EarlierModels, Uncertainty
 from fabolas_botorch.models._members import run_shape, training_inputs
 from fabolas_botorch.models._modules import EarlierMean, FixedKernel, ScaledKernel
 
@@ -27,10 +27,10 @@ def prepared(earlier: AnyEarlier, model: Any) -> EarlierModels:
     earlier = earlier if isinstance(earlier, EarlierModels) else EarlierModels(earlier or [])
     if earlier.columns != Columns.for_model(model, None, training_inputs(model).shape[-1]):
         raise ValueError("The models in earlier must have today's columns and fraction_dim.")
-    for kind in {_kind(each) for each in earlier.models} - {_kind(model)}:
+    if others := [_kind(each) for each in earlier.models if _kind(each) != _kind(model)]:
         raise ValueError(
             "The models in earlier must be built as today's is, by the same constructor, but "
-            f"one has the outcome transforms {kind}, and today's has {_kind(model)}."
+            f"one has the outcome transforms {others[0]}, and today's has {_kind(model)}."
         )
     return earlier
 

@@ -18,7 +18,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from fabolas_botorch._private_api import all_trials, set_system_attr
 from fabolas_botorch.optuna import _records
-from fabolas_botorch.optuna._earlier import EarlierStudies
+from fabolas_botorch.optuna._earlier_studies import EarlierStudies
 from fabolas_botorch.optuna._pruner import FabolasPruner
 from fabolas_botorch.optuna._ranges import PLAN, Axis, plan_of
 from fabolas_botorch.optuna._study_space import StudySpace, smallest_fraction

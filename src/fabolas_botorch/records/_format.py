@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fabolas_botorch.records._earlier import PastRun
+from fabolas_botorch.records._past_runs import PastRun
 from fabolas_botorch.records._record import Record
 from fabolas_botorch.space._description import Description
 

@@ -114,10 +114,10 @@ def check_limited(names: Iterable[str], records: Iterable[Record]) -> None:
     done = [record for record in records if record.status == "done"]
     if any(record.purpose != "added" for record in done):
         known = dict.fromkeys(["cost", *(name for record in done for name in record.attrs)])
-        for name in (name for name in names if name not in known):
+        if unknown := [name for name in names if name not in known]:
             raise ValueError(
-                f"limits names {name!r}, but the results have only {list(known)[:20]}. Return it "
-                "in the objective's dict, or give it to tell in attrs."
+                f"limits names {unknown[0]!r}, but the results have only {list(known)[:20]}. "
+                "Return it in the objective's dict, or give it to tell in attrs."
             )
 
 

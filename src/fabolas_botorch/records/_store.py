@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fabolas_botorch.records import _format
-from fabolas_botorch.records._earlier import PastRun
 from fabolas_botorch.records._format import FORMAT_VERSION, Header, StorageError
+from fabolas_botorch.records._past_runs import PastRun
 from fabolas_botorch.records._record import Record, check_limited
 from fabolas_botorch.records._stand_ins import restore_aliases
 from fabolas_botorch.space._description import describe, difference, rebuild, unconfirmed

@@ -11,8 +11,8 @@ Here, unlike in BoTorch, lower is better. docs/glossary.md explains the words.
 
 from fabolas_botorch.search._baseline import BASELINE_SHARE
 from fabolas_botorch.search._candidates import Candidates
-from fabolas_botorch.search._earlier import fit_earlier
 from fabolas_botorch.search._fit import Models, fit, fit_outcome, outcome_model
+from fabolas_botorch.search._fit_earlier import fit_earlier
 from fabolas_botorch.search._limits import Standing, excess_of, standing, standing_at
 from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.search._proposal import PURPOSES, Proposal

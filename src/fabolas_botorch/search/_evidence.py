@@ -148,7 +148,8 @@ def _forecasts(
 ) -> tuple[Tensor, Tensor]:
     """Return each row's loss on all rows by the rule of `recommend`, and its median there.
 
-    Both are at the row's `target` size. The first is infinite in all rows of a run whose model has failed.
+    Both are at the row's `target` size. The first is infinite in all rows of a run whose model
+    has failed.
     """
     # A trial without a loss must not count as a measurement on the full data.
     X = setup.points(configs, sizes * ~loss.isnan()[..., None])

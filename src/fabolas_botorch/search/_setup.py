@@ -14,7 +14,7 @@ from torch import Tensor
 from fabolas_botorch._fidelities import Columns
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._representers import Domain
-from fabolas_botorch.models._earlier import EarlierModels
+from fabolas_botorch.models._earlier_models import EarlierModels
 
 MakeModel = Callable[[Tensor, Tensor], Model]
 MakeAcquisition = Callable[[Model, Model, Tensor, Tensor | None], AcquisitionFunction]

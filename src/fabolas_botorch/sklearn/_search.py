@@ -19,7 +19,7 @@ from fabolas_botorch._checks import check_count
 from fabolas_botorch.records import Location
 from fabolas_botorch.search import Strategy
 from fabolas_botorch.sklearn._distributions import Distributions
-from fabolas_botorch.sklearn._earlier import earlier_runs
+from fabolas_botorch.sklearn._earlier_searches import earlier_runs
 from fabolas_botorch.sklearn._folds import Folds
 from fabolas_botorch.sklearn._routing import is_routing, router_of
 from fabolas_botorch.sklearn._trials import Abort, Trials

@@ -83,7 +83,8 @@ def read_columns(
         lowest = [p.lower for p in space.parameters]
         numbers, allowed = space.constrain(np.where(bad, lowest, numbers))
         bad &= ~np.isnan(numbers)
-    for row, column in np.argwhere(bad)[:1]:
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
         raise BadRow(row, _complaint(space.parameters[column], plain(given[column][row])))
     for row in np.flatnonzero(~allowed).tolist():
         if not space.breaks_rule(numbers[row]):

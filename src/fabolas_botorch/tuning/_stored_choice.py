@@ -52,7 +52,9 @@ def _from_format_4(run: Run) -> Run:
     """
     assert run.choice is not None
     told = [r for r in run.history.records if r.incumbent is not None]
-    is_undecided = not (run.setup.limits or run.baseline or run.table.feasible_loss.isfinite().any())
+    is_undecided = not (
+        run.setup.limits or run.baseline or run.table.feasible_loss.isfinite().any()
+    )
     if not (told and is_undecided):
         return run
     # An added trial has no time of its own, so it counts as told after those with lower ids.

@@ -22,7 +22,7 @@ from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.records import Direction, Location, PastRun, Record, Request, Trial
 from fabolas_botorch.search import Budget, MakeAcquisition, MakeModel, Strategy
 from fabolas_botorch.space import Config, SpaceLike, read_config
-from fabolas_botorch.tuning import _arguments, _drift, _earlier, _stored_choice
+from fabolas_botorch.tuning import _arguments, _drift, _earlier_sources, _stored_choice
 from fabolas_botorch.tuning._clock import Clock
 from fabolas_botorch.tuning._measurements import number_in
 from fabolas_botorch.tuning._options import Options
@@ -130,7 +130,7 @@ class Tuner:
         )
         past, storage = None, options.storage
         if options.earlier is not None:
-            past = _earlier.read(options.earlier, history, storage, options.limits or ())
+            past = _earlier_sources.read(options.earlier, history, storage, options.limits or ())
         _arguments.check_strategy(self._strategy, settings, past)
 
         store = None if storage is None else records.Store(storage, self._space, settings, past)

@@ -135,7 +135,8 @@ class Bands:
     def lowest_loss(self, X: Tensor) -> Tensor:
         """Return the band of `at_best_epoch` as a loss, whatever the run's direction."""
         predict = self.run.predictor()
-        for warp in (m for m in predict.models.loss.modules() if isinstance(m, FrontierWarp)):
+        warp = next((m for m in predict.models.loss.modules() if isinstance(m, FrontierWarp)), None)
+        if warp is not None:
             # The gap and the frontier's fall are both uncertain, which leaves no closed form.
             mean, sd = predict.loss.marginals(X).mixture(noisy=True)
             gap, fall = sobol_normal(1024, 2, 0, X.device).split(1, dim=1)

@@ -68,8 +68,9 @@ def _tamed_gaps(losses: Tensor) -> Tensor:
     gaps = losses / 2 - losses.min() / 2  # Halving keeps the difference of two doubles finite.
     ordered = gaps[gaps > 0].sort().values
     ordered = ordered[len(ordered) // 4 :]  # The narrowest are far apart in ratio by chance.
-    for limit in 10 * ordered[:-1][ordered[1:] > 10 * ordered[:-1]][:1]:
-        gaps = gaps.clamp_max(limit)
+    before_jumps = ordered[:-1][ordered[1:] > 10 * ordered[:-1]]
+    if len(before_jumps):
+        gaps = gaps.clamp_max(10 * before_jumps[0])
     return gaps / gaps.max() if len(ordered) else gaps
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fabolas_botorch.records._headers import frame_of, renamed
 from fabolas_botorch.space._parameter import STAND_IN
-from fabolas_botorch.tuning._earlier import sources_of
+from fabolas_botorch.tuning._earlier_sources import sources_of
 
 
 def earlier_runs(earlier: Any, distributions: Any, limited: Collection[str] = ()) -> Any:

@@ -19,7 +19,7 @@ from fabolas_botorch.records._limited import number_in_cell
 from fabolas_botorch.records._studies import study_frame
 from fabolas_botorch.space import Space
 from fabolas_botorch.space._parameter import plain
-from fabolas_botorch.tuning._earlier import past_runs, sources_of
+from fabolas_botorch.tuning._earlier_sources import past_runs, sources_of
 
 
 class EarlierStudies:
