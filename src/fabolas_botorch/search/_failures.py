@@ -64,7 +64,8 @@ def safe_full_run(candidates: Candidates, most_seconds: Number, is_ending: bool)
     tried = take(table.configs, candidates.ranking.trials)
     configs = torch.cat([tried, setup.domain.sample(64, candidates.random)], dim=-2)
     failures = _latest_failures(candidates, table.failed & (fraction > fewest))
-    distance = torch.cdist(*map(setup.domain.features, (configs, failures))).amin(-1, keepdim=True)
+    features = setup.domain.features
+    distance = torch.cdist(features(configs), features(failures)).amin(-1, keepdim=True)
     seconds = candidates.predict.seconds(setup.points(configs))[..., None]
     allowed = (
         is_open & is_needed & (seconds <= most_seconds) & table.is_new(configs, setup.sizes[-1:])
