@@ -3,29 +3,9 @@
 import argparse
 import json
 import tempfile
-import warnings
 from pathlib import Path
 
-from benchmarks.promises.checks import broken_promises, is_only_a_forecast
-from benchmarks.promises.jobs import Job
-from benchmarks.promises.runs import tune
-
-
-def outcome_of(seed, folder):
-    """Return the kind of the draw's answer, and the promises that it breaks."""
-    job = Job.draw(seed)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        warnings.filterwarnings("error", "The model failed")
-        try:
-            run = tune(job, folder)
-        except ValueError as error:
-            if "trials failed" in "".join(getattr(error, "__notes__", [])):
-                return "none", []
-            raise
-        if run is None:
-            return "none", []
-        return "forecast" if is_only_a_forecast(run) else "measured", broken_promises(job, run)
+from benchmarks.promises.checks import outcome_of
 
 
 def main():

@@ -2,12 +2,31 @@
 
 import math
 import re
+import warnings
 
 import pytest
 
-from benchmarks.promises.runs import view_of
+from benchmarks.promises.jobs import Job
+from benchmarks.promises.runs import tune, view_of
 
 ROUNDING = 1e-9
+
+
+def outcome_of(seed, folder):
+    """Return the kind of the draw's answer, and the promises that it breaks."""
+    job = Job.draw(seed)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("error", "The model failed")
+        try:
+            run = tune(job, folder)
+        except ValueError as error:
+            if "trials failed" in "".join(getattr(error, "__notes__", [])):
+                return "none", []
+            raise
+        if run is None:
+            return "none", []
+        return "forecast" if is_only_a_forecast(run) else "measured", broken_promises(job, run)
 
 
 def broken_promises(job, run):
@@ -35,7 +54,7 @@ def baseline(job, run):
     if any(applies and words in said for words, applies in exceptions.items()):
         return
     if job.fails(config, 1.0) or not epochs:
-        if not re.search("would take over 40%|may not be safe", said):
+        if not re.search("would take over 40%|is passed over", said):
             yield f"the baseline is unusable, but the summary says: {said}"
         return
     to_beat = min(job.train(config, 1.0, n)["loss"] for n in epochs)

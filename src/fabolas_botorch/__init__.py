@@ -20,7 +20,7 @@ from fabolas_botorch.tuning._result import Prediction, Result
 from fabolas_botorch.tuning._tuner import Tuner, TuningFinished
 from fabolas_botorch.tuning.answers import Answer, LimitedOutcome
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Answer",

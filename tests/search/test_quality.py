@@ -28,10 +28,12 @@ def regret_on_a_bowl():
 
 
 def test_it_ends_near_the_optimum_of_a_bowl_which_random_candidates_do_not(monkeypatch):
-    limit = 0.03
-    assert regret_on_a_bowl() < limit
+    limit, ours = 0.03, regret_on_a_bowl()
+    assert ours < limit
+    # Random trials are still ranked by the model. Over five seeds, they end between 0.06 and 0.17,
+    # and the search between 0.006 and 0.02. So the factor is on its regret, and not on the limit.
     monkeypatch.setattr("fabolas_botorch.search._propose._rules", lambda *_: ())
-    assert regret_on_a_bowl() > limit
+    assert regret_on_a_bowl() > max(limit, 3 * ours)
 
 
 def test_it_seldom_repeats_a_plateau():

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -26,6 +27,7 @@ USUAL = {
     "measured": [INF] * 3,
     "forecast": [0.1, 0.2, 0.3],
     "loses_to_baseline": [False] * 3,
+    "is_unmeasured_baseline": [False] * 3,
     "any_failure": [False],
 }
 LAST_IN_FULL = {
@@ -55,7 +57,7 @@ CASES = [
 
 
 def evidence(changes):
-    columns = {name: torch.tensor(column) for name, column in (USUAL | changes).items()}
+    columns = {name: torch.tensor(np.array(column)) for name, column in (USUAL | changes).items()}
     return Evidence(**{k: v if v.dtype == torch.bool else v.double() for k, v in columns.items()})
 
 
@@ -95,3 +97,13 @@ def test_few_measured_epochs_do_not_let_a_weak_forecast_past_a_full_run():
     one_epoch = {"worked_on": [1.0] * 3, "measured": [0.5, 0.25, 0.3], "loss": [0.5, 0.25, 0.3]}
     assert order(evidence(LAST_IN_FULL | one_epoch), FOR_THE_ANSWER) == [1, 2, 0]
     assert order(evidence(LAST_IN_FULL | one_epoch), FOR_THE_SEARCH) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("chance", "expected"), [(0.6, [2, 0, 1]), (0.4, [0, 1, 2])])
+def test_a_baseline_without_a_full_run_is_kept_while_it_is_likely_within_limits(chance, expected):
+    last = {
+        "is_unmeasured_baseline": [False, False, True],
+        "loses_to_baseline": [True, True, False],
+    }
+    rows = evidence(last | {"chance_within_limits": [1, 1, chance]})
+    assert order(rows, FOR_THE_ANSWER) == expected

@@ -27,9 +27,9 @@ def test_importances_are_those_of_the_full_data():
 
 
 def test_the_regret_bounds_the_true_one_and_tolerance_ends_the_run_at_it():
-    result = run(tolerance=0.05)
+    result = run(tolerance=0.01)
     best = bowl({"x": 0.3, "y": 0.7}, 1)[0]
-    assert bowl(result.best_config, 1)[0] - best <= result.regret < 0.05
+    assert bowl(result.best_config, 1)[0] - best <= result.regret < 0.01
     early = Tuner(SQUARE, **REPEATABLE)
     advance(early, 3)
     assert early.result.regret == math.inf

@@ -40,9 +40,10 @@ def test_it_starts_at_the_earlier_best_and_counts_only_todays_trials(last_week):
     assert tuner.trials.purpose.tolist().count("design") == 3
     assert tuner.trials.param_x[0] == last_week.best_config["x"]
     assert distance(tuner.best_config) < 0.1
-    for config in {"x": 0.3, "y": 0.7}, {"x": 0.6, "y": 0.4}:
-        lower, upper = tuner.predict(config).interval
-        assert lower < bowl(config, 1)[0] < upper
+    # No single 90% interval need hold, so they are counted over the space.
+    grid = [{"x": x / 10, "y": y / 10} for x in range(1, 10, 2) for y in range(1, 10, 2)]
+    intervals = [(tuner.predict(config).interval, bowl(config, 1)[0]) for config in grid]
+    assert sum(lower < truth < upper for (lower, upper), truth in intervals) >= 0.9 * len(grid)
     assert tuner.result.earlier.weight[0] > 0.5
     assert pickle.loads(pickle.dumps(tuner)).ask() == tuner.ask()
 

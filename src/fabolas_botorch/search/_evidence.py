@@ -36,6 +36,7 @@ class Evidence(NamedTuple):
         measured: Its lowest loss on all rows within the limits, or infinity if none was measured.
         forecast: Its full-data loss by the rule of `recommend`, or infinity without a model.
         loses_to_baseline: Whether it has yet to show that it beats the baseline.
+        is_unmeasured_baseline: Whether it is the baseline, and is still due its full run.
         any_failure: Whether any trial of the run has failed. It is `... x 1`.
     """
 
@@ -52,6 +53,7 @@ class Evidence(NamedTuple):
     measured: Tensor
     forecast: Tensor
     loses_to_baseline: Tensor
+    is_unmeasured_baseline: Tensor
     any_failure: Tensor
 
 
@@ -94,6 +96,7 @@ def gather(
         chance_to_work = predict.chance(setup.points(configs))
     # The models have not seen a baseline from outside the space, so they say nothing about it.
     is_outside = configs.isnan().all(-1)
+    loses = loses_to_baseline(setup, table, baseline, configs)
     evidence = Evidence(
         share=sizes.prod(-1),
         loss=loss,
@@ -107,7 +110,8 @@ def gather(
         excess=excess,
         measured=measured,
         forecast=forecast.where(~is_outside, math.inf),
-        loses_to_baseline=loses_to_baseline(setup, table, baseline, configs),
+        loses_to_baseline=loses,
+        is_unmeasured_baseline=~loses & (baseline == "unmeasured"),
         any_failure=table.failed.any(-1, keepdim=True),
     )
     return Rows(trials, configs, medians.where(~is_outside, math.nan), evidence)

@@ -45,6 +45,8 @@ def has_not_failed(e: Evidence) -> Tensor:
 def within_limits(e: Evidence) -> Tensor:
     """First comes what is safely within the limits, then what is likely to be, then the nearest."""
     is_safe = e.measured.isfinite() | (e.chance_within_limits >= SAFE_CHANCE)
+    # A baseline is only given up if it is likely to break them.
+    is_safe |= e.is_unmeasured_baseline & (e.chance_within_limits > 0.5)
     return (1 + likely_within_limits(e)).where(~is_safe, 0)
 
 

@@ -21,7 +21,7 @@ KEPT_BECAUSE = {
     "within_limits": "what looks better is not safely within the limits",
     "known_to_run": "what looks better is not known to run on the full data",
 }
-PASSED_OVER = "it is passed over, since it may fail or break a limit or a rule"
+PASSED_OVER = "it is passed over, since it may fail, or is likely to break the limits or a rule"
 
 
 @torch.inference_mode()
@@ -55,10 +55,7 @@ def compared_with_baseline(run: Run, measured: float | None) -> str | None:
     if choice.baseline == "breaks a limit":
         return f"{result}; it breaks the limits, so the best config need not beat it"
     if choice.baseline == "unmeasured":
-        verdict = (
-            "it is kept until" if is_kept else "it is passed over, as it may not be safe, until"
-        )
-        return f"{result}; {verdict} it has had a full run"
+        return f"{result}; {'it is kept until it has had a full run' if is_kept else PASSED_OVER}"
     cause = f"a full run of it would take over {BASELINE_SHARE:.0%} of the budget"
     if math.isnan(theirs):
         return f"{result}, and {cause}"
