@@ -19,11 +19,10 @@ from botorch.optim import optimize_acqf
 from gpytorch.mlls import ExactMarginalLogLikelihood
 
 from fabolas_botorch import (
-    EntropySearchPerCost,
     FabolasCostModel,
     FabolasModel,
     fit_mcmc,
-    optimize_batched_acqf,
+    next_trials,
     recommend,
 )
 from fabolas_botorch.space import Space
@@ -32,16 +31,14 @@ DESIGN = 8
 KG_FANTASIES = 16
 
 
-def short_loop_step(train_X, train_loss, train_cost, bounds, last_model, last_cost_model):
+def short_loop_step(train_X, train_loss, train_cost, bounds, seconds_left, last):
     """The README's loop."""
     model = FabolasModel.for_losses(train_X, train_loss)
     cost_model = FabolasCostModel(train_X, train_cost)
-    fit_mcmc(model, warm_start=last_model)
-    fit_mcmc(cost_model, warm_start=last_cost_model)
-    acqf = EntropySearchPerCost(model, cost_model, bounds)
-    candidate, _ = optimize_batched_acqf(acqf, bounds, num_restarts=2, raw_samples=32, steps=3)
+    fit_mcmc(model, warm_start=last[0])
+    fit_mcmc(cost_model, warm_start=last[1])
     x, _ = recommend(model)
-    return candidate, x, (model, cost_model)
+    return next_trials(model, cost_model, bounds, seconds_left=seconds_left), x, (model, cost_model)
 
 
 def stock_step(make_acquisition, train_X, train_loss, train_cost, bounds, *_):
@@ -89,8 +86,13 @@ def loop(step, problem, seed, clock):
     X = rounded(X)
     results, last = [clock.evaluate(config_of(x), problem.min_fraction) for x in X], (None, None)
     while True:
-        candidate, best, last = step(X, *X.new_tensor(results).split(1, dim=-1), bounds, *last)
+        with clock.paused():
+            seconds_left = problem.budget - clock.now
+        loss, cost = X.new_tensor(results).split(1, dim=-1)
+        candidate, best, last = step(X, loss, cost, bounds, seconds_left, last)
         clock.recommend(config_of(best))
+        if len(candidate) == 0:
+            return
         X = torch.cat([X, rounded(candidate)])
         results.append(clock.evaluate(config_of(X[-1]), float(X[-1, -1])))
 

@@ -11,6 +11,7 @@ from fabolas_botorch.models._earlier_models import EarlierModels
 from fabolas_botorch.models._loss import FabolasModel
 from fabolas_botorch.records._format import StorageError
 from fabolas_botorch.records._record import Trial
+from fabolas_botorch.search._next_trials import next_trials
 from fabolas_botorch.space._one_of import OneOf
 from fabolas_botorch.tuning._earlier_sources import EarlierRun
 from fabolas_botorch.tuning._load import load
@@ -43,6 +44,7 @@ __all__ = [
     "load",
     "maximize",
     "minimize",
+    "next_trials",
     "optimize_batched_acqf",
     "recommend",
     "subsample",

@@ -58,6 +58,12 @@ class Columns:
         """Return each point's share of a full training, which is the product of its fidelities."""
         return self.fidelities_of(X).prod(-1)
 
+    def joined(self, x: Tensor, fidelities: Tensor) -> Tensor:
+        """Return the points that have these configurations and fidelities."""
+        X, places = torch.cat([x, fidelities], dim=-1), self.config + self.fidelities
+        order = sorted(range(len(places)), key=places.__getitem__)
+        return X if order == sorted(order) else X.index_select(-1, as_index(order, X))
+
     def at_target(self, x: Tensor) -> Tensor:
         """Turn configurations into points whose fidelities are all 1."""
         for column in sorted(self.fidelities):

@@ -1,3 +1,5 @@
+import math
+
 import pyro.poutine
 import pytest
 import torch
@@ -83,3 +85,38 @@ def test_a_seed_repeats_the_fit_and_leaves_global_state_alone(method):
 def test_bad_input_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         fit_mcmc(**{"model": FabolasModel(X, LOSS)} | options)
+
+
+def test_the_steps_of_a_loop_keep_the_members_in_the_posterior():
+    def members(model):
+        return model._last_fit.chains.theta
+
+    last, seen = FabolasModel(X[:5], LOSS[:5]), []
+    fit_mcmc(last, warmup_steps=20, num_draws=1, seed=0)
+    for step, count in enumerate([*range(6, 21), *[20] * 30]):
+        report = fit_mcmc(
+            model := FabolasModel(X[:count], LOSS[:count]), warm_start=last, seed=step
+        )
+        seen.append(members(last := model))
+    ours, long = torch.cat(seen[15:]), flat(fit_mcmc(FabolasModel(X, LOSS), seed=0))
+    assert ((ours.mean(0) - long.mean(0)).abs() < 0.6 * long.std(0)).all()
+    assert last.posterior(X[:1]).mean.shape == (6, 1, 1)
+    assert math.isnan(report.max_r_hat)
+
+
+@pytest.mark.parametrize(
+    ("options", "chains", "draws", "members"),
+    [
+        ({}, 4, 2, 6),
+        ({"num_samples": 2}, 2, 0, 2),
+        ({"num_chains": 8}, 8, 0, 6),
+        ({"num_draws": 5}, 4, 5, 16),
+        ({"warmup_steps": 1}, 4, 4, 16),
+    ],
+)
+def test_a_warm_start_honours_each_count(options, chains, draws, members):
+    last, model = FabolasModel(X, LOSS), FabolasModel(X, LOSS)
+    fit_mcmc(last, num_chains=4, warmup_steps=3, num_draws=4)
+    report = fit_mcmc(model, warm_start=last, **options)
+    assert report.samples["log_lengthscale"].shape[:2] == (chains, draws)
+    assert len(model.posterior(X[:1]).mean) == members

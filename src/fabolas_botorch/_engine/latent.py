@@ -54,6 +54,10 @@ class LatentPosterior(ABC):
         """Return the posterior after observations at X that come out exactly as predicted."""
         return self if X is None or X.shape[-2] == 0 else _GivenPending(self, X)
 
+    def negated(self) -> "LatentPosterior":
+        """Return the posterior of minus the model's outcome."""
+        return _Negated(self)
+
 
 class Transforms(NamedTuple):
     """The process sees `inputs(X)`, and its value f stands for `unwarp(shift + scale · f, X)`."""
@@ -139,3 +143,20 @@ class _GivenPending(LatentPosterior):
 
     def outcome(self, latent: Tensor, X: Tensor) -> Tensor:
         return self.before.outcome(latent, X)
+
+
+class _Negated(LatentPosterior):
+    """Both the latent value and the outcome change their sign, so the map still increases."""
+
+    def __init__(self, original: LatentPosterior) -> None:
+        self.original, self.point_size = original, original.point_size
+
+    def at(self, X: Tensor) -> Marginals:
+        at = self.original.at(X)
+        return at._replace(mean=-at.mean)
+
+    def covariance(self, a: Marginals, b: Marginals) -> Tensor:
+        return self.original.covariance(a, b)
+
+    def outcome(self, latent: Tensor, X: Tensor) -> Tensor:
+        return -self.original.outcome(-latent, X)

@@ -62,8 +62,12 @@ class Box:
     def valid(self, configs: Tensor) -> Tensor:
         """Round the configurations, and drop those that are then outside the domain."""
         configs = self.columns.config_of(_snap(self.steps, self.columns.at_target(configs)))
+        return _only(configs, self.contains(configs))
+
+    def contains(self, configs: Tensor) -> Tensor:
+        """Return a mask of the configurations that meet the bounds and the constraints."""
         inside = ((configs >= self.low - TOLERANCE) & (configs <= self.high + TOLERANCE)).all(-1)
-        return _only(configs, inside & self.is_feasible(configs))
+        return inside & self.is_feasible(configs)
 
     def is_feasible(self, configs: Tensor) -> Tensor:
         """Return a mask of the configurations that meet the constraints."""

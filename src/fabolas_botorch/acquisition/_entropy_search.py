@@ -9,7 +9,6 @@ import torch
 from botorch.acquisition import AcquisitionFunction
 from botorch.acquisition.objective import PosteriorTransform, ScalarizedPosteriorTransform
 from botorch.models.model import Model
-from botorch.utils.transforms import is_ensemble
 from torch import Tensor
 
 from fabolas_botorch._checks import (
@@ -17,24 +16,21 @@ from fabolas_botorch._checks import (
     check_columns,
     check_count,
     check_seconds,
-    check_tensor,
     finite,
-    ordered,
-    plain_fractions,
 )
 from fabolas_botorch._chunks import check_memory, over_runs, with_runs
 from fabolas_botorch._engine.latent import LatentPosterior
-from fabolas_botorch._fidelities import Columns, FractionDim
+from fabolas_botorch._fidelities import FractionDim
 from fabolas_botorch._groups import take
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition import _cost
+from fabolas_botorch.acquisition._arguments import as_configurations, check_model, columns_of
 from fabolas_botorch.acquisition._constrained_gain import ConstrainedGain
 from fabolas_botorch.acquisition._domain import Box, Constraint, Listed
 from fabolas_botorch.acquisition._gain import InformationGain
 from fabolas_botorch.acquisition._improvement import improvement_over
 from fabolas_botorch.acquisition._outputs import OutcomeConstraint, Outputs
 from fabolas_botorch.acquisition._representers import search_pool
-from fabolas_botorch.models._cost import FabolasCostModel
 from fabolas_botorch.models._latent import GenericPosterior, latent_posterior
 from fabolas_botorch.models._members import run_shape, training_inputs
 from fabolas_botorch.models._translate import behaves_as
@@ -120,11 +116,8 @@ class EntropySearchPerCost(AcquisitionFunction):
                     "constraints take the outputs as they are: drop posterior_transform."
                 )
             model = self._outputs.models[0]
-        _check_model(model, posterior_transform)
-        _check_bounds(bounds, model, cost_model)
-        self._columns = columns = Columns.for_model(model, fraction_dim, bounds.shape[-1])
-        Columns.for_model(cost_model, list(columns.fidelities), len(columns))
-        check_all(ordered(bounds) | plain_fractions("bounds", columns.fidelities_of(bounds)))
+        check_model(model, posterior_transform)
+        self._columns = columns = columns_of(model, cost_model, bounds, fraction_dim)
         check_count("num_representers", num_representers, least=2)
         if num_samples is None:
             num_samples = 1024 if model.batch_shape.numel() <= 8 * runs.numel() else 512
@@ -164,7 +157,7 @@ class EntropySearchPerCost(AcquisitionFunction):
                 "candidate_set and inequality_constraints say where to draw representers, so they "
                 "cannot be given together with representers."
             )
-        representers = self._configurations("representers", representers, runs).to(bounds)
+        representers = as_configurations("representers", representers, columns, runs).to(bounds)
         self.representers = with_runs("representers", representers, runs)
         self.set_X_pending(X_pending)
 
@@ -231,7 +224,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         box = Box(bounds, self._columns, _first_gp(self.model), constraints)
         if candidate_set is None:
             return box
-        listed = self._configurations("candidate_set", candidate_set).to(bounds)
+        listed = as_configurations("candidate_set", candidate_set, self._columns).to(bounds)
         return Listed(listed[box.is_feasible(listed)])
 
     @torch.no_grad()
@@ -260,14 +253,6 @@ class EntropySearchPerCost(AcquisitionFunction):
         """Return the log of the probability that each point meets the `constraints`."""
         return self._outputs.log_chance(X) if self._outputs else torch.zeros_like(X[..., 0])
 
-    def _configurations(self, name: str, x: Tensor, runs: Sequence[int] = ()) -> Tensor:
-        check_tensor(name, x)
-        if x.ndim not in (2, 2 + len(runs)) or x.shape[-2] == 0:
-            raise ValueError(f"{name} must have a configuration in each row, not {tuple(x.shape)}.")
-        check_columns(f"{name} (which leave out s)", x, len(self._columns.config))
-        check_all(finite(name, x))
-        return x.detach()
-
 
 def _objective(
     model: Model, transform: PosteriorTransform | None, maximize: bool
@@ -289,40 +274,3 @@ def _tried(model: Model, bounds: Tensor) -> Tensor:
     """Return the model's training points, or none if it does not keep them."""
     gp = _first_gp(model)
     return training_inputs(gp).to(bounds) if hasattr(gp, "train_inputs") else bounds[:0]
-
-
-def _check_model(model: Model, transform: PosteriorTransform | None) -> None:
-    if isinstance(model, FabolasCostModel):
-        raise TypeError("model must be the model of the loss: the cost model comes second.")
-    if model.num_outputs != 1 and transform is None:
-        raise ValueError(
-            f"model must have one output, constraints or a posterior_transform, but has "
-            f"{model.num_outputs} outputs."
-        )
-    weights = getattr(transform, "weights", None)
-    if weights is not None and (weights.numel() != model.num_outputs or not weights.any()):
-        raise ValueError(
-            f"posterior_transform must have {model.num_outputs} weights, one for each output and "
-            f"not all zero, but has {weights.tolist()}."
-        )
-    if len(model.batch_shape) > len(run_shape(model)) + is_ensemble(model):
-        raise ValueError(
-            f"model has the batch shape {tuple(model.batch_shape)}, but no parameters for "
-            "each of those runs. Fantasies are not supported: use X_pending."
-        )
-
-
-def _check_bounds(bounds: Tensor, *models: Any) -> None:
-    check_tensor("bounds", bounds)
-    if bounds.ndim != 2 or len(bounds) != 2 or bounds.shape[1] < 2:
-        raise ValueError(f"bounds must be 2 x (d + 1), but has shape {tuple(bounds.shape)}.")
-    shapes = [tuple(run_shape(model)) for model in models]
-    if shapes[1] not in ((), shapes[0]):
-        raise ValueError(f"cost_model is a batch of {shapes[1]} runs, but model of {shapes[0]}.")
-    for name, model in zip(("model", "cost_model"), models, strict=True):
-        if hasattr(model, "fraction_dim"):
-            columns = training_inputs(model).shape[-1]
-            if bounds.shape[1] != columns:
-                raise ValueError(
-                    f"bounds must have {columns} columns, as {name} does, not {bounds.shape[1]}."
-                )

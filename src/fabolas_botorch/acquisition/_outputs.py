@@ -48,7 +48,14 @@ class Outputs:
         """Return the largest constraint value, given each output's Gaussian values at X."""
         parts = zip(self.posteriors, latent, self.is_log, strict=True)
         units = [value.exp() if is_log else p.outcome(value, X) for p, value, is_log in parts]
-        Y = torch.stack(units, dim=-1)
+        return self.excess_of(torch.stack(units, dim=-1))
+
+    def median_excess(self, X: Tensor) -> Tensor:
+        """Return the largest constraint value if each output comes out at its median."""
+        return self.excess([each.marginals(X).mean.mean(0) for each in self.posteriors], X)
+
+    def excess_of(self, Y: Tensor) -> Tensor:
+        """Return the largest constraint value of `... x m` outputs."""
         values = [_value_of(constraint, Y) for constraint in self.constraints]
         shapes = [getattr(value, "shape", type(value)) for value in values]
         if wrong := [shape for shape in shapes if shape != Y.shape[:-1]]:

@@ -54,6 +54,12 @@ class Adaptation:
         fork._averaging, fork._moments = _cloned(self._averaging), _cloned(self._moments)
         return fork
 
+    def for_chains(self, index: Tensor) -> Self:
+        """Return a copy for some of the chains."""
+        part = self.fork()
+        part._moments = _cloned(self._moments, lambda state: state[:, index])
+        return part
+
     def for_runs(self, index: Tensor) -> Self:
         """Return a copy for some runs of a batch."""
         part = copy.copy(self)

@@ -14,7 +14,8 @@ from torch import Tensor
 from fabolas_botorch._checks import check_count
 from fabolas_botorch._chunks import check_memory
 from fabolas_botorch._random import Random
-from fabolas_botorch.mcmc._adaptation import TARGET_ACCEPTANCE, Adaptation
+from fabolas_botorch.mcmc import _plan
+from fabolas_botorch.mcmc._adaptation import TARGET_ACCEPTANCE
 from fabolas_botorch.mcmc._autograd import AutogradDensity
 from fabolas_botorch.mcmc._density import ClosedFormDensity, Density
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
@@ -32,13 +33,14 @@ class LastFit(NamedTuple):
 
     blocks: dict[str, int]
     chains: Chains
+    observations: int = 0
 
 
 def fit_mcmc(
     model: ExactGP | ModelListGP,
     method: Literal["hmc", "nuts"] = "hmc",
     *,
-    num_samples: int = 16,
+    num_samples: int | None = None,
     num_chains: int | None = None,
     warmup_steps: int | None = None,
     num_draws: int | None = None,
@@ -53,6 +55,10 @@ def fit_mcmc(
     registered on the model. One without a prior gets N(0, 3²) on an unconstrained scale: its value,
     the log of its distance from a bound, or the logit of its place between two.
 
+    With a `warm_start`, and neither `warmup_steps` nor `num_draws`, it makes one step of a loop, as
+    the tuner does: 6 of the chains move on by a few short transitions, more if many observations
+    are new, and are the members. Such a step keeps no draws, and so has no diagnostics.
+
     Each parameter gets a leading dimension of samples. A BoTorch model from another library keeps
     its class. That one instance gets a `posterior`, a `condition_on_observations` and a
     `load_state_dict` that handle this dimension, and call the class's own.
@@ -62,12 +68,12 @@ def fit_mcmc(
             its own, and its posterior has the shape `... x batch_shape x members x q x 1`. The
             models of a `ModelListGP` are fitted one by one, and reported as "models.0.NAME".
         method: "hmc" runs all chains as one batch. "nuts" is Pyro's NUTS, the slow reference.
-        num_samples: The size of the ensemble.
+        num_samples: The size of the ensemble. By default 16, or 6 in a step of a loop.
         num_chains: By default 16 for "hmc" (or as many as are carried on), and 1 for "nuts".
         warmup_steps: Adapting transitions. By default 60, or 2 when warm, or 200 for "nuts".
         num_draws: Kept transitions per chain. By default 40, or 4 when warm, or 200 for "nuts".
             With 0, the ensemble is where the "hmc" chains stand after warm-up.
-        leapfrog_steps: The gradients in one "hmc" transition; 10 by default.
+        leapfrog_steps: The gradients in one "hmc" transition: 10, or 4 in a step of a loop.
         max_observations: Sample on only this many of the first observations, which bounds the
             time. The ensemble is still conditioned on all.
         warm_start: A model whose "hmc" chains to carry on, such as the last step's. A model that
@@ -86,52 +92,50 @@ def fit_mcmc(
         >>> model.posterior(train_X[:2]).mean.shape  # members x points x outputs
         torch.Size([6, 2, 1])
     """
+    given = _plan.Counts(num_samples, num_chains, warmup_steps, num_draws, leapfrog_steps)
     if isinstance(model, ModelListGP):
-        counts = num_samples, num_chains, warmup_steps, num_draws, leapfrog_steps, max_observations
-        return _fit_each(model, method, warm_start, seed, *counts)
+        options = given._asdict() | {"max_observations": max_observations}
+        return _fit_each(model, method, warm_start, seed, options)
     _check_model(model)
     if method not in ("hmc", "nuts"):
         raise ValueError(f'method must be "hmc" or "nuts", not {method!r}.')
     if method == "nuts" and leapfrog_steps is not None:
         raise ValueError('leapfrog_steps is for "hmc": "nuts" chooses its own.')
-    leapfrogs = 10 if leapfrog_steps is None else leapfrog_steps
-    check_count("leapfrog_steps", leapfrogs)
     if max_observations is not None:
         check_count("max_observations", max_observations)
     slots = slots_of(model)
     sampled = _sampled(slots)
     blocks, device = block_sizes(sampled, runs := run_shape(model)), model.train_targets.device
     _check_runs(sampled, runs)
-    chains = _carried_chains(model, blocks, warm_start, num_chains) if method == "hmc" else None
-    warm = chains and (len(chains.theta), 2, 4)
-    usual = (1, 200, 200) if method == "nuts" else warm or (16, 60, 40)
-    given = num_chains, warmup_steps, num_draws
-    count, warmup, kept = (
-        default if n is None else n for n, default in zip(given, usual, strict=True)
-    )
-    check_count("num_chains", count, least=2 if method == "hmc" else 1)
-    check_count("warmup_steps", warmup, least=0)
-    check_count("num_draws", kept, least=0 if method == "hmc" else 4)
-    check_count(
-        "num_samples", num_samples, most=math.inf if num_draws is None else count * max(kept, 1)
-    )
-    kept = max(kept, math.ceil(num_samples / count)) if num_draws is None else kept
+    last = _last_fit(model, blocks, warm_start) if method == "hmc" else None
+    observations = model.train_targets.shape[-1]
+    if last is None:
+        usual = _plan.REFERENCE if method == "nuts" else _plan.COLD
+    elif warm_start is not None and warmup_steps is None and num_draws is None:
+        carried = len(last.chains.theta)
+        usual = _plan.step_of_a_loop(num_samples, carried, last.observations, observations)
+    else:
+        usual = _plan.carrying_on(len(last.chains.theta))
+    members, count, warmup, kept, leapfrogs = _plan.planned(given, usual, method == "nuts")
 
-    n = min(model.train_targets.shape[-1], max_observations or math.inf)
+    n = min(observations, max_observations or math.inf)
     doubles = runs.numel() * count * (MATRICES_AT_ONCE * n**2 + 2 * kept * sum(blocks.values()))
     check_memory("fit_mcmc", doubles, device, "Take fewer runs or chains, or max_observations.")
     density, random = density_of(model, sampled, max_observations), Random(seed, device)
-    chains = chains or Chains.start(*density.prior_region, count, random)
+    if last is None:
+        chains = Chains.start(*density.prior_region, count, random)
+    else:
+        chains = last.chains.continued(count, device)
     if method == "nuts":
         draws, divergences = _run_nuts(density, chains.theta, warmup, kept, random)
     else:
         kernel = BatchedHMC(density.potential, chains, random, leapfrogs)
         draws, divergences = _run_hmc(kernel, warmup, kept)
         chains = Chains(kernel.theta, kernel.adaptation)
-        model._last_fit = LastFit(blocks, chains)
+        model._last_fit = LastFit(blocks, chains, observations)
 
     pooled = draws.flatten(0, 1) if kept else chains.theta
-    spread_out = torch.linspace(len(pooled) - 1, 0, num_samples, device=device).round().long()
+    spread_out = torch.linspace(len(pooled) - 1, 0, members, device=device).round().long()
     values = dict(zip(sampled.values(), density.raw_values(pooled[spread_out]), strict=True))
     values |= {s: s.values()[0] for s in slots.values() if s.is_stacked and s not in values}
     assign(model, values)
@@ -141,22 +145,14 @@ def fit_mcmc(
     return make_report(draws, blocks, divergences)
 
 
-def _fit_each(model: Any, method: Any, warm_start: Any, seed: Any, *counts: Any) -> MCMCReport:
-    """Fit each model of a list, with the `counts` in the order of `fit_mcmc`'s arguments."""
+def _fit_each(model: Any, method: Any, warm_start: Any, seed: Any, options: Any) -> MCMCReport:
+    """Fit each model of a list, with the same `options`."""
     sources = (
         [None] * len(model.models) if warm_start is None else getattr(warm_start, "models", ())
     )
     if len(sources) != len(model.models):
         raise ValueError(f"warm_start must be a ModelListGP of {len(model.models)} models too.")
-    names = [
-        "num_samples",
-        "num_chains",
-        "warmup_steps",
-        "num_draws",
-        "leapfrog_steps",
-        "max_observations",
-    ]
-    options, reports = dict(zip(names, counts, strict=True)), []
+    reports = []
     for i, (each, source) in enumerate(zip(model.models, sources, strict=True)):
         own_seed = None if seed is None else seed ^ i
         reports.append(fit_mcmc(each, method, warm_start=source, seed=own_seed, **options))
@@ -185,8 +181,8 @@ def can_carry_on(model: ExactGP, source: ExactGP, num_chains: int) -> bool:
 
 def chains_of_runs(model: Any, index: Tensor) -> Any:
     """Return a `warm_start` for some runs of a fitted batch. It serves for nothing else."""
-    part, (blocks, (theta, adaptation)) = copy.copy(model), model._last_fit
-    part._last_fit = LastFit(blocks, Chains(theta[:, index], adaptation.for_runs(index)))
+    part, (blocks, (theta, adaptation), seen) = copy.copy(model), model._last_fit
+    part._last_fit = LastFit(blocks, Chains(theta[:, index], adaptation.for_runs(index)), seen)
     part.run_shape = index.shape
     return part
 
@@ -223,10 +219,8 @@ def _sampled(slots: dict[str, Slot]) -> dict[str, Slot]:
     return sampled
 
 
-def _carried_chains(
-    model: Any, blocks: dict[str, int], source: Any, count: int | None
-) -> Chains | None:
-    """Return the chains of `source`, or else the model's own, if they suit this fit."""
+def _last_fit(model: Any, blocks: dict[str, int], source: Any) -> LastFit | None:
+    """Return the last fit of `source`, or else the model's own, if its chains suit this fit."""
     last: LastFit | None = getattr(model if source is None else source, "_last_fit", None)
     if source is not None:
         if not isinstance(source, ExactGP):
@@ -240,12 +234,7 @@ def _carried_chains(
             last.blocks if last else block_sizes(_sampled(slots_of(source)), run_shape(source))
         ):
             raise ValueError("warm_start must be a model with the same parameters to sample.")
-    if last is None or last.blocks != blocks or count not in (None, len(last.chains.theta)):
-        return None
-    (theta, adaptation), device = last.chains, model.train_targets.device
-    if theta.device != device:
-        return Chains(theta.to(device), Adaptation(adaptation.scale.to(device)))
-    return Chains(theta, adaptation.fork())
+    return last if last is not None and last.blocks == blocks else None
 
 
 def _run_hmc(kernel: BatchedHMC, warmup: int, draws: int) -> tuple[Tensor, int]:

@@ -28,6 +28,16 @@ class Chains(NamedTuple):
         theta = centre + 0.3 * spread * random.normal(count, *centre.shape)
         return cls(theta, Adaptation(0.5 * spread))
 
+    def continued(self, count: int, device: torch.device) -> "Chains":
+        """Return `count` chains that go on from these, and leave these as they are."""
+        theta, adaptation = self
+        if theta.device != device:
+            theta, adaptation = theta.to(device), Adaptation(adaptation.scale.to(device))
+        if count == len(theta):
+            return Chains(theta, adaptation.fork())
+        index = torch.arange(count, device=device) % len(theta)
+        return Chains(theta[index], adaptation.for_chains(index))
+
 
 class BatchedHMC(MCMCKernel):
     """A Pyro kernel whose one site, "theta", holds a chain in each row.

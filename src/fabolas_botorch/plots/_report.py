@@ -58,7 +58,7 @@ def report(result: Result, title: str) -> str:
         if (regret := result.regret) < float("inf"):
             lines.append(("regret", f"90% sure that nothing is better by more than {regret:.3g}"))
         pictures = {c: p for c, p in PICTURES.items() if p is not _landscape or varying(run)}
-        for name in (x.name for x in run.setup.limits if x.outcome in run.predictor().outcomes):
+        for name in (x.name for x in run.setup.limits if run.predictor().knows(x)):
             pictures[f"What another limit on {name} would buy"] = partial(plot_trade_off, name=name)
             pictures[f"How {name} grows with the data"] = partial(plot_outcome_curve, name=name)
     figures = "".join(_figure(result, caption, plot) for caption, plot in pictures.items())

@@ -4,8 +4,8 @@
     ranking = rank(setup, table, models)  # It holds the `Choice` of what to recommend.
     proposal = propose(setup, table, models, ranking, strategy, budget, seed)
 
-The steps keep no state. `Tuner`, `load`, the Optuna sampler and the benchmark all call them. The
-table may be a batch of runs with equally many entries. The shapes given here leave that batch out.
+The steps keep no state. `Tuner`, `load`, the Optuna sampler, `next_trials` and `compare` call them.
+The table may be a batch of runs with equally many entries. The shapes given here leave it out.
 Here, unlike in BoTorch, lower is better. docs/glossary.md explains the words.
 """
 
@@ -29,5 +29,6 @@ from fabolas_botorch.search._setup import (
     Strategy,
     fractions_from,
     outcome_key,
+    sizes_from,
 )
 from fabolas_botorch.search._table import Table

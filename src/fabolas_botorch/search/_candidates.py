@@ -1,7 +1,7 @@
 """The trials that could run next, and what each would cost and tell."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import torch
@@ -12,6 +12,7 @@ from fabolas_botorch._groups import marked, take
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._entropy_search import EntropySearchPerCost
 from fabolas_botorch.acquisition._improvement import improvement_over
+from fabolas_botorch.acquisition._outputs import OutcomeConstraint
 from fabolas_botorch.acquisition._representers import Domain, Pool, search_pool
 from fabolas_botorch.models._transfer import earlier_weights
 from fabolas_botorch.search._fit import Models
@@ -56,8 +57,12 @@ class Candidates:
         self.leaders = take(ranked, unlikely.argsort(dim=-1, stable=True))
         self.first = self.leaders[..., :1, :]
         self.domain: Domain = setup.domain
+        if models.rounding is not None:
+            self.domain = WithoutPlateaus(
+                self.domain, ranked, models.rounding, self.random, math.inf
+            )
         if models.plateaus is not None:
-            self.domain = WithoutPlateaus(setup.domain, ranked, models.plateaus, self.random)
+            self.domain = WithoutPlateaus(self.domain, ranked, models.plateaus, self.random)
 
     def may_run(self, configs: Tensor) -> Tensor:
         """Return a mask of the configurations that are in the space, and break no rule."""
@@ -144,15 +149,18 @@ class Candidates:
         models = self.models.by_outcome()
         limits = [limit for limit in self.setup.limits if limit.outcome in models]
         limited = [models[limit.outcome] for limit in limits]
+        constraints: Sequence[OutcomeConstraint] = as_constraints(limits)
+        if (given := self.models.constrained) is not None:
+            limited, constraints = given.models[1:], given.constraints
         return EntropySearchPerCost(
-            ModelListGP(self.models.loss, *limited) if limits else self.models.loss,
+            ModelListGP(self.models.loss, *limited) if limited else self.models.loss,
             None,
             self.setup.bounds,
-            maximize=False,
+            maximize=self.models.maximize,
             representers=self.setup.domain.features(self.representers),
-            constraints=as_constraints(limits),
+            constraints=constraints,
             num_samples=POSTERIOR_DRAWS,
-            num_fantasies=FANTASIES + 2 * len(limits),
+            num_fantasies=FANTASIES + 2 * len(limited),
             X_pending=self.pending,
             fraction_dim=self.setup.columns.fidelities,
             seed=0,  # The representers differ at each step, so the same base samples can serve.

@@ -1,6 +1,5 @@
 """Fitting the models to the table."""
 
-import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +12,9 @@ from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
 from fabolas_botorch._groups import is_repeat, marked, take
+from fabolas_botorch.acquisition._outputs import Outputs
 from fabolas_botorch.kernels._bases import CostBasis, LossBasis, epsilon_for
+from fabolas_botorch.mcmc import _plan
 from fabolas_botorch.mcmc._fit import can_carry_on, chains_of_runs, fit_mcmc
 from fabolas_botorch.models._breakdowns import BreakdownKernel, find_breakdowns
 from fabolas_botorch.models._cost import FabolasCostModel
@@ -36,24 +37,28 @@ class Effort(NamedTuple):
 
 
 # These trade the search's quality against its own time, and were set on the development tables.
-FOR_LOSS = Effort(members=6, entries=256, pace=48)
+FOR_LOSS = Effort(members=_plan.LOOP_MEMBERS, entries=256, pace=_plan.LOOP_PACE)
 FOR_COST = Effort(members=4, entries=96, pace=16)
 FOR_OTHERS = Effort(members=4, entries=192, pace=48)
 FOR_LIMITS = Effort(members=4, entries=128, pace=24)
-COLD_TRANSITIONS = 30  # for chains that start from the prior
+COLD_TRANSITIONS = _plan.MOST_LOOP_TRANSITIONS  # for chains that start from the prior
 
 
 class Models(NamedTuple):
     """The fitted models of a table."""
 
     loss: Model
-    cost: FabolasCostModel
+    cost: Any  # A `FabolasCostModel`, or a function that gives the expected seconds.
     success: Model | None  # There is one once a trial has failed, today or earlier.
     trials: Tensor  # The trials that the loss model has seen.
     blind_share: Tensor  # Shares of a full run up to this tell no configurations apart.
     plateaus: Tensor | None  # Their widths in each feature, once two neighbours have tied.
     results: int  # The number of finished trials in the table.
     limited: Mapping[str, Model]  # Those of the limited outcomes, once each has been observed.
+    # Only a user's own models need these three.
+    rounding: Tensor | None = None  # How far, in each feature, the user may round a configuration.
+    maximize: bool = False  # Whether `loss` is a model of minus the table's losses.
+    constrained: Outputs | None = None  # BoTorch's constraints, which stand for the one limit.
 
     def by_outcome(self) -> dict[str, Any]:
         """Return all the models, by the table's names for their outcomes."""
@@ -131,7 +136,7 @@ def fit_outcome(
         num_chains=effort.members,
         warmup_steps=min(max(transitions, 0), COLD_TRANSITIONS) if warm else COLD_TRANSITIONS,
         num_draws=0,
-        leapfrog_steps=4,
+        leapfrog_steps=_plan.LOOP_LEAPFROGS,
         max_observations=effort.entries // 2,
         warm_start=last if warm else None,
         seed=seed,
@@ -142,13 +147,11 @@ def fit_outcome(
 def _transitions(results: int, effort: Effort) -> int:
     """Return how many transitions the chains should have made in all, after this many results.
 
-    Each result adds fewer than the last, because it moves the posterior less. That rate stops
-    falling once the loss model is full, since each result then replaces another.
+    Their rate stops falling once the loss model is full, since each result then replaces another.
     """
     held = min(results, FOR_LOSS.entries)
-    return int(
-        effort.pace * (math.log(held + effort.pace / 4) + (results - held) / FOR_LOSS.entries)
-    )
+    replaced = effort.pace * (results - held) / FOR_LOSS.entries
+    return int(_plan.transitions_by(held, effort.pace) + replaced)
 
 
 def _loss_model(strategy: Strategy, setup: Setup, X: Tensor, loss: Tensor, earlier: Any) -> Model:

@@ -1,7 +1,7 @@
 """Fitting the earlier runs, once, to what the search needs of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,8 +26,16 @@ SUGGESTIONS = 16  # the best configurations of all earlier runs together, but at
 
 
 @torch.no_grad()
-def fit_earlier(setup: Setup, tables: Sequence[Table], fractions: Sequence[float]) -> Earlier:
-    """Fit each table as a run of its own. Its full data was that fraction of today's."""
+def fit_earlier(
+    setup: Setup,
+    tables: Sequence[Table],
+    fractions: Sequence[float],
+    nearest: Callable[[Tensor], tuple[Tensor, Tensor]],
+) -> Earlier:
+    """Fit each table as a run of its own. Its full data was that fraction of today's.
+
+    `nearest` moves configurations into today's ranges, and gives a mask of the allowed ones.
+    """
     setup, effort = replace(setup, baseline=None), FOR_LOSS._replace(entries=EARLIER_ENTRIES)
     fitted: dict[str, list[tuple[Any, float]]] = {}
     best, first, plateaus = [], 0, None
@@ -50,7 +58,7 @@ def fit_earlier(setup: Setup, tables: Sequence[Table], fractions: Sequence[float
             fitted.setdefault(outcome, []).append((_collapse_to_mean(model), fraction))
     evidence = {name: EarlierModels(*zip(*each, strict=True)) for name, each in fitted.items()}
     configs, ids, is_unsafe = map(torch.cat, zip(*best, strict=True))
-    configs, is_allowed = setup.domain.nearest(configs)
+    configs, is_allowed = nearest(configs)
     # One run's own order stands, since that goes by its measurements too.
     means = torch.stack(
         [evidence["loss"].mean(i, setup.points(configs)) for i in range(len(tables))]

@@ -30,7 +30,8 @@ class Standing(NamedTuple):
 
 def standing(setup: Setup, table: Table, predict: Predictor | None, configs: Tensor) -> Standing:
     """Return how the configurations stand. Without a predictor, only measurements count."""
-    full = [size for size in setup.size_list if size[0] == 1][::-1] if setup.limits else []
+    may_stop_early = setup.limits and setup.has_epochs
+    full = [size for size in setup.size_list if size[0] == 1][::-1] if may_stop_early else []
     best = standing_at(setup, table, predict, configs, setup.sizes[-1])
     for size in full[1:]:
         new = standing_at(setup, table, predict, configs, setup.sizes.new_tensor(size))
@@ -52,7 +53,7 @@ def standing_at(
             after_all = table.measured(configs, limit.outcome)
             value = after_all.where(value.isnan() & (after_all <= limit.high), value)
         is_measured = ~value.isnan()
-        if predict is not None and limit.outcome in predict.outcomes:
+        if predict is not None and predict.knows(limit):
             own = predict.log_chance_within(limit, X).exp().nan_to_num(0.0)
             value = value.where(is_measured, predict.median(limit.outcome, X))
             # A trial at this very size that gave no number, as after a timeout, leaves it in doubt.
@@ -66,7 +67,7 @@ def standing_at(
 
 def log_chance(setup: Setup, predict: Predictor, X: Tensor) -> Tensor:
     """Return the log of the probability that the points meet the limits, by the models alone."""
-    known = (limit for limit in setup.limits if limit.outcome in predict.outcomes)
+    known = (limit for limit in setup.limits if predict.knows(limit))
     each = (predict.log_chance_within(limit, X) for limit in known)
     return sum(each, torch.zeros_like(X[..., 0]))
 

@@ -5,12 +5,13 @@ that never binds. A smooth process always expects a neighbour to differ a little
 trying them. So the search learns how wide the plateaus are, and counts each as one configuration.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from fabolas_botorch._groups import take
 from fabolas_botorch._random import Random
-from fabolas_botorch.search._setup import Configurations
 
 # A plateau reaches this many times the distance at which a tie has even odds. It was chosen
 # so that under a fifth of the seconds on the development table `flights` go to repeats.
@@ -51,16 +52,31 @@ def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | No
     return PLATEAU_REACH * shape * radii[likelihood.argmax(-1, keepdim=True)].unsqueeze(-1)
 
 
+def rounding_widths(features: Tensor) -> Tensor:
+    """Return the `1 x d` half-widths of the box around a tried point that may be rounded to it.
+
+    A BoTorch loop may round each configuration before it runs. Then no two values of a column are
+    closer than its step, so half the smallest gap is taken for that. Without rounding the gaps can
+    halve with each trial, and soon rule nothing out.
+    """
+    gaps = torch.nn.functional.pad(features.sort(-2).values.diff(dim=-2), (0, 0, 1, 0))
+    smallest = gaps.where(gaps > 0, torch.inf).amin(-2, keepdim=True)
+    # A bound of the range may lie at exactly half a step, and must count as within it.
+    return 0.501 * smallest.nan_to_num(posinf=1e-9)
+
+
 class WithoutPlateaus:
     """A domain in which a configuration that would tie with a tried one is replaced by that one.
 
     At least half of the space stays open, or a few early ties could end the search for good.
+    A plateau is an ellipsoid with these half-`widths`, or with an infinite `norm`, a box.
     """
 
     def __init__(
-        self, domain: Configurations, tried: Tensor, widths: Tensor, random: Random
+        self, domain: Any, tried: Tensor, widths: Tensor, random: Random, norm: float = 2.0
     ) -> None:
-        self.domain, self.tried, self.widths = domain, tried, widths
+        self.domain, self.tried, self.widths, self.norm = domain, tried, widths, norm
+        self.features = domain.features
         distances, _ = self._nearest(torch.cat([tried[..., :1, :], domain.sample(64, random)], -2))
         self.reach = distances.median(-1, keepdim=True).values.clamp_max(1)
 
@@ -76,5 +92,5 @@ class WithoutPlateaus:
 
     def _nearest(self, configs: Tensor) -> tuple[Tensor, Tensor]:
         """Return the distance to the nearest tried configuration in widths, and its index."""
-        new, old = (self.domain.features(each) / self.widths for each in (configs, self.tried))
-        return torch.cdist(new, old).min(-1)
+        new, old = (self.features(each) / self.widths for each in (configs, self.tried))
+        return torch.cdist(new, old, self.norm).min(-1)

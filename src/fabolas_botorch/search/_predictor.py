@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.special import log_ndtr
 
 from fabolas_botorch._engine.latent import LatentPosterior
-from fabolas_botorch.models._cost import expected_seconds, log_cost_posterior
+from fabolas_botorch.models._cost import FabolasCostModel, expected_seconds, log_cost_posterior
 from fabolas_botorch.models._latent import latent_posterior
 from fabolas_botorch.search._fit import Models
 from fabolas_botorch.search._setup import Limit
@@ -25,7 +25,8 @@ class Predictor:
 
     @cached_property
     def loss(self) -> LatentPosterior:
-        return latent_posterior(self.models.loss)
+        posterior = latent_posterior(self.models.loss)
+        return posterior.negated() if self.models.maximize else posterior
 
     @cached_property
     def log_cost(self) -> LatentPosterior:
@@ -41,13 +42,24 @@ class Predictor:
         limited = {name: latent_posterior(model) for name, model in self.models.limited.items()}
         return {"cost": self.log_cost} | limited
 
+    def knows(self, limit: Limit) -> bool:
+        """Return whether the limited outcome has a model yet."""
+        models = self.models
+        return limit.name == "cost" or limit.outcome in models.limited or bool(models.constrained)
+
     def median(self, outcome: str, X: Tensor) -> Tensor:
         """Return the median of an outcome, in its own units."""
+        if outcome == "cost" and not isinstance(self.models.cost, FabolasCostModel):
+            return self.seconds(X)
+        if self.models.constrained is not None:
+            return self.models.constrained.median_excess(X)
         mean = self.outcomes[outcome].marginals(X).mean.mean(0)
         return mean.exp() if outcome == "cost" else self.outcomes[outcome].outcome(mean, X)
 
     def log_chance_within(self, limit: Limit, X: Tensor) -> Tensor:
         """Return the log of the probability that a trial meets the limit."""
+        if self.models.constrained is not None:
+            return self.models.constrained.log_chance(X)
         mean, sd = self.outcomes[limit.outcome].marginals(X).mixture(noisy=True)
         low, high = ((self._scaled(limit.outcome, end, mean) - mean) / sd for end in limit[1:])
         # The nearer tail keeps its digits where the chance is tiny.
@@ -74,6 +86,8 @@ class Predictor:
 
     def seconds(self, X: Tensor) -> Tensor:
         """Return the expected cost of training from scratch."""
+        if not isinstance(self.models.cost, FabolasCostModel):
+            return self.models.cost(X)
         return expected_seconds(self.log_cost, X)
 
     def chance(self, X: Tensor) -> Tensor:

@@ -174,11 +174,11 @@ def _reserve_for_full_runs(
     """
     if budget.trials_left <= (1 if budget.trials < SHORT_RUN else 2):
         return 1.0, 0.0
-    if math.isinf(budget.seconds):  # The trials before those double in size from one to the next.
+    if not budget.has_seconds:  # The trials before those double in size from one to the next.
         return 0.5 ** (budget.trials_left - 1), math.inf
     full = COST_MARGIN * candidates.predict.seconds(candidates.setup.points(candidates.first))
-    runs = (strategy.reserve_share * budget.seconds / full).floor().clamp_max(MAX_FULL_RUNS)
-    spare = budget.seconds_left - (runs * full)[..., None]
+    runs = (strategy.reserve_share * budget.seconds / full[..., None]).floor()
+    spare = budget.seconds_left - runs.clamp_max(MAX_FULL_RUNS) * full[..., None]
     return 0.0, spare.where(spare > budget.overhead, 0)
 
 

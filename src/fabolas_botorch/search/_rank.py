@@ -92,7 +92,7 @@ def worth_resuming(table: Table, ranking: Ranking, count: int) -> Tensor:
     """Return the `count` paused trials whose configurations rank highest."""
     fraction, length, ranked = table.sizes[..., 0], table.sizes[..., -1], ranking.trials
     scores = torch.arange(ranked.shape[-1], 0, -1, device=ranked.device)  # The first gets most.
-    scores = torch.zeros_like(fraction).scatter(-1, ranked, scores.double().expand_as(ranked))
+    scores = torch.zeros_like(fraction).scatter(-1, ranked, scores.to(fraction).expand_as(ranked))
     facts = torch.stack([scores, fraction * (length == 1)], dim=-1)
     scores, finished_on = table.highest(table.configs, facts).unbind(-1)
     order = order_by(-scores, -fraction)

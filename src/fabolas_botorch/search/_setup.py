@@ -1,5 +1,6 @@
 """The search's other inputs: the trials that it may run, how to choose, and its budget."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ MakeAcquisition = Callable[[Model, Model, Tensor, Tensor | None], AcquisitionFun
 BaselineState = Literal["unmeasured", "measured", "failed", "breaks a limit", "too costly"]
 
 COST_MARGIN = 1.25  # the factor by which a predicted cost may be off; from the development tables
+FEW_RUNGS = 4  # for each of three or more fidelities, whose combinations would be too many
 
 
 class Configurations(Domain, Protocol):
@@ -36,9 +38,6 @@ class Configurations(Domain, Protocol):
 
     def design(self, random: Random) -> Tensor:
         """Return the centre of the space, if it is valid, and then quasi-random configurations."""
-
-    def nearest(self, configs: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the nearest configurations within the ranges, and a mask of the allowed ones."""
 
     def log_belief(self, configs: Tensor) -> Tensor:
         """Return the log density of the user's belief about the best, which is at most 0."""
@@ -90,7 +89,9 @@ class Setup:
     """The trials that may run: any configuration of the domain, at any of `K x F` sizes.
 
     The sizes ascend in their share of a full run, and the last is the full run. The `1 x p`
-    baseline is all NaN if it lies outside the space, as an untuned estimator may.
+    baseline is all NaN if it lies outside the space, as an untuned estimator may. With
+    `has_epochs`, a training may stop early to meet the limits. `fraction_dim` names the models'
+    columns for the fidelities, if those are not the last.
     """
 
     domain: Configurations
@@ -98,6 +99,8 @@ class Setup:
     limits: tuple[Limit, ...] = ()
     earlier: Earlier | None = None
     baseline: Tensor | None = None
+    has_epochs: bool = False
+    fraction_dim: Sequence[int] | None = None
 
     def with_limits(self, limits: Sequence[Limit]) -> Self:
         return replace(self, limits=tuple(limits))
@@ -105,7 +108,7 @@ class Setup:
     @cached_property
     def columns(self) -> Columns:
         fidelities = self.sizes.shape[-1]
-        return Columns.of(range(-fidelities, 0), self.domain.dims + fidelities)
+        return Columns.of(self.fraction_dim or range(-fidelities, 0), self.domain.dims + fidelities)
 
     @cached_property
     def size_list(self) -> list[list[float]]:
@@ -114,15 +117,14 @@ class Setup:
     @property
     def bounds(self) -> Tensor:
         """The `2 x (d + F)` bounds of the models' points."""
-        lower = torch.nn.functional.pad(self.sizes.amin(0), (self.domain.dims, 0))
+        lower = self.columns.joined(self.sizes.new_zeros(self.domain.dims), self.sizes.amin(0))
         return torch.stack([lower, torch.ones_like(lower)])
 
     def points(self, configs: Tensor, sizes: Tensor | None = None) -> Tensor:
         """Return the models' points for `m x p` configurations, by default at the full size."""
         sizes = self.sizes[-1] if sizes is None else sizes
-        return torch.cat(
-            [self.domain.features(configs), sizes.expand(*configs.shape[:-1], -1)], dim=-1
-        )
+        features = self.domain.features(configs)
+        return self.columns.joined(features, sizes.expand(*configs.shape[:-1], -1))
 
     def grid(self, configs: Tensor) -> Tensor:
         """Return the points of each configuration at each size, as `(m · K) x (d + F)`."""
@@ -134,6 +136,15 @@ def fractions_from(smallest: float) -> list[float]:
     """Return the fractions that trials may have: the smallest, and powers of two above it."""
     halvings = range(max(0, math.floor(math.log2(1 / smallest) - 0.5)) + 1)
     return sorted({smallest, *(0.5**k for k in halvings)})
+
+
+def sizes_from(smallest: Sequence[float]) -> list[tuple[float, ...]]:
+    """Return the sizes for fidelities with these lowest values, by their share of a full run."""
+    ladders = [fractions_from(least) for least in smallest]
+    if len(ladders) > 2:
+        places = [rung / (FEW_RUNGS - 1) for rung in range(FEW_RUNGS)]
+        ladders = [sorted({each[round(p * (len(each) - 1))] for p in places}) for each in ladders]
+    return sorted(itertools.product(*ladders), key=math.prod)
 
 
 @dataclass(frozen=True)
@@ -157,9 +168,13 @@ class Budget(NamedTuple):
     """How far a run has come. A limit that the run does not have is infinite."""
 
     overhead: float = 0.0  # The search's own seconds for one step.
-    seconds: float = math.inf
-    seconds_left: Any = math.inf  # For a batch, it is a `B x 1 x 1` tensor.
+    seconds: Any = math.inf  # This and the next may be `B x 1 x 1` tensors.
+    seconds_left: Any = math.inf
     trials: float = math.inf
     trials_left: float = math.inf
     designed: int = 0  # The number of trials that count towards the initial design.
     costs_are_known: bool = True  # It is False while every cost may be mostly one-off start-up.
+
+    @property
+    def has_seconds(self) -> bool:
+        return isinstance(self.seconds, Tensor) or math.isfinite(self.seconds)

@@ -49,6 +49,29 @@ class Table:
     is_pending: Tensor
     is_paused: Tensor
 
+    @classmethod
+    def of_trials(cls, configs: Tensor, sizes: Tensor, loss: Tensor, cost: Tensor) -> "Table":
+        """Return the table of trials that cannot fail or pause. A loss of NaN is still awaited."""
+        is_pending = loss.isnan()
+        never, success = (
+            torch.zeros_like(is_pending),
+            torch.ones_like(loss).where(~is_pending, loss),
+        )
+        return cls(
+            configs=configs,
+            sizes=sizes,
+            outcomes={"loss": loss, "cost": cost, "success": success},
+            trial=torch.arange(loss.shape[-1], device=loss.device).expand_as(loss),
+            task=never.long(),
+            spent=cost.where(~is_pending, 0),
+            feasible_loss=loss.where(sizes.prod(-1) == 1, torch.nan),
+            is_excluded=never,
+            is_check=never,
+            is_retry=never,
+            is_pending=is_pending,
+            is_paused=never,
+        )
+
     @cached_property
     def keys(self) -> Tensor:
         """Integers that are equal where the configurations are."""

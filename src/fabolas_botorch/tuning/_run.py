@@ -56,7 +56,8 @@ class Run:
         space, most = history.space, history.space.max_epochs or 1
         lengths = rungs(most) if stoppable else [most]
         sizes = [space.size(s, n) for s in search.fractions_from(min_fraction) for n in lengths]
-        return cls(history, search.Setup(space, space.tensor(sorted(sizes, key=math.prod))), seed)
+        ladder = space.tensor(sorted(sizes, key=math.prod))
+        return cls(history, search.Setup(space, ladder, has_epochs=most > 1), seed)
 
     @one_thread()
     def given(self, settings: Mapping[str, Any], earlier: Sequence[PastRun]) -> Self:
@@ -70,7 +71,8 @@ class Run:
         if earlier:
             empty = History.empty(space, self.history.direction)
             tables = [table_of(empty.updated(past.records), (), limits) for past in earlier]
-            fitted = search.fit_earlier(setup, tables, [past.fraction for past in earlier])
+            fractions = [past.fraction for past in earlier]
+            fitted = search.fit_earlier(setup, tables, fractions, space.nearest)
             setup = replace(setup, earlier=fitted)
         run = replace(self, setup=setup, earlier=earlier, terms=Terms(**settings.get("terms", {})))
         if named is not None:

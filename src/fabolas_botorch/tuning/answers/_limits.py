@@ -48,7 +48,7 @@ def limited_outcome(
     run, (name, *ends) = bands.run, limit
     value = float(at_epochs(outcome_curve(run.results_of(config), name), [epochs])[0])
     is_measured, interval = not math.isnan(value), (value, value)
-    if not is_measured and run.models is not None and limit.outcome in run.predictor().outcomes:
+    if not is_measured and run.models is not None and run.predictor().knows(limit):
         value, lower, upper = bands.of_trial(config, 1.0, epochs, name)
         interval = lower, upper
     (chance,), _ = _standing_with(run, config, limit, [epochs])
