@@ -1,14 +1,18 @@
 """The user's baseline, and beliefs about where the best lies."""
 
+import itertools
+import math
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from ConfigSpace import Beta, Categorical, Float, Integer, Normal
 from scipy import stats
 
-from fabolas_botorch import Tuner, load
+from fabolas_botorch import EarlierRun, Tuner, load
 from fabolas_botorch.space import Space
-from tests.tuning.toys import REPEATABLE, SQUARE, advance, bowl, distance, run
+from tests.tuning.toys import LINE, REPEATABLE, SQUARE, advance, bowl, distance, line_of, run, train
 
 BASELINE = {"x": 0.9, "y": 0.1}
 
@@ -111,3 +115,80 @@ def test_more_data_alone_does_not_beat_it():
     tuner.enqueue({"x": 0.3, "y": 0.7}, 1.0)
     tuner.tell(tuner.ask(), 0.18, 60.0)
     assert tuner.best_config == BASELINE
+
+
+def test_a_baseline_whose_full_run_takes_a_third_of_the_budget_gets_that_run():
+    result = run(late_bloomer, initial=[BASELINE], budget=10 / 0.34)
+    assert (result.best_config, result.measured_loss) == (BASELINE, 0.05)
+    assert result.elapsed < 10 / 0.34 + 0.5
+
+
+def overfitting(config, fraction):
+    """The best region on the full data is a poor one on subsets."""
+    loss, seconds = bowl(config, fraction)
+    return loss + 0.3 * math.exp(-25 * distance(config) ** 2) * (1 - fraction) ** 2, seconds
+
+
+@pytest.fixture(scope="module")
+def on_half_the_rows():
+    """An earlier run of a grid, whose best is the true optimum."""
+    grid = itertools.product([0.1, 0.3, 0.5, 0.7, 0.9], repeat=2)
+    rows = [(x, y, overfitting({"x": x, "y": y}, 1)[0] + 0.01) for x, y in grid]
+    frame = pd.DataFrame(rows, columns=["param_x", "param_y", "loss"])
+    return EarlierRun(frame.assign(fraction=1.0, cost=5.0), fraction=0.5)
+
+
+def test_the_best_of_the_earlier_runs_is_the_baseline(on_half_the_rows):
+    result = run(overfitting, earlier=on_half_the_rows, budget=30)
+    assert result.best_config == {"x": 0.3, "y": 0.7}
+    assert result.measured_loss == pytest.approx(0.12)
+    assert result.answer.baseline.startswith("0.12 on the full data; it is kept")
+
+
+def test_the_users_baseline_takes_the_place_of_the_earlier_best(on_half_the_rows):
+    result = run(overfitting, earlier=on_half_the_rows, initial=[BASELINE], max_trials=3)
+    assert result.answer.baseline.startswith("0.84 on the full data")
+
+
+def test_a_baseline_that_is_kept_for_a_limit_is_not_called_unbeaten():
+    tuner = Tuner(LINE, min_fraction=1, initial=[{"x": 0.2}], limits={"ms": 5}, **REPEATABLE)
+    tuner.tell(tuner.ask(), 0.5, 1.0, attrs={"ms": 2})
+    train(tuner, {"x": 0.9}, loss=0.1, attrs={"ms": 9})
+    assert tuner.best_config == {"x": 0.2}
+    assert "limits" in line_of(tuner.result, "chosen since")
+    assert line_of(tuner.result, "baseline") == (
+        "0.5 on the full data; it is kept, since what looks better is not safely within the limits"
+    )
+
+
+@pytest.mark.parametrize(
+    ("noise", "verdict"),
+    [(0.0, "beats it by {:.4g}"), (0.03, "leads by {:.4g}, which is within the noise")],
+)
+def test_a_lead_is_weighed_against_the_noise_of_the_other_trials(noise, verdict):
+    random = np.random.default_rng(0)
+
+    def objective(config, fraction):
+        return 0.2 + (config["x"] - 0.3) ** 2 + noise * random.normal(), 1.0
+
+    result = run(objective, LINE, min_fraction=1, initial=[{"x": 0.4}], max_trials=12)
+    lead = result.trials.loss[0] - result.measured_loss
+    assert result.answer.baseline.endswith(f"; the best config {verdict.format(lead)}")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("folds", "verdict"),
+    [
+        ([0.091, 0.29, 0.489], "beats it by 0.01"),
+        ([0.14, 0.29, 0.44], "leads by 0.01, which is within the noise of the folds"),
+    ],
+)
+def test_a_lead_is_judged_fold_by_fold_where_there_are_folds(folds, verdict, sign):
+    """The folds differ by much more than the lead, so only pairing them can show a clear one."""
+    direction = "minimize" if sign > 0 else "maximize"
+    tuner = Tuner(LINE, min_fraction=1, initial=[{"x": 0.4}], direction=direction, **REPEATABLE)
+    theirs, ours = sign * np.array([[0.1, 0.3, 0.5], folds])
+    tuner.tell(tuner.ask(), theirs.mean(), 1.0, attrs={"fold_losses": theirs})
+    train(tuner, {"x": 0.3}, loss=ours.mean(), attrs={"fold_losses": ours})
+    assert line_of(tuner.result, "baseline").endswith(f"; the best config {verdict}")

@@ -17,7 +17,9 @@ from ConfigSpace import (
 
 from fabolas_botorch import minimize, plots
 
+LINE = {"x": (0.0, 1.0)}
 SQUARE = {"x": (0.0, 1.0), "y": (0.0, 1.0)}
+CUBE = dict.fromkeys("abc", (0.0, 1.0))
 REPEATABLE = {"seed": 0, "overhead": 0.05}
 
 
@@ -27,6 +29,12 @@ def distance(config, x=0.3, y=0.7):
 
 def bowl(config, fraction):
     return 0.1 + distance(config) ** 2 + 0.02 / math.sqrt(fraction), 10 * fraction
+
+
+def beyond_the_simplex(config, fraction):
+    """Where a + b + c is at most 1, the lowest full-data loss is 0.1 + 1 / 12, at a third each."""
+    gap = sum((value - 0.5) ** 2 for value in config.values())
+    return 0.08 + gap + 0.02 / math.sqrt(fraction), 10 * fraction
 
 
 def curve(config, fraction, epoch):
@@ -47,6 +55,18 @@ def advance(tuner, steps, objective=bowl):
     for _ in range(steps):
         trial = tuner.ask()
         tuner.tell(trial, *objective(trial.config, trial.fraction))
+
+
+def train(tuner, config, fraction=1.0, epochs=None, *, loss, cost=1.0, **options):
+    """Make up one trial: ask for exactly this one, and tell its result."""
+    tuner.enqueue(config, fraction, epochs)
+    tuner.tell(tuner.ask(), loss, cost, **options)
+
+
+def line_of(result, heading):
+    """Return the text of the summary's line with this heading."""
+    (line,) = (line for line in repr(result).splitlines() if line.startswith(f"{heading}:"))
+    return line.removeprefix(f"{heading}:").strip()
 
 
 def awkward_space():
