@@ -11,9 +11,7 @@ import pytest
 from fabolas_botorch import Tuner, load, plots
 from fabolas_botorch.optuna import FabolasSampler
 from fabolas_botorch.plots._report import report
-from tests.tuning.toys import REPEATABLE, run
-
-LINE = {"x": (0.0, 1.0)}
+from tests.tuning.toys import LINE, REPEATABLE, line_of, run, train
 
 
 def objective(config, fraction):
@@ -162,13 +160,19 @@ def test_a_first_trial_that_is_too_slow_is_not_taken_for_start_up():
     assert result.best_config["x"] != 0.9
 
 
-def test_a_training_that_ends_by_itself_counts_with_what_was_measured():
+@pytest.mark.parametrize(("limit", "epochs"), [(20, 1), (70, 4)])
+def test_a_training_that_ends_by_itself_has_one_cost_wherever_it_is_shown(limit, epochs):
     def training(config, fraction):
         for epoch in range(1, 5):
             yield 1 / epoch + config["x"], 15.0
 
-    result = run(training, LINE, min_fraction=1, max_epochs=32, limits={"cost": 20}, max_trials=7)
-    assert result.best_epochs < 4 or not result.meets_limits
+    options = {"min_fraction": 1, "max_epochs": 32, "limits": {"cost": limit}}
+    result, seconds = run(training, LINE, max_trials=7, **options), 15 * epochs
+    assert (result.best_epochs, result.meets_limits) == (epochs, True)
+    assert line_of(result, "limit") == f"cost must be at most {limit}: {seconds} measured"
+    prediction = result.predict(result.best_config, epochs=epochs, outcome="cost")
+    assert prediction.loss == result.answer.limits["cost"].value == seconds
+    assert prediction.seconds == pytest.approx(seconds, rel=0.1)
 
 
 def test_a_feasible_trial_is_found_among_more_than_the_models_hold():
@@ -194,3 +198,41 @@ def test_infinity_breaks_a_limit_and_any_name_can_be_traded_off():
     result = run(timing_out, LINE, min_fraction=1, limits={"measured": 20}, max_trials=8)
     assert (0.4 < result.best_config["x"] < 0.6, result.meets_limits) == (True, True)
     assert list(result.trade_off("measured"))[:3] == ["attr_measured", "loss", "measured"]
+
+
+@pytest.mark.parametrize(
+    ("rate", "epochs"),
+    [(lambda epoch: 0.4 / epoch, 8), (lambda epoch: 0.025 * epoch, 2)],
+    ids=["falling", "rising"],
+)
+def test_a_limit_is_judged_at_the_recommended_epoch_whichever_way_it_moves(rate, epochs):
+    def training(config, fraction):
+        for epoch in itertools.count(1):
+            loss = 0.1 + (config["x"] - 0.3) ** 2 + 0.01 * abs(epoch - 3)
+            yield {"loss": loss, "cost": 1.0, "rate": rate(epoch)}
+
+    result = run(training, LINE, min_fraction=1, max_epochs=16, limits={"rate": 0.05}, max_trials=6)
+    assert (result.best_epochs, line_of(result, "limits")) == (epochs, "met")
+    assert line_of(result, "limit") == "rate must be at most 0.05: 0.05 measured"
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_limit_that_no_epoch_meets_is_not_called_met():
+    tuner = Tuner(LINE, max_epochs=4, limits={"rate": 0.05}, **REPEATABLE)
+    rates = [{"rate": 0.4 / epoch} for epoch in range(1, 5)]
+    train(tuner, {"x": 0.5}, epochs=4, loss=[0.3, 0.2, 0.1, 0.2], by_epoch=rates)
+    assert (tuner.best_epochs, tuner.result.meets_limits) == (4, False)
+    assert line_of(tuner.result, "limit") == "rate must be at most 0.05: 0.1 measured"
+
+
+def test_after_a_finished_run_is_reopened_with_a_tighter_limit_load_gives_the_new_answer(tmp_path):
+    options = {"min_fraction": 1, "max_trials": 3, "storage": tmp_path / "run.db"}
+    with Tuner(LINE, limits={"ms": 9}, **options, **REPEATABLE) as tuner:
+        for x in 0.1, 0.3, 0.7:
+            train(tuner, {"x": x}, loss=1 - x, attrs={"ms": 10 * x})
+    assert load(options["storage"]).best_config == {"x": 0.7}
+    with pytest.warns(UserWarning, match="already finished"):
+        reopened = run(objective, LINE, limits={"ms": 4}, **options)
+    for each in reopened, load(options["storage"]):
+        assert (each.best_config, each.meets_limits, len(each.trials)) == ({"x": 0.3}, True, 3)
+        assert line_of(each, "limit") == "ms must be at most 4: 3 measured"

@@ -120,8 +120,9 @@ def _feasible_losses(
     keys, alike = config_keys(history.configs).tolist(), defaultdict[int, list[Record]](list)
     for record in on_all_rows:
         alike[keys[record.id]].append(record)
+    # `np.nanmin` would give NaN and a warning if no epoch is within the limits.
     return {
-        r.id: np.nanmin(
+        r.id: np.fmin.reduce(
             curves[r.id], initial=math.inf, where=within_limits(alike[keys[r.id]], limits)
         )
         for r in on_all_rows
