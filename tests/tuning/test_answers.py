@@ -123,3 +123,20 @@ def test_a_forecast_of_the_cost_is_close_or_says_how_little_is_known(power):
     least, most = small.predict(config, 4).seconds_interval
     assert least < truth < most
     assert most / least > 10 * known.seconds_interval[1] / known.seconds_interval[0]
+
+
+@pytest.mark.parametrize("power", [0, 0.3, 0.6])
+def test_the_interval_holds_when_only_the_smallest_subsets_have_run(power):
+    """The losses there are near 0.25, and on the full data they may be that or as low as 0.02."""
+
+    def loss(x, y, s):
+        return (0.25 + 0.04 * ((x - 0.3) ** 2 + (y - 0.7) ** 2)) / (64 * s) ** power
+
+    tuner = Tuner(SQUARE, **REPEATABLE)
+    x, y = np.random.default_rng(0).random((2, 12))
+    columns = {"param_x": x, "param_y": y, "fraction": 1 / 64, "loss": loss(x, y, 1 / 64)}
+    tuner.add(pd.DataFrame(columns).assign(cost=1.0))
+    answer = tuner.result.answer
+    for lower, upper in answer.interval, tuner.predict(answer.config).interval:
+        assert 0 <= lower < loss(**answer.config, s=1) < upper < 0.5
+    assert "only a forecast" in repr(tuner.result)

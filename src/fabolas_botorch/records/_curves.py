@@ -43,9 +43,9 @@ def told(
 def _with_epochs(record: Record, earlier: Record | None, by_epoch: Any, count: int) -> Record:
     """Add the dicts of a trial's `count` new epochs. The latest values become its attributes."""
     if (
-        isinstance(by_epoch, Mapping)
-        or not isinstance(by_epoch, Sequence)
+        not isinstance(by_epoch, Sequence)
         or len(by_epoch) != count
+        or not all(isinstance(row, Mapping) for row in by_epoch)
     ):
         raise ValueError(f"by_epoch must be a list with a dict for each of {count} new epochs.")
     rows, done = [as_attrs(row) for row in by_epoch], len(earlier.losses) if earlier else 0
