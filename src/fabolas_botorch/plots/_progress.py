@@ -1,7 +1,5 @@
 """A run against time."""
 
-from typing import Any
-
 from matplotlib.axes import Axes
 
 from fabolas_botorch import Result, Tuner
@@ -52,12 +50,15 @@ def plot_incumbent(run: Result | Tuner, ax: Axes | None = None) -> Axes:
         full = full.assign(loss=[best(v for v in c if v is not None) for c in full.losses])
     ax.step(told.elapsed, tamed(predicted), where="post", label="predicted for the best so far")
     show_measured(ax, full.elapsed, full.loss, full.purpose == "added", full.status == "outdated")
-    answer: Any = result.answer
-    label = f"the answer, {'measured' if answer.measured else 'a forecast'}"
-    ax.scatter(told.elapsed.max(), tamed(answer.loss), 70, "C3", marker="*", label=label, zorder=4)
+    answered = []
+    if (answer := result.answer) is not None:
+        label = f"the answer, {'measured' if answer.measured else 'a forecast'}"
+        star = told.elapsed.max(), tamed(answer.loss)
+        ax.scatter(*star, 70, "C3", marker="*", label=label, zorder=4)
+        answered = [answer.loss]
     # The first predictions are guesses from small subsets, so they must not set the axis.
     later = predicted.dropna().iloc[len(predicted.dropna()) // 2 :]
-    limit_losses(ax, [*full.loss, *later, answer.loss])
+    limit_losses(ax, [*full.loss, *later, *answered])
     spent, quantity = f"{state.terms.cost_unit} spent", state.history.quantity
     ax.set(xlabel=spent, ylabel=f"{quantity} on the full data")
     show_legend(ax)

@@ -35,4 +35,4 @@ def load(storage: Location) -> Result:
     run = Run.start(history, smallest, settings.get("seed", 0)).given(settings, earlier)
     run = run.fitted(Strategy(settings.get("strategy", "auto")))
     spent = max((r.elapsed for r in records if r.status != "pending"), default=0.0)
-    return Result(_stored_choice.restored(run, settings), spent)
+    return Result(_stored_choice.restored(run, settings, knows_rule=False), spent)

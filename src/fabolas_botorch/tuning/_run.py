@@ -41,7 +41,7 @@ class Run:
     resumable: frozenset[int] | None = None  # The trials that can be continued, if not all can.
     models: search.Models | None = None  # There are none without a loss, or after a failed fit.
     ranking: search.Ranking | None = None
-    choice: search.Choice | None = None  # There is one once a trial has given a loss.
+    choice: search.Choice | None = None  # There is one once an allowed trial has given a loss.
     warm_strategy: str | None = None  # Its name, if the fit continued the chains of our own model.
     earlier: Sequence[PastRun] = ()
     baseline: tuple[float, ...] | None = None  # Its numbers.
@@ -113,7 +113,9 @@ class Run:
     @torch.inference_mode()
     def _ranked(self, models: search.Models | None, measured_only: bool = False) -> Self:
         ranking = search.rank(self.setup, self.table, models, self.budget, measured_only)
-        return replace(self, models=models, ranking=ranking, choice=ranking.choices[0])
+        (choice,) = ranking.choices
+        is_allowed = self.history.is_allowed[choice.trial]
+        return replace(self, models=models, ranking=ranking, choice=choice if is_allowed else None)
 
     @cached_property
     def settled(self) -> Self:
@@ -198,7 +200,7 @@ class Run:
     def best(self) -> Record | None:
         """The incumbent's record, or None if there is none yet.
 
-        Before the first loss, it is the best of the earlier runs that has not failed today.
+        Before an allowed trial has a loss, it is the earlier runs' best that has not failed today.
         """
         if self.choice is not None:
             return self.history.records[self.choice.trial]
@@ -209,10 +211,10 @@ class Run:
 
     @property
     def best_inside(self) -> Record:
-        """The incumbent's record, or the leader's if the incumbent is no point of the space."""
-        assert self.best is not None
-        if self.best.is_outside and self.ranking is not None:
+        """The incumbent's record, or the leader's if no point of the space is the incumbent."""
+        if (self.best is None or self.best.is_outside) and self.ranking is not None:
             return self.history.records[int(self.ranking.trials[0])]
+        assert self.best is not None
         return self.best
 
     @property

@@ -15,22 +15,29 @@ from fabolas_botorch.tuning._run import Run
 
 
 def described(run: Run) -> dict[str, Any] | None:
-    """Return the run's choice, if it has one, and what that rests on, for a store's settings."""
-    if run.choice is None:
+    """Return the choice of a run with results, and what that rests on, for a store's settings."""
+    if run.ranking is None:
         return None
+    if run.choice is None:  # All results break `allowed`, which a reader could not know.
+        return {"choice": None, "basis": _basis(run)}
     choice = run.choice._asdict()
     del choice["predicted_loss"]  # The trials have it.
     return {"choice": choice, "basis": _basis(run)}
 
 
-def restored(run: Run, settings: Mapping[str, Any]) -> Run:
-    """Return a newly fitted run with the stored choice, unless that is out of date."""
+def restored(run: Run, settings: Mapping[str, Any], knows_rule: bool = True) -> Run:
+    """Return a newly fitted run with the stored choice, unless that is out of date.
+
+    That no result was allowed stands only for a reader that does not know today's rule.
+    """
     if run.choice is None:
         return run
     if (stored := settings.get("answer")) is None:
         return _from_format_4(run)
     if stored["basis"] != _basis(run):
         return run
+    if stored["choice"] is None:
+        return run if knows_rule else replace(run, choice=None)
     choice = Choice(**stored["choice"])
     return run if run.table.is_excluded[choice.trial] else replace(run, choice=choice)
 

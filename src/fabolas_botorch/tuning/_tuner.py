@@ -447,6 +447,7 @@ class Tuner:
         if run.choice is not None:
             loss = run.history.sign * run.choice.predicted_loss
             record = replace(record, incumbent=run.choice.trial, incumbent_predicted_loss=loss)
+        if run.ranking is not None:
             self._ledger.commit([record], answer=_stored_choice.described(run))
 
     def _resume(self, settings: dict[str, Any], past: list[PastRun]) -> None:

@@ -101,7 +101,8 @@ class Answer:
     def reason(self) -> str:
         """Why this configuration was chosen."""
         if (choice := self._run.choice) is None:
-            return "it is the best of the earlier runs, and no trial has a result yet"
+            which = "allowed trial" if self._run.has_result else "trial"
+            return f"it is the best of the earlier runs, and no {which} has a result yet"
         how = "measured" if self.measured else "forecast"
         return REASONS.get(choice.reason, f"it has the best {how} {self._run.history.quantity}")
 

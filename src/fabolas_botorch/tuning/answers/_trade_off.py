@@ -40,7 +40,7 @@ def trade_off(bands: Bands, name: str) -> pd.DataFrame:
         columns["epochs"] = (most * sizes[:, 1]).round().long()
     by_name = {key: pd.Series(each.tolist(), frame.index) for key, each in columns.items()}
     found = frame_of(by_name | dict(frame.filter(regex="^param_").items()))
-    found = found[((chance > 0.5) & (works | ~measured.isnan())).tolist()]
+    found = found.loc[((chance > 0.5) & (works | ~measured.isnan())).tolist()]
     more_is_better = any(each.name == name and each.high == torch.inf for each in limits)
     found = found.sort_values([column, "loss"], ascending=[not more_is_better, True])
     front = found[found.loss < found.loss.cummin().shift(fill_value=torch.inf)]
