@@ -54,7 +54,7 @@ def report(result: Result, title: str) -> str:
     """Return the page, with the summary, the pictures and the trials."""
     run, title = result._run, html.escape(title)
     lines, pictures = result._lines(), {}
-    if run.models is not None:
+    if run.models is not None and result.answer is not None:
         if (regret := result.regret) < float("inf"):
             lines.append(("regret", f"90% sure that nothing is better by more than {regret:.3g}"))
         pictures = {c: p for c, p in PICTURES.items() if p is not _landscape or varying(run)}
@@ -63,7 +63,9 @@ def report(result: Result, title: str) -> str:
             pictures[f"How {name} grows with the data"] = partial(plot_outcome_curve, name=name)
     figures = "".join(_figure(result, caption, plot) for caption, plot in pictures.items())
     earlier = f"<h2>Earlier runs</h2>{_table(result.earlier)}" if run.earlier else ""
-    trials = result.trials.tail(MAX_SHOWN).reset_index()
+    # A scikit-learn search has a column of quantiles or positions beside each of the user's values.
+    stand_ins = [f"param_{p.name}" for p in run.history.space.parameters if p.name != p.label]
+    trials = result.trials.drop(columns=stand_ins).tail(MAX_SHOWN).reset_index()
     shown = f" (the last {MAX_SHOWN:,})" if len(run.history) > MAX_SHOWN else ""
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
