@@ -1,4 +1,5 @@
 import inspect
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -177,3 +178,22 @@ def test_ctrl_c_gets_through_and_a_stored_search_resumes(options, tmp_path, monk
     assert len(found.result_.trials) == 8
     with pytest.raises(StorageError, match="other data"):
         found.fit(X + 1, Y)
+
+
+def test_a_limit_on_the_fit_time_of_a_warm_start_counts_all_its_trees(monkeypatch):
+    clock, grow = SimpleNamespace(now=0.0), GradientBoostingClassifier._fit_stage
+
+    def taking_ten_seconds(self, *arguments, **options):
+        clock.now += 10
+        return grow(self, *arguments, **options)
+
+    monkeypatch.setattr(GradientBoostingClassifier, "_fit_stage", taking_ten_seconds)
+    made_up_time = SimpleNamespace(perf_counter=lambda: clock.now)
+    monkeypatch.setattr("fabolas_botorch.sklearn._folds.time", made_up_time)
+    options = {"epochs": "n_estimators", "max_epochs": 8, "limits": {"fit_time": 45}, "n_iter": 3}
+    found = search(BOOSTED, RATE, scoring=lambda model, X, y: len(model) / 10, **options).fit(X, Y)
+    results = found.cv_results_
+    assert results["mean_fit_time"].tolist() == [10 * n for n in results["param_n_estimators"]]
+    assert max(results["param_n_estimators"]) == 8
+    assert found.best_params_["n_estimators"] == 4
+    assert found.result_.answer.limits["fit_time"].value == 40

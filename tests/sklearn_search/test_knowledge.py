@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import loguniform
+from scipy.stats import loguniform, uniform
 from sklearn.base import BaseEstimator
 
 from fabolas_botorch.sklearn import FabolasSearchCV
@@ -63,3 +63,61 @@ def test_any_metric_and_the_times_can_be_limited():
         search(MadeUp(), space, limits={"size": 1e-9}, **options | {"n_iter": 3})
     with pytest.raises(ValueError, match="limits names 'ms', which is none of"):
         search(MadeUp(), space, limits={"ms": 5}, **options)
+
+
+class BestUntuned(MadeUp):
+    """One value is better than any other, even one that is equal to it but of another type."""
+
+    def __init__(self, c=1.0, best=1.0):
+        self.c, self.best = c, best
+
+    def score(self, X, y=None):
+        is_best = type(self.c) is type(self.best) and self.c == self.best
+        return (0.91 if is_best else 0.63) - 1 / self.rows_
+
+
+@pytest.mark.parametrize(
+    ("own", "values"),
+    [
+        (0.0, uniform(0, 1)),
+        ("scale", loguniform(1e-3, 1e3)),
+        (1, uniform(0.5, 1)),
+        (1.0, [1, 2, 3]),
+        (None, [1, 2, 3]),
+    ],
+    ids=["edge", "text", "integer", "float", "none"],
+)
+def test_the_untuned_estimator_is_scored_and_kept_though_it_is_no_point_of_the_space(own, values):
+    found = search(BestUntuned(own, own), {"c": values}, n_iter=4)
+    assert found.best_score_ == 0.91 - 1 / 256
+    for params in found.best_params_, found.result_.best_config, {"c": found.best_estimator_.c}:
+        assert repr(params) == repr({"c": own})
+
+
+def test_an_untuned_estimator_outside_the_space_is_replaced_by_what_beats_it():
+    found = search(BestUntuned("scale", 2), {"c": [1, 2]}, n_iter=5)
+    assert (found.best_params_, found.best_score_) == ({"c": 2}, 0.91 - 1 / 256)
+    assert "the best config beats it by 0.28" in found.result_.answer.baseline
+
+
+def test_the_ranks_put_what_meets_the_limits_before_higher_scores():
+    scoring = {"main": lambda model, X: model.score(X), "size": lambda model, X: model.c}
+    options = {"scoring": scoring, "refit": "main", "limits": {"size": 5}, "min_resources": 256}
+    found = search(MadeUp(c=30), {"c": [1, 4, 10, 30]}, n_iter=4, **options)
+    ranks = found.cv_results_["rank_test_main"]
+    assert dict(zip(found.cv_results_["param_c"], ranks, strict=True)) == {4: 1, 1: 2, 10: 3, 30: 4}
+    assert found.best_params_ == found.result_.best_config == {"c": 4}
+    assert ranks[found.best_index_] == 1
+
+
+class Reversed(MadeUp):
+    """The best value on all rows is the worst on subsets."""
+
+    def score(self, X, y=None):
+        return super().score(X) if self.rows_ == 256 else 0.9 - super().score(X)
+
+
+def test_advice_on_the_smallest_subsets_names_the_argument_that_the_search_has():
+    summary = repr(search(Reversed(), {"c": loguniform(1e-3, 1e3)}, n_iter=14).result_)
+    assert "rank configurations badly: raise min_resources" in summary
+    assert "min_fraction" not in summary
