@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from tests.tuning.toys import bowl, distance, run
+from tests.tuning.toys import CUBE, LINE, beyond_the_simplex, bowl, distance, run
 
 
 @pytest.mark.parametrize("failure", [math.nan, -math.inf, MemoryError("too wide")])
@@ -72,3 +72,28 @@ def test_a_best_region_that_fails_only_on_few_rows_is_still_found():
         return (math.nan, 0.1) if config["x"] < 0.5 and fraction < 0.1 else bowl(config, fraction)
 
     assert distance(run(objective, budget=80).best_config) < 0.1
+
+
+def test_where_the_best_region_runs_out_of_memory_on_many_rows_the_answer_runs():
+    def objective(config, fraction):
+        if config["x"] * fraction > 0.3:
+            raise MemoryError
+        return 0.1 + (config["x"] - 0.7) ** 2 + 0.02 / math.sqrt(fraction), 10 * fraction
+
+    result = run(objective, LINE, max_trials=20)
+    assert result.trials.reason.str.contains("MemoryError").any()
+    assert result.best_config["x"] <= 0.3
+    assert result.measured_loss == objective(result.best_config, 1)[0]
+
+
+def test_failures_that_cost_nothing_neither_end_a_run_nor_spoil_the_cost_model():
+    def objective(config, fraction):
+        if sum(config.values()) > 1:
+            raise ValueError("The shares add up to more than 1.")
+        return beyond_the_simplex(config, fraction)
+
+    result = run(objective, CUBE, min_fraction=1, budget=120)
+    assert (result.trials.status == "failed").sum() >= 10
+    assert result.elapsed > 110
+    for config in result.best_config, dict.fromkeys(CUBE, 0.9):
+        assert result.predict(config).seconds == pytest.approx(10, rel=0.05)
