@@ -235,3 +235,30 @@ def test_an_enqueued_fraction_outside_its_range_does_not_spoil_the_study():
     with pytest.warns(UserWarning, match="out of range"):
         study.optimize(objective, n_trials=4)
     assert [trial.params["fraction"] <= 1 for trial in study.trials] == [False, True, True, True]
+
+
+@pytest.mark.filterwarnings("ignore:fraction is")
+@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="Older Optuna has none.")
+def test_without_a_feasible_trial_there_are_no_best_params_and_the_answer_is_the_nearest():
+    def infeasible(trial):
+        x = trial.suggest_float("x", 0, 1)
+        trial.set_constraint("ms", 1 + x)
+        trial.set_user_attr("cost", 1.0)
+        return 1 - x
+
+    study = study_of()
+    for x in 0.5, 0.25, 0.75:
+        study.enqueue_trial({"x": x})
+    study.optimize(infeasible, n_trials=3)
+    with pytest.raises(ValueError, match="no trial that is likely to be feasible"):
+        study.sampler.best_params(study)
+    answer = study.sampler.answer(study)
+    assert (answer.config, answer.meets_limits) == ({"x": 0.25}, False)
+
+
+@pytest.mark.parametrize(("limit", "n_trials"), [({}, 1), ({}, 4), ({"max_trials": 3}, None)])
+def test_a_short_study_does_not_end_with_every_trial_pruned(limit, n_trials):
+    sampler = FabolasSampler(max_epochs=16, **limit, **REPEATABLE)
+    study = optuna.create_study(sampler=sampler, pruner=FabolasPruner())
+    study.optimize(reporting, n_trials=n_trials)
+    assert len(study.best_trial.intermediate_values) == 16

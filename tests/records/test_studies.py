@@ -108,3 +108,12 @@ def test_a_studys_frame_gives_back_what_pandas_changed():
     assert repr(best_of(with_depths([3, None]).trials_dataframe())["depth"]) == "3"
     earlier = EarlierStudies(with_depths([None, 3]).trials_dataframe(), "fraction")
     assert earlier.best_params(optuna.create_study(), gaps_as_none=True)["depth"] is None
+
+
+@pytest.mark.parametrize("form", ["study", "csv"])
+def test_the_best_of_a_study_that_is_added_or_earlier_is_its_best_feasible_trial(form):
+    given = FORMS[form](constrained())
+    (tuner := Tuner(SPACE, seed=0)).add(given)
+    assert (tuner.best_config, tuner.result.measured_loss) == ({"x": 0.5}, 0.5)
+    later = Tuner(SPACE, earlier=given, seed=0)
+    assert later.best_config == later.ask().config == {"x": 0.5}
