@@ -17,7 +17,7 @@ from ConfigSpace import Categorical, ConfigurationSpace, ForbiddenEqualsClause
 
 from fabolas_botorch import StorageError, Tuner, load, search
 from fabolas_botorch.records._format import FORMAT_VERSION
-from tests.tuning.toys import REPEATABLE, SQUARE, advance, awkward, awkward_space, bowl, run
+from tests.tuning.toys import REPEATABLE, SQUARE, advance, awkward, awkward_space, bowl, run, train
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -97,6 +97,23 @@ def test_a_file_of_format_4_keeps_its_earlier_runs_its_limits_and_its_baseline(p
     earlier, summary = load(path).earlier, repr(load(path))
     assert earlier[["name", "trials", "fraction"]].to_numpy().tolist() == [["last week", 8, 0.5]]
     assert ("cost must be at most 20" in summary, "baseline" in summary) == (True, True)
+
+
+def test_a_file_of_format_5_keeps_its_values_by_epoch_and_its_answer(path):
+    shutil.copy(FIXTURES / "version-5.db", path)
+    assert execute(path, "PRAGMA user_version") == [(5,)]
+    expected = pd.read_csv(FIXTURES / "version-5.csv", index_col="id", dtype=str, na_filter=False)
+    loaded = load(path)
+    assert loaded.trials[expected.columns].to_csv() == expected.to_csv()
+    # Only `allowed` ruled out the better x = 0.9, and no trial ended at the third epoch.
+    answer = loaded.answer
+    assert (answer.config, answer.epochs, answer.loss) == ({"x": 0.25, "y": 0.75}, 3, 0.25)
+    assert (answer.limits["ms"].value, answer.limits["ms"].measured) == (3, True)
+    assert answer.baseline.endswith("leads by 0.0625, which is within the noise of the folds")
+    with Tuner(SQUARE, max_epochs=4, storage=path) as tuner:
+        assert tuner.trials.equals(loaded.trials)
+        train(tuner, {"x": 0.1, "y": 0.1}, epochs=1, loss=[0.7], by_epoch=[{"ms": 1}])
+        assert tuner.trials.status.tolist() == [*expected.status, "done"]
 
 
 def test_a_file_of_format_3_serves_as_an_earlier_run_and_takes_one(path):
