@@ -118,8 +118,13 @@ def test_more_data_alone_does_not_beat_it():
 
 
 def test_a_baseline_whose_full_run_takes_a_third_of_the_budget_gets_that_run():
-    result = run(late_bloomer, initial=[BASELINE], budget=10 / 0.34)
-    assert (result.best_config, result.measured_loss) == (BASELINE, 0.05)
+    def objective(config, fraction):
+        """The baseline overfits on subsets, and all else gives at least 0.92."""
+        loss, seconds = bowl(config, fraction)
+        return (0.28 if fraction == 1 else 2.0) if config == BASELINE else 0.8 + loss, seconds
+
+    result = run(objective, initial=[BASELINE], budget=10 / 0.34)
+    assert (result.best_config, result.measured_loss) == (BASELINE, 0.28)
     assert result.elapsed < 10 / 0.34 + 0.5
 
 
