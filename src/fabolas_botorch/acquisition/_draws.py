@@ -14,6 +14,10 @@ from fabolas_botorch.acquisition._weights import Winners
 LEAST_EVIDENCE = 1.5  # that an axis bears on the winner, below which the axis is ignored
 CHANCE_EVIDENCE = 0.9  # is taken off the evidence of every axis that is kept
 
+EIGH_BATCH = 8192  # matrices in one call; cuSOLVER is reported to fail past about 32,000
+# Before version 2.12, torch gives CUDA any larger matrices one by one, and waits for each.
+LARGEST_BATCHED_ON_CUDA = 32 if torch.__version__ < "2.12" else math.inf
+
 
 class Draws:
     """M draws for each of H members, in which the largest of R values wins.
@@ -79,10 +83,18 @@ def _contrasts_of(contenders: Tensor) -> Tensor:
 
 def principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
     """Return axes as columns, and their deviations. The widest come first, as suits Sobol."""
-    variances, axes = (part.flip(-1) for part in torch.linalg.eigh(covariance))
+    variances, axes = (part.flip(-1) for part in _eigh(covariance))
     # Where the data leave little doubt, rounding makes some eigenvalues negative.
     rounding = -2 * variances[:, -1:].clamp_max(0)
     variances = variances + rounding + JITTER * variances.mean(-1, keepdim=True).abs() + 1e-300
     # An eigenvector's sign is arbitrary, so fix it, for the same draws on every device.
     ramp = torch.arange(1, axes.shape[-1] + 1, dtype=axes.dtype, device=axes.device).sqrt()
     return axes.where((ramp @ axes >= 0)[:, None], -axes), variances.sqrt()
+
+
+def _eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """Return what `torch.linalg.eigh` does for `N x R x R` matrices, for any N and R."""
+    on_host = matrices.is_cuda and matrices.shape[-1] > LARGEST_BATCHED_ON_CUDA
+    batches = (matrices.cpu() if on_host else matrices).split(EIGH_BATCH)
+    values, vectors = zip(*map(torch.linalg.eigh, batches), strict=True)
+    return torch.cat(values).to(matrices.device), torch.cat(vectors).to(matrices.device)
