@@ -32,6 +32,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     command.add_argument("--seeds", type=int, default=64, help="runs of each method")
     command.add_argument("--max-trials", type=int)
     command.add_argument("--budget", type=float, help="seconds; by default ten full runs")
+    command.add_argument(
+        "--workers", type=int, default=1, help="simulated workers in each run, sharing its clock"
+    )
     command.add_argument("--device", help="such as cuda")
     command.add_argument("--batch-size", type=int, help="runs that share each call")
     command.add_argument("--seed", type=int, default=0)
@@ -89,7 +92,7 @@ def _benchmark(args: argparse.Namespace) -> None:
         suffixed = Path(f"{str(args.plot).rstrip('.')}.{rcParams['savefig.format']}")
         _keep_input(args.table, "table", "--plot", [args.plot if args.plot.suffix else suffixed])
     problem = Problem.from_table(args.table, args.budget, parameters=args.parameters)
-    options = {name: getattr(args, name) for name in ("device", "batch_size", "seed")}
+    options = {name: getattr(args, name) for name in ("workers", "device", "batch_size", "seed")}
     results = compare(
         problem, args.methods, args.seeds, args.max_trials, storage=args.output, **options
     )

@@ -39,6 +39,8 @@ METHODS: dict[str, Callable[..., Method]] = {
     "ei": partial(_peer, _peers.expected_improvement, design=3, on_subsets=False),
     "gibbon": partial(_peer, _peers.gibbon, design=8),
 }
+MOST_WORKERS = 128  # a documented limit
+MOST_DESIGNED = 256  # trials of an initial design, which has no more points
 
 
 def compare(
@@ -47,6 +49,7 @@ def compare(
     seeds: int = 64,
     max_trials: int | None = None,
     *,
+    workers: int = 1,
     device: str | torch.device | None = None,
     overhead: float = 0.0,
     initial_trials: int = 4,
@@ -63,6 +66,9 @@ def compare(
     those and the incumbents, `B x (d + F)`. Otherwise a run's incumbent is its lowest loss at its
     largest size. Each batch gets a deep copy of it, so an object can keep models between steps.
 
+    With several `workers`, the n trials are those that have ended. A function that has an argument
+    named `X_pending` also gets the `B x (workers − 1) x (d + F)` points that are still running.
+
     Args:
         problem: What to tune.
         methods: A list, or a dict by name, of such functions and of these names: "fabolas" (the
@@ -71,9 +77,13 @@ def compare(
         seeds: The number of runs of each method.
         max_trials: The most trials of a run. It also ends at the problem's budget, or without
             `max_trials`, after 500 trials.
+        workers: The trials that run side by side in each run, up to 128. They are simulated: a
+            new trial starts as soon as one ends, and the budget is the time on the wall.
         device: Where to run, such as "cuda".
-        overhead: Seconds that each step adds to a run's clock, for the method's own time.
-        initial_trials: The trials on the smallest subset before your function is first called.
+        overhead: Seconds that each step adds to a run's clock, for the method's own time. The
+            method chooses one trial at a time, while the other workers go on.
+        initial_trials: The trials on the smallest subset that end before your function is first
+            called.
         seed: With the same `batch_size` and device, it repeats the comparison.
         batch_size: The runs in one batch: by default 64 on a CPU, and 1,024 on a GPU.
         storage: A folder that keeps each finished batch, so that the same call resumes. A method
@@ -90,6 +100,9 @@ def compare(
         >>> results = compare(problem, ["fabolas", "random"], seeds=3, max_trials=5, progress=False)
         >>> results.trials.groupby("method").size().tolist()
         [15, 15]
+        >>> results = compare(problem, ["random"], seeds=3, workers=4, progress=False)
+        >>> results.trials.clock[:5].round(1).tolist()
+        [1.1, 1.1, 1.1, 1.1, 2.2]
     """
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Problem, not {type(problem)}.")
@@ -98,16 +111,18 @@ def compare(
     check_count("seeds", seeds)
     check_count("batch_size", batch_size)
     check_count("seed", seed, least=0)
-    check_count("initial_trials", initial_trials, most=256)
+    check_count("workers", workers, most=MOST_WORKERS)
+    check_count("initial_trials", initial_trials, most=MOST_DESIGNED - (workers - 1))
     check_seconds("overhead", overhead)
     if max_trials is not None:
         check_count("max_trials", max_trials, most=50_000)
     elif math.isinf(problem.budget):
         raise ValueError("compare needs max_trials, since problem has no budget.")
     named, most_trials = _by_name(methods), max_trials or MOST_TRIALS
-    _check_size(space, seeds * len(named), min(seeds, batch_size), most_trials)
+    _check_size(space, named, seeds, min(seeds, batch_size), most_trials + workers - 1)
     limits = Budget(overhead, problem.budget, trials=max_trials or math.inf)
-    settings = [limits, initial_trials, seed, batch_size]
+    # Folders that were stored before there were workers must keep their settings.
+    settings = [limits, initial_trials, seed, batch_size, *([int(workers)] if workers > 1 else [])]
     store = None if storage is None else Storage(storage, problem, named, settings)
     frames, own_seconds = [], dict.fromkeys(named, 0.0)
     form = "{l_bar}{bar}| {n:.0f}/{total} runs [{elapsed}<{remaining}]"
@@ -119,13 +134,13 @@ def compare(
             own = int(np.random.SeedSequence([seed, first]).generate_state(1)[0])
             method = _start(named[name], space, problem, own, initial_trials)
             report = partial(_show_progress, bar, before, count)
-            run = partial(run_batch, method, problem, space, count, limits, own, report)
+            run = partial(run_batch, method, problem, space, count, limits, workers, own, report)
             bar.set_description(name)
             columns = store.batch(name, first, count, run) if store else run()
             report(1.0)
             own_seconds[name] += columns["own_seconds"]
             frames.append(as_frame(columns, name, first, problem))
-    return Results(problem, frames, own_seconds, most_trials)
+    return Results(problem, frames, own_seconds, most_trials, workers)
 
 
 def _show_progress(bar: tqdm, before: int, count: int, share: float) -> None:
@@ -157,10 +172,17 @@ def _start(
     return FromStep(method, space, smallest, seed, design=initial_trials, has_state=True)
 
 
-def _check_size(space: Space, runs: int, batch_size: int, trials: int) -> None:
+def _check_size(
+    space: Space, methods: Mapping[str, str | Step], seeds: int, batch_size: int, trials: int
+) -> None:
     """Refuse a comparison that would not fit in memory. docs/comparing.md gives the formula."""
-    n = min(trials, 256)  # No model of ours is given more trials.
+    # Our search gives no model more trials, and with more, the peers take fewer runs at a time.
+    n, runs = min(trials, _peers.TRIALS_AT_ONCE), seeds * len(methods)
     doubles = batch_size * (40 * n**2 + 200_000)
     check_memory(f"A batch of {batch_size:,} runs", doubles, space.device, "Lower batch_size.")
+    if any(isinstance(method, str) and method in ("ei", "gibbon") for method in methods.values()):
+        check_memory(
+            f"A GP of {trials:,} trials", 40 * trials**2, space.device, "Lower max_trials."
+        )
     doubles = 4 * runs * trials * (len(space.parameters) + 10)
     check_memory(f"The trials of {runs:,} runs", doubles, torch.device("cpu"), "Take fewer seeds.")

@@ -1,9 +1,10 @@
 """The methods that can be compared. Each chooses the next trial of all its runs at once."""
 
 import copy
+import inspect
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -11,38 +12,25 @@ from torch import Tensor
 
 from fabolas_botorch import search
 from fabolas_botorch._checks import check_all, finite
-from fabolas_botorch._groups import order_by, take
+from fabolas_botorch._groups import take
 from fabolas_botorch._random import Random
+from fabolas_botorch.benchmark._workers import Trials
 from fabolas_botorch.search._design import DESIGN_TRIALS, PAPER_CONFIGS, PAPER_FRACTIONS
 from fabolas_botorch.space import Space
 
-Step = Callable[[Tensor, Tensor, Tensor, Tensor], Any]
+Step = Callable[..., Any]  # `compare` gives its arguments.
 
 FEW_RUNGS = 4  # for each of three or more fidelities, whose combinations would be too many
 
 
-class Trials(NamedTuple):
-    """The n trials so far of B runs: `B x n x p` configs, `B x n x F` sizes, and `B x n` others."""
-
-    configs: Tensor
-    sizes: Tensor
-    loss: Tensor
-    cost: Tensor
-    is_check: Tensor
-
-    def best_measured(self) -> Tensor:
-        """Return each run's configuration with the lowest loss at the largest size it has seen."""
-        return take(self.configs, order_by(-self.sizes.prod(-1), self.loss)[:, :1])[:, 0]
-
-
 class Choice(NamedTuple):
-    """Each run's next trial, and its incumbent before that, which is None before any trial."""
+    """Each run's next trial, and its incumbent before that, or None if no trial has ended."""
 
     config: Tensor
     size: Tensor
     incumbent: Tensor | None
     is_check: Tensor
-    is_found: Tensor  # A run for which this is false has ended.
+    is_found: Tensor  # A run for which this is false starts no more trials.
 
     @classmethod
     def of(cls, config: Tensor, size: Tensor, incumbent: Tensor | None) -> "Choice":
@@ -56,7 +44,8 @@ class Method(Protocol):
 
     design: int  # The most trials that its initial design may have.
 
-    def choose(self, trials: Trials, budget: search.Budget, seed: int) -> Choice: ...
+    def choose(self, trials: Trials, pending: Trials, budget: search.Budget, seed: int) -> Choice:
+        """Choose, given the `trials` that have ended and the `pending` ones that are running."""
 
     def keep(self, runs: Tensor) -> bool:
         """Drop all but these runs and return True, or return False if the batch must stay."""
@@ -73,16 +62,17 @@ class Search:
         self.models: search.Models | None = None
 
     @torch.no_grad()
-    def choose(self, trials: Trials, budget: search.Budget, seed: int) -> Choice:
-        table, ranking, incumbent = _table_of(trials), None, None
+    def choose(self, trials: Trials, pending: Trials, budget: search.Budget, seed: int) -> Choice:
+        table, ranking, incumbent = _table_of(trials.then(pending)), None, None
         if trials.loss.numel():
             self.models = search.fit(self.setup, table, self.strategy, seed, self.models)
             ranking = search.rank(self.setup, table, self.models)
             chosen = table.trial.new_tensor([[choice.trial] for choice in ranking.choices])
             incumbent = take(table.configs, chosen)[:, 0]
-        state = self.setup, table, self.models, ranking
-        if (new := search.propose(*state, self.strategy, budget, seed + 1, self.seed)) is None:
-            ended = Choice.of(trials.configs[:, 0], trials.sizes[:, 0], incumbent)
+        state = self.setup, table, self.models, ranking, self.strategy, budget
+        new = search.propose(*state, seed + 1, self.seed) if budget.trials_left > 0 else None
+        if new is None:
+            ended = Choice.of(table.configs[:, 0], table.sizes[:, 0], incumbent)
             return ended._replace(is_found=~ended.is_found)
         is_check = new.purpose == search.PURPOSES.index("confirm")
         return Choice(new.config, new.size, incumbent, is_check, new.is_found)
@@ -102,19 +92,21 @@ def _sizes_from(smallest: Sequence[float]) -> list[tuple[float, ...]]:
 
 
 def _table_of(trials: Trials) -> search.Table:
-    loss, never = trials.loss, torch.zeros_like(trials.is_check)
+    """Return the table of the trials, of which those without a loss are still running."""
+    loss, never, is_pending = trials.loss, torch.zeros_like(trials.is_check), trials.loss.isnan()
+    success = torch.ones_like(loss).where(~is_pending, math.nan)
     return search.Table(
         configs=trials.configs,
         sizes=trials.sizes,
-        outcomes={"loss": loss, "cost": trials.cost, "success": torch.ones_like(loss)},
+        outcomes={"loss": loss, "cost": trials.cost, "success": success},
         trial=torch.arange(loss.shape[-1], device=loss.device).expand_as(loss),
         task=never.long(),
-        spent=trials.cost,
+        spent=trials.cost.where(~is_pending, 0),
         feasible_loss=loss.where(trials.sizes.prod(-1) == 1, math.nan),
         is_excluded=never,
         is_check=trials.is_check,
         is_retry=never,
-        is_pending=never,
+        is_pending=is_pending,
         is_paused=never,
     )
 
@@ -124,7 +116,7 @@ class FromStep:
 
     Args:
         smallest: The lowest value of each fidelity.
-        design: The number of trials in the design.
+        design: The design goes on until this many trials have ended.
         on_subsets: Whether those are on the smallest subset, and not on the full data.
         has_state: Whether the function may remember its runs, so that none can be dropped.
     """
@@ -141,22 +133,23 @@ class FromStep:
     ) -> None:
         self.step, self.space, self.seed = copy.deepcopy(step), space, seed
         self.design, self.has_state = design, has_state
+        self.pending_parameter = _parameters_of(step).get("X_pending")
         lower = [0] * len(space.parameters) + [least if on_subsets else 1 for least in smallest]
         self.bounds = space.tensor([lower, [1] * len(lower)])
 
-    def choose(self, trials: Trials, budget: search.Budget, seed: int) -> Choice:
+    def choose(self, trials: Trials, pending: Trials, budget: search.Budget, seed: int) -> Choice:
         (runs, n), space, d = trials.loss.shape, self.space, len(self.space.parameters)
         incumbent = trials.best_measured() if n else None
         if n < self.design:
-            configs = space.design(Random(self.seed, space.device, [runs]))[:, n]
+            configs = space.design(Random(self.seed, space.device, [runs]))[:, budget.designed]
             return Choice.of(configs, self.bounds[0, d:].expand(runs, -1), incumbent)
-        X = torch.cat([trials.configs.nan_to_num(0.5), trials.sizes], dim=-1)
         with Random(seed, space.device).as_global():
             answer = self.step(
-                X,
+                _points_of(trials),
                 trials.loss[..., None].clone(),
                 trials.cost[..., None].clone(),
                 self.bounds.clone(),
+                **self._keywords(pending),
             )
         candidates, best = answer if isinstance(answer, tuple) else (answer, None)
         candidates = self._checked("candidates", candidates, runs)
@@ -166,6 +159,14 @@ class FromStep:
 
     def keep(self, runs: Tensor) -> bool:
         return not self.has_state
+
+    def _keywords(self, pending: Trials) -> dict[str, Tensor | None]:
+        """Return `X_pending` for a function that names it. With one worker, its default stands."""
+        if (parameter := self.pending_parameter) is None:
+            return {}
+        if pending.loss.numel():
+            return {"X_pending": _points_of(pending)}
+        return {"X_pending": None} if parameter.default is parameter.empty else {}
 
     def _checked(self, name: str, X: Any, runs: int) -> Tensor:
         """Return a point for each run as `B x (d + F)`, unless it is not one within the bounds."""
@@ -179,3 +180,16 @@ class FromStep:
         inside = X.clamp(*self.bounds)
         check_all(finite(name, X) | {f"{name} must be in bounds.": (X - inside).abs() < 1e-6})
         return inside
+
+
+def _points_of(trials: Trials) -> Tensor:
+    """Return `B x n x (d + F)` points, in which an inactive parameter is at its middle."""
+    return torch.cat([trials.configs.nan_to_num(0.5), trials.sizes], dim=-1)
+
+
+def _parameters_of(step: Step) -> Mapping[str, inspect.Parameter]:
+    try:
+        function = step.forward if isinstance(step, torch.nn.Module) else step
+        return inspect.signature(function).parameters
+    except ValueError:  # Compiled functions may have no signature.
+        return {}

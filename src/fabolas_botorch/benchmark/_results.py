@@ -36,11 +36,12 @@ class Results:
 
     Attributes:
         problem: What was tuned.
-        trials: A row for each trial. Its `clock` is the seconds spent when it ended, and its
-            `regret` is the full-data loss of the incumbent just after, above the problem's best.
+        trials: A row for each trial, in the order in which a run's trials ended. Its `clock` is the
+            time of that, so it started at `clock − cost`. Its `regret` is the full-data loss of the
+            incumbent just after, above the problem's best.
             The other columns are `method`, `seed`, `trial`, `fraction`, `loss`, `cost` and
             `param_NAME`. With several fidelities, `fraction_N` is that in the function's column N,
-            and `fraction` is their product. A run's last trial may end past the budget, and is
+            and `fraction` is their product. A worker's last trial may end past the budget, and is
             then not scored.
 
     Example:
@@ -57,9 +58,10 @@ class Results:
         frames: Sequence[pd.DataFrame],
         own_seconds: Mapping[str, float],
         most_trials: float = math.inf,
+        workers: int = 1,
     ) -> None:
         self.problem, self._own_seconds, self._most_trials = problem, own_seconds, most_trials
-        self.trials = pd.concat(frames, ignore_index=True)
+        self.trials, self._workers = pd.concat(frames, ignore_index=True), workers
 
     def scores(self) -> pd.DataFrame:
         """Return a row for each method and seed, with the scores that `summary` averages."""
@@ -81,7 +83,7 @@ class Results:
         in it, averaged over log time from 3% of the budget on, and `final_place` that at the end.
         Each has its standard error as `NAME_se`. `step_seconds` is the real time that the method
         took for each run and trial. `cut_short` counts the runs that reached `max_trials`, or 500
-        trials without it, before they had spent their budget.
+        trials without it, while a worker could have started another within the budget.
         """
         scores = self.scores().groupby("method", sort=False)
         means, errors = scores.mean(), scores.sem()
@@ -141,9 +143,13 @@ class Results:
 
     def _cut_short(self) -> pd.Series:
         """Return how many of each method's runs ran out of trials while they had time left."""
-        clocks, budget = self.trials.groupby(["method", "seed"]).clock, self.problem.budget
-        has_time_left = (clocks.max() < budget) & math.isfinite(budget)
-        return (has_time_left & (clocks.size() >= self._most_trials)).groupby("method").sum()
+        budget, clock = self.problem.budget, self.trials.clock
+        times = self.trials.assign(start=clock - self.trials.cost, is_late=clock >= budget)
+        runs = times.groupby(["method", "seed"])
+        # The overhead of choosing the last trial may itself have used up the budget.
+        has_time_left = (runs.is_late.sum() < self._workers) & (runs.start.max() < budget)
+        is_short = has_time_left & (runs.size() >= self._most_trials) & math.isfinite(budget)
+        return is_short.groupby("method").sum()
 
     def _regrets(self, trials: pd.DataFrame, times: np.ndarray) -> np.ndarray:
         """Return `seeds x times` regrets. Before its first incumbent, a run has the worst known."""

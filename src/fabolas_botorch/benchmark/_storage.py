@@ -88,8 +88,8 @@ class Storage:
             )
         if stored != mark:
             raise ValueError(
-                f"storage {self.folder} holds a comparison with another problem, limits, seed or "
-                "batch_size. Name a new folder."
+                f"storage {self.folder} holds a comparison with another problem, limits, seed, "
+                "batch_size or number of workers. Name a new folder."
             )
 
     def _early_batch(self, name: str, first: int, count: int) -> Batch | None:
