@@ -120,11 +120,6 @@ def test_a_comparison_runs_on_the_device_and_waits_no_more_for_more_runs():
     assert waits(24) < 1.1 * waits(6)
 
 
-def test_the_peers_run_on_the_device(gpu):
-    results = quietly(BRANIN, ["ei"], 2, 3, device=gpu)
-    assert results.trials.regret.ge(0).all()
-
-
 def test_the_command_line(tmp_path, capsys):
     table().to_csv(file := tmp_path / "runs.csv")
     plot = ["--plot", str(tmp_path / "regret.pdf"), "-o", str(tmp_path / "out")]

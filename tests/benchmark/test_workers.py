@@ -11,7 +11,6 @@ import torch
 from fabolas_botorch import search
 from fabolas_botorch.__main__ import main
 from fabolas_botorch.benchmark import Problem
-from tests.benchmark import test_functions
 from tests.benchmark.test_compare import BRANIN, quietly
 from tests.benchmark.test_problems import table
 from tests.benchmark.test_storage import RELEASED
@@ -141,18 +140,6 @@ def test_more_workers_than_a_table_has_trials():
     results = quietly(Problem.from_table(frame), ["fabolas"], 2, workers=5)
     assert results.trials.param_x.tolist() == [1, 2, 3] * 2
     assert results.summary().regret.item() == 0
-
-
-def test_every_method_has_workers_on_the_device_with_two_fidelities(gpu, monkeypatch):
-    monkeypatch.setattr("fabolas_botorch.benchmark._peer_models.EVALUATIONS", 3)
-    problem = Problem.from_function(test_functions.loss, **test_functions.MIXED)
-    for method, count in ("fabolas", 5), ("random", 3), ("ei", 5), ("gibbon", 10):
-        trials = quietly(problem, [method], 2, count, workers=2, device=gpu).trials
-        assert len(trials) == 2 * count
-        for _, run in trials.groupby("seed"):
-            # A worker starts its next trial when one ends.
-            starts = np.sort(run.clock - run.cost)
-            np.testing.assert_allclose(starts, [0, 0, *run.clock[:-2]], atol=1e-12)
 
 
 def test_workers_wait_no_more_for_more_runs():

@@ -1,0 +1,47 @@
+"""The README's loop on a batch of runs, one step at a time."""
+
+import copy
+
+import torch
+
+from benchmarks import loops, synthetic
+from fabolas_botorch import EntropySearchPerCost
+
+FLOAT32_TOLERANCE = 0.01  # of the highest acquisition value, as in tests/test_device.py
+
+
+def warm_step(runs, dims, trials, device, dtype=torch.float64):
+    """Return a function that takes the next step, the first time with that many trials a run.
+
+    The loop's first step, whose fits start from nothing, has been taken. One run is no batch.
+    """
+    observed = synthetic.observations(runs * (trials - 1), dims)
+    data = [part.view(runs, trials - 1, -1).squeeze(0).to(device, dtype) for part in observed]
+    bounds, last = synthetic.bounds(dims).to(device, dtype), (None, None)
+
+    def step():
+        nonlocal data, last
+        candidate, _, last = loops.short_loop_step(*data, bounds, *last)
+        new = candidate, *synthetic.loss_and_cost(candidate)
+        data = [torch.cat(both, dim=-2) for both in zip(data, new, strict=True)]
+
+    step()
+    return step
+
+
+def float32_error(dims, trials, device):
+    """Return the largest change that float32 makes to the acquisition, over its highest value."""
+    models, X = synthetic.ensembles(trials, dims, 8, device), synthetic.points(280, dims, seed=1)
+
+    def values(dtype):
+        known, candidates = X.to(device, dtype).split([24, 256])
+        acqf = EntropySearchPerCost(
+            *(copy.deepcopy(model).to(dtype) for model in models),
+            synthetic.bounds(dims).to(known),
+            representers=0.6 * known[:, :-1],  # These lie around the optimum.
+            seed=0,
+        )
+        return acqf(candidates[:, None]).detach()
+
+    exact = values(torch.float64)
+    return float((values(torch.float32) - exact).abs().max() / exact.max())
