@@ -1,7 +1,7 @@
 """Count the tensor calls of one batched step, and its waits for the device, on a pretend GPU.
 
-A GPU takes about as long for a small call as for a large one, and stands idle after each wait. So
-these counts bound what a batch can gain there, and they need no GPU.
+On a GPU, each call has a fixed cost however small its tensors are, and each wait leaves the device
+idle. The runs of a batch share those costs, as long as the counts do not grow with their number.
 """
 
 import argparse

@@ -35,6 +35,8 @@ class Smooth(SyntheticTestFunction):
     def _evaluate_true(self, X):
         return synthetic.loss_and_cost(X)[0].squeeze(-1)
 
+    evaluate_true = _evaluate_true  # BoTorch's would check the points, and wait for the device.
+
 
 def problem_of(dims):
     return Problem.from_function(Smooth(dims), lambda X: synthetic.loss_and_cost(X)[1])

@@ -9,9 +9,11 @@ from botorch.models.transforms import Normalize
 from botorch.optim import optimize_acqf
 from ConfigSpace import ConfigurationSpace, EqualsCondition, Float
 from gpytorch.mlls import ExactMarginalLogLikelihood
+from linear_operator import to_linear_operator
 
 from benchmarks import synthetic
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner, fit_mcmc, minimize, recommend
+from fabolas_botorch._groups import marked
 from fabolas_botorch._random import Random
 from fabolas_botorch.mcmc._fit import density_of
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
@@ -152,6 +154,16 @@ def test_the_pretend_gpu_refuses_what_cuda_refuses_and_counts_waits():
         assert device.waits == 0
         assert (float(there.sum()), len(there[there > 0])) == (3, 3)
         assert device.waits == 2
+
+
+def test_the_pretend_gpu_counts_the_calls_on_the_device_and_says_where_it_waits():
+    with pretend_gpu() as device:
+        there = torch.ones(3, device="cuda").exp()
+        assert (len(there), there.shape, torch.ones(3).exp().ndim) == (3, (3,), 1)
+        assert device.calls == 2
+        marked(there > 0)
+        assert [line.split(":")[0] for line in device.waits_at] == ["_groups"]
+        assert (there[:, None] * to_linear_operator(there.diag())).to_dense().is_cuda
 
 
 def test_the_inner_loops_never_wait_for_the_device(ensembles):
