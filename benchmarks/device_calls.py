@@ -64,7 +64,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     kinds = ["loop", "fabolas", "ei", "gibbon"]
     parser.add_argument("--of", nargs="+", choices=kinds, default=kinds[:2])
-    parser.add_argument("--runs", nargs="+", type=int, default=[1, 8, 64])
+    parser.add_argument("--runs", nargs="+", type=int, default=[1, 8])
     parser.add_argument("--parameters", type=int, default=2)
     parser.add_argument("--trials", type=int, default=many_runs.TRIALS, help="at the last step")
     parser.add_argument("--steps", type=int, default=4, help="over which to average")

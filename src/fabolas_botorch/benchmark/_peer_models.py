@@ -116,7 +116,7 @@ class PeerModel(Model):
     def num_outputs(self) -> int:
         return 1
 
-    def posterior(  # type: ignore[override]
+    def posterior(
         self, X: Tensor, observation_noise: bool = False, posterior_transform: None = None
     ) -> GPyTorchPosterior:
         """Return the joint posterior of each q of `C x B x q x d` points."""
