@@ -5,23 +5,28 @@ import copy
 import torch
 
 from benchmarks import loops, synthetic
-from fabolas_botorch import EntropySearchPerCost
+from fabolas_botorch import EntropySearchPerCost, FabolasCostModel, FabolasModel, fit_mcmc
 
 FLOAT32_TOLERANCE = 0.01  # of the highest acquisition value, as in tests/test_device.py
+FIRST_TRANSITIONS = 12
+SECONDS_LEFT = 1e4  # which is enough for the timed steps not to be the last ones
 
 
 def warm_step(runs, dims, trials, device, dtype=torch.float64):
     """Return a function that takes the next step, the first time with that many trials a run.
 
-    The loop's first step, whose fits start from nothing, has been taken. One run is no batch.
+    The fits before it are brief, since they are not timed. One run is no batch.
     """
     observed = synthetic.observations(runs * (trials - 1), dims)
     data = [part.view(runs, trials - 1, -1).squeeze(0).to(device, dtype) for part in observed]
-    bounds, last = synthetic.bounds(dims).to(device, dtype), (None, None)
+    bounds = synthetic.bounds(dims).to(device, dtype)
+    last = FabolasModel.for_losses(*data[:2]), FabolasCostModel(data[0], data[2])
+    for model in last:
+        fit_mcmc(model, num_samples=6, num_chains=6, warmup_steps=FIRST_TRANSITIONS, num_draws=0)
 
     def step():
         nonlocal data, last
-        candidate, _, last = loops.short_loop_step(*data, bounds, *last)
+        candidate, _, last = loops.short_loop_step(*data, bounds, SECONDS_LEFT, last)
         new = candidate, *synthetic.loss_and_cost(candidate)
         data = [torch.cat(both, dim=-2) for both in zip(data, new, strict=True)]
 

@@ -9,14 +9,18 @@ from statistics import mean, median
 
 from gpytorch.kernels import RBFKernel
 
-from benchmarks import synthetic
+from benchmarks import batched_loop, synthetic
 from benchmarks.recount import recount
-from benchmarks.timing import seconds, timings
+from benchmarks.timing import medians_in_turn, seconds, timings
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner, fit_mcmc
 
+REPEATS = 16  # steps, of which the median counts
 
-def our_step(trials, dims, device, repeats):
-    tuner = Tuner(synthetic.space(dims), min_fraction=synthetic.MIN_FRACTION, seed=0, device=device)
+
+def our_step(trials, dims, device, **options):
+    """Return a function that takes a step of the tuner."""
+    options |= {"min_fraction": synthetic.MIN_FRACTION, "seed": 0, "device": device}
+    tuner = Tuner(synthetic.space(dims), **options)
     tuner.add(synthetic.frame(trials, dims))
 
     def step():
@@ -24,10 +28,10 @@ def our_step(trials, dims, device, repeats):
         tuner.tell(trial, *synthetic.objective(trial.config, trial.fraction))
         return tuner.best_config
 
-    return timings(step, device, repeats)
+    return step
 
 
-def optuna_step(trials, dims, repeats):
+def optuna_step(trials, dims):
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -42,17 +46,20 @@ def optuna_step(trials, dims, repeats):
         study.tell(trial, synthetic.objective(trial.params, 1.0)[0])
         return study.best_params
 
-    return timings(step, "cpu", repeats)
+    return step
 
 
 def steps(device, sizes, *, optuna=False, emukit=None):
     for trials, dims in sizes:
-        taken = our_step(trials, dims, device, repeats=16)
-        ours = median(taken)
-        text = f"{1000 * ours:.0f} ms (mean {1000 * mean(taken):.0f})"
+        step = our_step(trials, dims, device)
+        if optuna and trials < 1000:
+            ours, theirs = medians_in_turn([step, optuna_step(trials, dims)], device, REPEATS)
+        else:
+            ours = median(timings(step, device, REPEATS))
+            theirs = optuna and median(timings(optuna_step(trials, dims), "cpu", 2))
+        text = f"{1000 * ours:.0f} ms"
         if optuna:
-            theirs = median(optuna_step(trials, dims, repeats=16 if trials < 1000 else 2))
-            text += f"; Optuna's GP {1000 * theirs:,.0f} ms ({theirs / ours:.1f}×)"
+            text += f"; Optuna's GP {1000 * theirs:,.0f} ms; ratio {ours / theirs:.2f}"
         if emukit and (trials, dims) == sizes[0]:
             script = Path(__file__).with_name("emukit_step.py")
             data = synthetic.frame(trials, dims).to_csv(index=False, header=False)
@@ -60,6 +67,27 @@ def steps(device, sizes, *, optuna=False, emukit=None):
             theirs = float(output.split()[-1])
             text += f"; Emukit without MCMC {theirs:.1f} s ({theirs / ours:.0f}×)"
         yield f"a step at {trials:,} trials, {dims} parameters", text
+
+
+def other_steps(device):
+    """Time the README's loop at 30 trials, and a kernel of the user's at 50, beside the tuner."""
+
+    def with_rbf(X, loss):
+        return FabolasModel.for_losses(X, loss, covar_module=RBFKernel(ard_num_dims=X.shape[1] - 1))
+
+    for dims in 2, 8:
+        first = 30 - REPEATS // 2
+        pairs = {
+            "the README's loop": (batched_loop.warm_step(1, dims, first, device), first),
+            "the tuner with an RBF kernel": (our_step(50, dims, device, model=with_rbf), 50),
+        }
+        for name, (step, trials) in pairs.items():
+            both = [step, our_step(trials, dims, device)]
+            other, usual = medians_in_turn(both, device, REPEATS)
+            text = (
+                f"{1000 * other:.0f} ms; the tuner {1000 * usual:.0f} ms; ratio {other / usual:.2f}"
+            )
+            yield f"a step of {name}, {dims} parameters", text
 
 
 def steps_with_knowledge(device, trials=50):

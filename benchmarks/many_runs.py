@@ -46,7 +46,7 @@ def batch_sizes(device):
     return [1, 64] if device == "cpu" else [1, 64, 1024]
 
 
-def loop_jobs(device, sizes, parameters=PARAMETERS, trials=TRIALS, repeats=3):
+def loop_jobs(device, sizes, parameters=PARAMETERS, trials=TRIALS, repeats=7):
     """Return a job for each figure of the README's loop. The largest batches come last."""
     cases = itertools.product(sizes, ["float64", "float32"], parameters)
     return [partial(loop_row, *case, device, trials, repeats) for case in cases]

@@ -15,13 +15,14 @@ def main():
     parser.add_argument(
         "--only",
         nargs="+",
-        choices=["step", "knowledge", "acquisition", "mcmc", "edited", "memory"],
+        choices=["step", "other", "knowledge", "acquisition", "mcmc", "edited", "memory"],
     )
     args = parser.parse_args()
     sizes = [(50, 2), (200, 10), (2000, 10)]
     limits = [(2000, 10), (MAX_TRIALS - 10, MAX_PARAMETERS)]
     sections = {
         "step": figures.steps(args.device, sizes, optuna=True, emukit=args.emukit),
+        "other": figures.other_steps(args.device),
         "knowledge": figures.steps_with_knowledge(args.device),
         "acquisition": figures.acquisition(args.device, 2048),
         "mcmc": figures.mcmc(args.device, 16, 200, nuts=True),

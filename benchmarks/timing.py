@@ -1,6 +1,7 @@
 """Timing on any device."""
 
 import time
+from statistics import median
 
 import torch
 
@@ -21,6 +22,12 @@ def timings(function, device, repeats):
     """After one call that is not timed."""
     function()
     return [seconds(function, device) for _ in range(repeats)]
+
+
+def medians_in_turn(functions, device, repeats):
+    """They take turns, so that a slow minute weighs on all alike. The first is not timed."""
+    turns = [[seconds(function, device) for function in functions] for _ in range(repeats + 1)]
+    return [median(each) for each in zip(*turns[1:], strict=True)]
 
 
 def table(rows, header=("What", "Measured")):

@@ -4,14 +4,12 @@ from functools import partial
 
 import pytest
 
-from benchmarks import batched_loop, cuda, device_calls, loops, many_runs
+from benchmarks import batched_loop, cuda, device_calls, many_runs
 from benchmarks.saved_tables import SavedTables
-from fabolas_botorch import fit_mcmc
 
 
 def test_a_step_of_the_loop_waits_no_more_for_more_runs(monkeypatch):
-    briefly = {"num_samples": 2, "num_chains": 2, "warmup_steps": 1, "num_draws": 4}
-    monkeypatch.setattr(loops, "fit_mcmc", partial(fit_mcmc, **briefly, leapfrog_steps=1))
+    monkeypatch.setattr(batched_loop, "FIRST_TRANSITIONS", 1)
     (few,), (many,) = (device_calls.loop_steps(runs, 1, trials=6, steps=1) for runs in (2, 12))
     assert 0 < many.waits_at.total() <= few.waits_at.total()
     assert 0 < many.calls < 1.1 * few.calls

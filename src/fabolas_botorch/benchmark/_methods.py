@@ -2,9 +2,8 @@
 
 import copy
 import inspect
-import itertools
-import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -19,8 +18,6 @@ from fabolas_botorch.search._design import DESIGN_TRIALS, PAPER_CONFIGS, PAPER_F
 from fabolas_botorch.space import Space
 
 Step = Callable[..., Any]  # `compare` gives its arguments.
-
-FEW_RUNGS = 4  # for each of three or more fidelities, whose combinations would be too many
 
 
 class Choice(NamedTuple):
@@ -55,7 +52,7 @@ class Search:
     """The tuner's own search, with one of its strategies."""
 
     def __init__(self, strategy: str, space: Space, smallest: Sequence[float], seed: int) -> None:
-        sizes = space.tensor(_sizes_from(smallest))
+        sizes = space.tensor(search.sizes_from(smallest))
         self.setup, self.strategy = search.Setup(space, sizes), search.Strategy(strategy)
         self.seed = seed
         self.design = DESIGN_TRIALS if strategy == "auto" else PAPER_CONFIGS * len(PAPER_FRACTIONS)
@@ -82,33 +79,9 @@ class Search:
         return True
 
 
-def _sizes_from(smallest: Sequence[float]) -> list[tuple[float, ...]]:
-    """Return the sizes that trials may have, in the order of their share of a full run."""
-    ladders = [search.fractions_from(least) for least in smallest]
-    if len(ladders) > 2:
-        places = [rung / (FEW_RUNGS - 1) for rung in range(FEW_RUNGS)]
-        ladders = [sorted({each[round(p * (len(each) - 1))] for p in places}) for each in ladders]
-    return sorted(itertools.product(*ladders), key=math.prod)
-
-
 def _table_of(trials: Trials) -> search.Table:
-    """Return the table of the trials, of which those without a loss are still running."""
-    loss, never, is_pending = trials.loss, torch.zeros_like(trials.is_check), trials.loss.isnan()
-    success = torch.ones_like(loss).where(~is_pending, math.nan)
-    return search.Table(
-        configs=trials.configs,
-        sizes=trials.sizes,
-        outcomes={"loss": loss, "cost": trials.cost, "success": success},
-        trial=torch.arange(loss.shape[-1], device=loss.device).expand_as(loss),
-        task=never.long(),
-        spent=trials.cost.where(~is_pending, 0),
-        feasible_loss=loss.where(trials.sizes.prod(-1) == 1, math.nan),
-        is_excluded=never,
-        is_check=trials.is_check,
-        is_retry=never,
-        is_pending=is_pending,
-        is_paused=never,
-    )
+    table = search.Table.of_trials(trials.configs, trials.sizes, trials.loss, trials.cost)
+    return replace(table, is_check=trials.is_check)
 
 
 class FromStep:
