@@ -84,10 +84,8 @@ def other_steps(device):
         for name, (step, trials) in pairs.items():
             both = [step, our_step(trials, dims, device)]
             other, usual = medians_in_turn(both, device, REPEATS)
-            text = (
-                f"{1000 * other:.0f} ms; the tuner {1000 * usual:.0f} ms; ratio {other / usual:.2f}"
-            )
-            yield f"a step of {name}, {dims} parameters", text
+            times = f"{1000 * other:.0f} ms; the tuner {1000 * usual:.0f} ms"
+            yield f"a step of {name}, {dims} parameters", f"{times}; ratio {other / usual:.2f}"
 
 
 def steps_with_knowledge(device, trials=50):
@@ -183,7 +181,7 @@ def edited_model(device, candidates, draws):
 
 
 def _step(device, trials, dims):
-    return mean(our_step(trials, dims, device, repeats=8))
+    return mean(timings(our_step(trials, dims, device), device, repeats=8))
 
 
 def _many_candidates(device, count):
