@@ -107,7 +107,8 @@ def test_the_steps_of_a_loop_keep_the_members_in_the_posterior():
 @pytest.mark.parametrize(
     ("options", "chains", "draws", "members"),
     [
-        ({}, 4, 2, 6),
+        ({}, 6, 0, 6),
+        ({"num_chains": 2}, 2, 3, 6),
         ({"num_samples": 2}, 2, 0, 2),
         ({"num_chains": 8}, 8, 0, 6),
         ({"num_draws": 5}, 4, 5, 16),

@@ -18,6 +18,12 @@ from fabolas_botorch import (
     next_trials,
     recommend,
 )
+from fabolas_botorch._fidelities import Columns
+from fabolas_botorch.acquisition._domain import Box
+from fabolas_botorch.acquisition._outputs import Outputs
+from fabolas_botorch.search import Setup
+from fabolas_botorch.search._from_models import FromModels
+from fabolas_botorch.search._within_bounds import WithinBounds
 
 BOUNDS = torch.tensor([[0, 0, 1 / 64], [1, 1, 1]], dtype=torch.float64)
 BRIEFLY = {"num_samples": 4, "num_chains": 4, "warmup_steps": 15, "num_draws": 0}
@@ -114,6 +120,47 @@ def test_pending_and_new_trials_together_fit_in_the_seconds_left(models):
     for options in {"seconds_left": 0.1}, {"seconds_left": -1}, {"trials_left": 0}:
         assert next_trials(*models, BOUNDS, **options).shape == (0, 3)
     assert len(next_trials(*models, BOUNDS, seconds_left=20, X_pending=pending)) == 0
+
+
+def test_each_trial_is_charged_the_overhead(models):
+    X = next_trials(models[0], cost_of, BOUNDS, q=8, seconds_left=40, overhead=10)
+    assert 20 < cost_of(X).sum() + 10 * len(X) <= 40
+
+
+def test_an_infinite_cost_rules_a_trial_out_and_takes_no_time(models):
+    def only_small(X):
+        return cost_of(X).where(X[..., 2:] < 0.5, math.inf)
+
+    X = next_trials(models[0], only_small, BOUNDS, 2, 1e4, BOUNDS[1:])
+    assert (X[:, 2] < 0.5).tolist() == [True, True]
+    assert len(next_trials(models[0], lambda X: cost_of(X) * math.inf, BOUNDS)) == 0
+
+
+def test_endless_seconds_are_no_budget(models):
+    endless = None, math.inf, torch.tensor(math.inf)
+    first, *others = (next_trials(*models, BOUNDS, 2, s, trials_left=5, seed=0) for s in endless)
+    assert all(first.equal(each) for each in others)
+
+
+def test_a_measurement_on_the_boundary_of_a_constraint_meets_it():
+    X = design(count=12)
+    X[:6, 2] = 1
+    for seed in range(40):
+        counts = torch.randint(1, 9, (12, 1), generator=torch.Generator().manual_seed(seed)).to(X)
+        counts[:6] = 0
+        both = ModelListGP(SingleTaskGP(X, -loss_of(X)), SingleTaskGP(X, counts))
+        outputs = Outputs(both, [lambda Y: Y[..., 1]])
+        domain = WithinBounds(Box(BOUNDS, Columns.of(-1, 3), None, []), None)
+        given = FromModels(
+            Setup(domain, BOUNDS[1:, 2:]), domain, both.models[0], None, outputs, True
+        )
+        assert given.observed().excess[:6].tolist() == [0] * 6
+
+
+def test_the_filler_of_a_batch_is_among_the_candidates():
+    X, listed = design(2), BOUNDS.new_tensor([[0.5, 0.5]])
+    new = next_trials(FabolasModel(X, loss_of(X)), None, BOUNDS, 1, 0, candidate_set=listed)
+    assert new.tolist() == [[[0.5, 0.5, 1 / 64]]] * 2
 
 
 def test_the_last_trial_is_the_incumbent_on_the_full_data(models):

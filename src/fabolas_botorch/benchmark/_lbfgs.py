@@ -12,7 +12,8 @@ from torch.linalg import vecdot
 
 HISTORY = 10  # the pairs that estimate the curvature, as in SciPy
 SUFFICIENT_DECREASE = 1e-4  # the usual constant of Armijo's condition
-LONGEST_STEP = 2.0  # in any coordinate; these are about the logs of hyperparameters
+LONGEST_STEP = 2.0  # in any coordinate, about a hyperparameter's log, where the function is convex
+MOST_GROWTH = 32  # of a step, where it is not
 
 
 class _Point(NamedTuple):
@@ -47,8 +48,9 @@ def minimise_each(function: Callable[[Tensor], Tensor], start: Tensor, evaluatio
             for old, new in ((steps, step), (changes, change))
         )
         here = _Point(*(new.where(is_taken, old) for old, new in zip(here, there, strict=True)))
-        # Where the slope only got steeper, the step was too short.
-        length = torch.where(is_taken, (2 * length).where(~is_convex, 1.0), length / 4)
+        # A refused step is quartered. One after which the slope only got steeper was too short.
+        longer = (2 * length).clamp_max(MOST_GROWTH)
+        length = torch.where(is_taken, longer.where(~is_convex, 1.0), length / 4)
     return here.x
 
 

@@ -70,7 +70,7 @@ def fit(gp: SingleTaskGP) -> None:
 
 
 class _LogDensity(torch.nn.Module):
-    """Each run's log likelihood plus its log priors, for each trial. It is −∞ where K fails."""
+    """Each run's log likelihood and log priors, over the number of trials, or −∞ if K fails."""
 
     def __init__(self, gp: SingleTaskGP) -> None:
         super().__init__()

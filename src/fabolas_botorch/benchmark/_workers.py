@@ -51,7 +51,7 @@ class Workers:
     def __init__(self, count: int, overhead: float, no_trials: Trials) -> None:
         self.count, self.overhead, self._running = count, overhead, no_trials
         self._ends, self._is_real = no_trials.cost, no_trials.is_check
-        self.clock = self._ends.sum(-1)
+        self.clock = self._ends.new_zeros(len(self._ends))
 
     @property
     def pending(self) -> Trials:
@@ -78,7 +78,7 @@ class Workers:
     def end_next(self) -> tuple[Trials, Tensor, Tensor]:
         """End each run's next trial. Return those, their `B` times, and a mask of the real ones.
 
-        Of trials that end at the same time, the one that started first is taken.
+        All workers must be busy. Of trials that end at the same time, the one that started first is taken.
         """
         first = self._ends.where(self._is_real, math.inf).argmin(-1, keepdim=True)
         others = torch.arange(self.count - 1, device=first.device)

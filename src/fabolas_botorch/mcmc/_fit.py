@@ -112,8 +112,7 @@ def fit_mcmc(
     if last is None:
         usual = _plan.REFERENCE if method == "nuts" else _plan.COLD
     elif warm_start is not None and warmup_steps is None and num_draws is None:
-        carried = len(last.chains.theta)
-        usual = _plan.step_of_a_loop(num_samples, carried, last.observations, observations)
+        usual = _plan.step_of_a_loop(num_samples, last.observations, observations)
     else:
         usual = _plan.carrying_on(len(last.chains.theta))
     members, count, warmup, kept, leapfrogs = _plan.planned(given, usual, method == "nuts")

@@ -9,7 +9,7 @@ from fabolas_botorch._checks import check_count
 # set on the development tables.
 LOOP_MEMBERS = 6
 LOOP_LEAPFROGS = 4
-LOOP_PACE = 48  # With n observations, one more moves the chains by about this over n transitions.
+LOOP_PACE = 48  # With n observations, one more adds about LOOP_PACE / n transitions.
 MOST_LOOP_TRANSITIONS = 30
 
 
@@ -42,16 +42,18 @@ def carrying_on(chains: int) -> Plan:
     return COLD._replace(chains=chains, warmup=2, draws=4)
 
 
-def step_of_a_loop(members: int | None, chains: int, before: int, now: int) -> Plan:
+def step_of_a_loop(members: int | None, before: int, now: int) -> Plan:
     """Return the defaults for a fit that has `now` observations, and had some `before`."""
     members = LOOP_MEMBERS if members is None else members
     check_count("num_samples", members)
-    due = int(transitions_by(now, LOOP_PACE)) - int(transitions_by(before, LOOP_PACE))
+    due = int(cumulative_transitions(now, LOOP_PACE)) - int(
+        cumulative_transitions(before, LOOP_PACE)
+    )
     warmup = min(max(due, 1), MOST_LOOP_TRANSITIONS)
-    return Plan(members, min(chains, max(members, 2)), warmup, 0, LOOP_LEAPFROGS)
+    return Plan(members, max(members, 2), warmup, 0, LOOP_LEAPFROGS)
 
 
-def transitions_by(observations: int, pace: int) -> float:
+def cumulative_transitions(observations: int, pace: int) -> float:
     """Return how many transitions the chains of a loop should have made by now, up to a constant.
 
     Each observation adds fewer than the last, because it moves the posterior less.
@@ -60,7 +62,10 @@ def transitions_by(observations: int, pace: int) -> float:
 
 
 def planned(given: Counts, usual: Plan, is_nuts: bool) -> Plan:
-    """Return the user's counts, with the `usual` ones for any that were left out."""
+    """Return the user's counts, with the `usual` ones for any that were left out, all checked.
+
+    Unless the user gave the number of draws, there are as many as the members need.
+    """
     plan = Plan(*(default if n is None else n for n, default in zip(given, usual, strict=True)))
     check_count("leapfrog_steps", plan.leapfrogs)
     check_count("num_chains", plan.chains, least=1 if is_nuts else 2)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fabolas_botorch._groups import is_repeat, take
+from fabolas_botorch._groups import is_repeat, marked, take
 from fabolas_botorch.acquisition._recommend import full_data_merits
 from fabolas_botorch.search._baseline import loses_to_baseline
 from fabolas_botorch.search._fit import FOR_LOSS, Models
@@ -123,7 +123,7 @@ def _contenders(setup: Setup, table: Table, models: Models | None) -> Tensor:
     A long run has more trials than a model is given, and those two must not be overlooked.
     """
     is_batch = len(table.runs) > 0
-    if models is not None and is_batch:  # Without limits or a baseline, the model has the best.
+    if models is not None and is_batch and not setup.limits:  # The model then has the best.
         return models.trials
     if models is None:
         entries = [most_important(table, "loss", FOR_LOSS.entries)]
@@ -131,14 +131,14 @@ def _contenders(setup: Setup, table: Table, models: Models | None) -> Tensor:
         entries = [models.trials]
     counts = table.feasible_loss.isfinite() & ~table.is_excluded
     measured = table.mean_of(table.configs, table.feasible_loss).where(counts, math.inf)
-    lowest, best = measured.min(0, keepdim=True)
-    entries.append(best.where(lowest.isfinite(), entries[0][:1]))
+    lowest, best = measured.min(-1, keepdim=True)
+    entries.append(best.where(lowest.isfinite(), entries[0][..., :1]))
     if setup.baseline is not None:
         # Its largest loss stands for it, or before it has any, its first trial.
         own = table.is_of(setup.baseline)[0] * (1 + table.share * table.has("loss"))
         entries.append(own.argmax(0, keepdim=True).where(own.any(), entries[0][:1]))
-    trials = table.trial[torch.cat(entries)]
-    return trials[~is_repeat(trials)]
+    trials = take(table.trial, torch.cat(entries, dim=-1))
+    return take(trials, marked(~is_repeat(trials)))
 
 
 def _forecasts(

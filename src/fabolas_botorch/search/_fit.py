@@ -151,7 +151,7 @@ def _transitions(results: int, effort: Effort) -> int:
     """
     held = min(results, FOR_LOSS.entries)
     replaced = effort.pace * (results - held) / FOR_LOSS.entries
-    return int(_plan.transitions_by(held, effort.pace) + replaced)
+    return int(_plan.cumulative_transitions(held, effort.pace) + replaced)
 
 
 def _loss_model(strategy: Strategy, setup: Setup, X: Tensor, loss: Tensor, earlier: Any) -> Model:

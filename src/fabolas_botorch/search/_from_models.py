@@ -67,22 +67,29 @@ class FromModels:
         """Return the expected cost, which is positive whatever the kind of cost model."""
         return self._seconds(X).to(X).clamp_min(LEAST_SECONDS)
 
+    def seconds_taken(self, X: Tensor) -> Tensor:
+        """Return the same for trials that run. A cost of ∞ rules a point out, and is no time."""
+        return self.seconds(X).nan_to_num(0.0, 0.0)
+
     def observed(self) -> Observed:
         X, values = training_inputs(self.model), training_outcomes(self.model)
         cost = excess = torch.full_like(values, math.nan)
         if isinstance(self.cost_model, FabolasCostModel):
             cost = self._measured(self.cost_model, X)
-        # A cost of ∞ rules a point out, and is no time that was spent.
-        cost = cost.where(~cost.isnan(), self.seconds(X).nan_to_num(0.0, 0.0))
+        cost = cost.where(~cost.isnan(), self.seconds_taken(X))
         if self.outputs is not None:
             Y = torch.stack([self._measured(each, X) for each in self.outputs.models], dim=-1)
             excess = self.outputs.excess_of(Y.double()).where(~Y.isnan().any(-1), math.nan).to(X)
+            # The outputs come back through the models' transforms, which can move one that lay
+            # exactly on the boundary.
+            scale = excess.nan_to_num(0.0, 0.0, 0.0).abs().amax(-1, keepdim=True)
+            excess = excess.masked_fill(excess.abs() <= 100 * torch.finfo(X.dtype).eps * scale, 0)
         return Observed(X, -values if self.maximize else values, cost, excess)
 
     def table(self, trials: Observed) -> Table:
         configs, sizes = self._configs_and_sizes(trials.X)
         table = Table.of_trials(configs, sizes, trials.loss, trials.cost)
-        # The data do not say why a trial ran, so one counts as a check if it repeats a smaller one.
+        # The data do not say why a trial ran, so a check is one whose configuration has a smaller.
         smallest = -table.highest(configs, -table.share, default=-1)
         is_check, is_excluded = table.share > smallest, ~self.domain.contains(configs)
         table = replace(table, is_check=is_check, is_excluded=is_excluded)
@@ -96,10 +103,11 @@ class FromModels:
         )
 
     def models(self, table: Table) -> Models:
-        """Return what `fit` would, for the table of the trials that have ended."""
+        """Wrap the user's models as `fit` wraps its own, given the trials that have ended."""
         trials = most_important(table, "loss", FOR_LOSS.entries)
         columns = table.configs, table.sizes, table.loss
         widths = plateau_widths(*(take(column, trials) for column in columns))
+        # `features` only scales each column, so it serves for widths too.
         return Models(
             loss=self.model,
             cost=self.seconds,

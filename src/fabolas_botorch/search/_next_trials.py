@@ -28,7 +28,7 @@ from fabolas_botorch.acquisition._outputs import OutcomeConstraint, Outputs
 from fabolas_botorch.models._members import has_one_data_set, run_shape, training_inputs
 from fabolas_botorch.models._warp import is_of_losses
 from fabolas_botorch.search._from_models import CONSTRAINTS, FromModels, Observed
-from fabolas_botorch.search._proposal import total
+from fabolas_botorch.search._proposal import Proposal, total
 from fabolas_botorch.search._propose import propose
 from fabolas_botorch.search._rank import rank
 from fabolas_botorch.search._setup import Budget, Setup, Strategy, sizes_from
@@ -62,7 +62,7 @@ def next_trials(
     what is left of the budget, the last are full runs. The trials so far are read from the models'
     training data, so nothing has to be kept between calls.
 
-    A fidelity takes its lower bound, or a power of two above it. A lower bound of 0 counts as 1/64.
+    A fidelity is 1, 1/2, 1/4 and so on down to its lower bound, for which 0 counts as 1/64.
     A configuration is rounded as the model's input transform rounds. One that runs again on more
     data has exactly the values that it had before.
 
@@ -72,8 +72,8 @@ def next_trials(
         cost_model: A `FabolasCostModel`, or anything else that `EntropySearchPerCost` takes.
         bounds: `2 x (d + 1)`, including the range of s, which must reach 1.
         q: The number of trials, at most 1,024. Each is chosen with those before it pending.
-        seconds_left: The seconds of training that remain, for the pending trials and all new ones
-            together. For a batch, it may be a tensor with a number for each run.
+        seconds_left: The seconds that remain for the pending trials and all new ones together,
+            each with its `overhead`. For a batch, it may hold a number for each run.
         X_pending: `m x (d + 1)` or `B x m x (d + 1)` points whose results are awaited.
         trials_left: How many more trials may start, these q among them.
         overhead: The seconds that a trial costs beside its training, such as your loop's step.
@@ -125,7 +125,7 @@ def next_trials(
     ranking = rank(setup, table, models)
     pending, left = _pending(X_pending, bounds, columns, runs), _left(seconds_left, bounds, runs)
     most_trials = math.inf if trials_left is None else trials_left
-    seed, awaited = Random(seed, bounds.device).seed % 2**62, pending.shape[-2]
+    seed, given_pending = Random(seed, bounds.device).seed % 2**62, pending.shape[-2]
     for i in range(q):
         trials = ended.with_pending(pending)
         table = given.table(trials) if pending.numel() else table
@@ -135,12 +135,23 @@ def next_trials(
             trial = propose(setup, table, models, ranking, Strategy(), budget, seed + i, seed)
         if trial is None and not runs:
             break
-        X = setup.points(ranking.configs[..., :1, :], setup.sizes[0])
-        if trial is not None:
-            found = setup.points(trial.config[..., None, :], trial.size[..., None, :])
-            X = found.where(trial.is_found[..., None, None], X)
+        X = _points_of(trial, setup, domain, ranking.configs[..., :1, :], seed)
         pending = torch.cat([pending, X], dim=-2)
-    return pending[..., awaited:, :]
+    return pending[..., given_pending:, :]
+
+
+def _points_of(
+    trial: Proposal | None, setup: Setup, domain: WithinBounds, leader: Tensor, seed: int
+) -> Tensor:
+    """Return the trial as `B x 1 x (d + 1)`, with a smallest one for each run that has none."""
+    # The leader itself may lie outside the domain. Few random points are valid in some domains.
+    drawn = domain.sample(64, Random(seed, leader.device, leader.shape[:-2]))
+    other = torch.cat([drawn, leader], dim=-2)[..., :1, :]
+    filler = setup.points(leader.where(domain.contains(leader)[..., None], other), setup.sizes[0])
+    if trial is None:
+        return filler
+    X = setup.points(trial.config[..., None, :], trial.size[..., None, :])
+    return X.where(trial.is_found[..., None, None], filler)
 
 
 def _budget(
@@ -157,12 +168,12 @@ def _budget(
     if left is None:
         return budget
     spent = total((trials.cost + overhead).nan_to_num(0.0))
-    due = total(given.seconds(pending) + overhead) if pending.numel() else 0
-    return budget._replace(seconds=spent + left, seconds_left=left - due)
+    due = total(given.seconds_taken(pending) + overhead) if pending.numel() else 0
+    return budget._replace(seconds=spent + left, seconds_left=left - due - overhead)
 
 
 def _objective_of(model: Any, outputs: Outputs | None) -> Any:
-    """Return the model of the objective, unless the trials cannot be read from the models."""
+    """Return the model of the objective. Refuse models from which the trials cannot be read."""
     if not isinstance(model, Model):
         raise TypeError(f"model must be a BoTorch model, not {type(model)}.")
     if outputs is None and model.num_outputs != 1:
@@ -195,14 +206,17 @@ def _pending(X: Tensor | None, bounds: Tensor, columns: Columns, runs: torch.Siz
 
 def _left(seconds: Any, like: Tensor, runs: torch.Size) -> Tensor | None:
     """Return the user's `seconds_left` as `B x 1 x 1`, or None if there is no limit."""
+    if seconds is None:
+        return None
     if not isinstance(seconds, Tensor):
-        if seconds is None or (seconds := as_number("seconds_left", seconds)) == math.inf:
-            return None
-        seconds = like.new_full((), seconds)
+        seconds = torch.tensor(as_number("seconds_left", seconds), dtype=like.dtype, device="cpu")
     if seconds.numel() != 1 and seconds.shape not in (runs, (*runs, 1)):
         raise ValueError(
             f"seconds_left must be one number, or one for each run of the batch {tuple(runs)}, "
             f"but has shape {tuple(seconds.shape)}."
         )
-    check_all({"seconds_left contains NaN.": ~seconds.isnan()})
+    if math.isnan(least := float(seconds.min())):
+        raise ValueError("seconds_left contains NaN.")
+    if least == math.inf:
+        return None
     return seconds.to(like).flatten().expand(runs.numel()).reshape(*runs, 1, 1)

@@ -55,9 +55,8 @@ def plateau_widths(features: Tensor, sizes: Tensor, loss: Tensor) -> Tensor | No
 def rounding_widths(features: Tensor) -> Tensor:
     """Return the `1 x d` half-widths of the box around a tried point that may be rounded to it.
 
-    A BoTorch loop may round each configuration before it runs. Then no two values of a column are
-    closer than its step, so half the smallest gap is taken for that. Without rounding the gaps can
-    halve with each trial, and soon rule nothing out.
+    A BoTorch loop may round each configuration before it runs. The smallest gap between a column's
+    values is taken for its step. Without rounding, that shrinks towards 0 and does no harm.
     """
     gaps = torch.nn.functional.pad(features.sort(-2).values.diff(dim=-2), (0, 0, 1, 0))
     smallest = gaps.where(gaps > 0, torch.inf).amin(-2, keepdim=True)
@@ -66,10 +65,11 @@ def rounding_widths(features: Tensor) -> Tensor:
 
 
 class WithoutPlateaus:
-    """A domain in which a configuration that would tie with a tried one is replaced by that one.
+    """A domain in which a configuration that would repeat a tried one is replaced by that one.
 
-    At least half of the space stays open, or a few early ties could end the search for good.
-    A plateau is an ellipsoid with these half-`widths`, or with an infinite `norm`, a box.
+    That is any within an ellipsoid of these half-`widths`, or with an infinite `norm`, within a
+    box. Those shrink until half of some random configurations lie outside them all, or a few early
+    ties could end the search for good.
     """
 
     def __init__(

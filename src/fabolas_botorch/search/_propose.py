@@ -214,4 +214,4 @@ def _if_it_fits(candidates: Candidates, budget: Budget, trial: Proposal | None) 
     X = candidates.setup.points(trial.config.unsqueeze(-2), trial.size.unsqueeze(-2))
     # The mean would not do: after one or two trials, its long tail can exceed any budget.
     seconds = candidates.predict.median("cost", X)[..., None]
-    return trial.only(~(seconds > budget.seconds_left)[..., 0, 0])
+    return trial.only(~((seconds > budget.seconds_left) | seconds.isposinf())[..., 0, 0])

@@ -19,8 +19,9 @@ class Column(NamedTuple):
 class WithinBounds:
     """The valid points of a box, or those of them that are `listed`.
 
-    The search tells configurations apart on a scale of about 1. So it sees each column divided by
-    the power of two that is nearest to its range, which can be undone without any rounding.
+    The search takes configurations that agree to nine decimals for the same, which needs ranges
+    near 1. So it sees each column divided by the power of two that is nearest to its range, and
+    that can be undone without any rounding. No configuration is believed likelier than another.
     """
 
     def __init__(self, box: Box, listed: Tensor | None) -> None:
