@@ -78,7 +78,7 @@ class Workers:
     def end_next(self) -> tuple[Trials, Tensor, Tensor]:
         """End each run's next trial. Return those, their `B` times, and a mask of the real ones.
 
-        All workers must be busy. Of trials that end at the same time, the one that started first is taken.
+        All workers must be busy. Of trials that end together, the first to start is taken.
         """
         first = self._ends.where(self._is_real, math.inf).argmin(-1, keepdim=True)
         others = torch.arange(self.count - 1, device=first.device)
