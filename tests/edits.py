@@ -2,8 +2,8 @@
 
 import torch
 from botorch.models.transforms import Log, Normalize, Warp
-from gpytorch.constraints import GreaterThan, Interval
-from gpytorch.kernels import MaternKernel, RBFKernel, RQKernel, ScaleKernel
+from gpytorch.constraints import GreaterThan, Interval, Positive
+from gpytorch.kernels import Kernel, MaternKernel, RBFKernel, RQKernel, ScaleKernel
 from gpytorch.likelihoods import GaussianLikelihood
 from gpytorch.means import ConstantMean, LinearMean
 from gpytorch.priors import GammaPrior, LogNormalPrior, NormalPrior
@@ -20,6 +20,37 @@ class Power(torch.nn.Module):
 
     def forward(self, s):
         return torch.stack([torch.ones_like(s), (1.01 - s) ** self.log_exponent.exp()], dim=-1)
+
+
+class Fading(Kernel):
+    """A user's kernel that is not stationary, with priors that are not Normal."""
+
+    has_lengthscale = True
+
+    def __init__(self, batch_shape=()):
+        options = {"ard_num_dims": 2, "lengthscale_prior": GammaPrior(3.0, 6.0)}
+        super().__init__(batch_shape=torch.Size(batch_shape), **options)
+        self.raw_rate = torch.nn.Parameter(torch.zeros(*batch_shape, 1, 1))
+        self.register_constraint("raw_rate", Positive())
+        self.register_prior("rate_prior", GammaPrior(2.0, 4.0), Fading.rate)
+
+    def rate(self):
+        return self.raw_rate_constraint.transform(self.raw_rate)
+
+    def forward(self, x1, x2, **params):  # It ignores `diag`, as GPyTorch allows.
+        squares = self.covar_dist(x1 / self.lengthscale, x2 / self.lengthscale, square_dist=True)
+        return (-self.rate() * (x1[..., :1] + x2[..., :1].mT)).exp() / (1 + squares)
+
+
+class Unbatched(Kernel):
+    """A user's kernel that does not broadcast over a batch of its parameter."""
+
+    def __init__(self):
+        super().__init__()
+        self.log_offset = torch.nn.Parameter(torch.zeros(1))
+
+    def forward(self, x1, x2, **params):
+        return (self.log_offset.exp() + x1 @ x2.mT).square()
 
 
 def quadratic(s):

@@ -8,7 +8,7 @@ import pytest
 import torch
 from botorch.models import SingleTaskGP
 from botorch.models.transforms import Warp
-from gpytorch.kernels import RBFKernel
+from gpytorch.kernels import RBFKernel, RFFKernel, RQKernel, ScaleKernel
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.priors import LogNormalPrior
 from torch.testing import assert_close
@@ -17,10 +17,13 @@ from benchmarks import synthetic
 from benchmarks.recount import recount
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, fit_mcmc
 from fabolas_botorch.kernels import SubsetKernel
+from fabolas_botorch.mcmc._autograd import AutogradDensity, PartlyAutogradDensity
+from fabolas_botorch.mcmc._density import Density
 from fabolas_botorch.mcmc._fit import density_of
+from fabolas_botorch.models._ensemble import gaussian_of
 from fabolas_botorch.models._members import slots_of
-from fabolas_botorch.models._translate import translate
-from tests.edits import Power, edited_model, kernel_in_x
+from fabolas_botorch.models._translate import closed_form_posterior, translate
+from tests.edits import Fading, Power, Unbatched, edited_model, kernel_in_x
 from tests.members import shaken
 
 X, LOSS, _ = synthetic.observations(14, 2)
@@ -85,6 +88,68 @@ def test_the_gain_is_that_of_brute_force_through_the_posterior(seed, bounds):
     expected = recount(model, acqf.representers, candidates, 8192, 24, maximize=False)
     error = acqf.information_gain(candidates[:, None]) - expected
     assert error.abs().max() < 0.05 * expected.max()
+
+
+OWN_KERNELS = {
+    "stock": lambda: RBFKernel(ard_num_dims=2),
+    "composed": lambda: ScaleKernel(RBFKernel(active_dims=[0])) + RQKernel(active_dims=[1]),
+    "written": Fading,
+    "unbatched": Unbatched,
+    "fixed": lambda: RBFKernel().requires_grad_(False),
+}
+
+
+@pytest.mark.parametrize("kind", OWN_KERNELS)
+def test_a_kernel_that_the_engine_does_not_know_needs_autograd_for_its_own_term_only(kind):
+    model = FabolasModel.for_losses(X, LOSS, covar_module=OWN_KERNELS[kind]())
+    sampled = {path: s for path, s in slots_of(model).items() if s.parameter.requires_grad}
+    density = density_of(model, sampled)
+    assert not isinstance(density, AutogradDensity)
+    # With as many chains as points, a kernel that does not broadcast raises no error.
+    theta = density.prior_region[0] + 0.3 * torch.randn(len(X), sum(density.sizes))
+    energy, gradient = density.potential(theta)
+    expected = torch.stack([energy_by_gpytorch(model, sampled, density, row) for row in theta[:3]])
+    assert_close(energy[:3].diff(), expected.diff(), rtol=1e-5, atol=1e-5)
+    plain = AutogradDensity(model, list(sampled), None).potential(theta[:3])
+    assert_close((energy[:3], gradient[:3]), plain)
+    for_nuts = Density.potential(density, theta[:1])
+    assert_close(for_nuts, (energy[:1], gradient[:1]))
+
+
+@pytest.mark.parametrize("members", [(), (3,)])
+@pytest.mark.parametrize("kind", OWN_KERNELS)
+def test_the_posterior_with_such_a_kernel_is_gpytorchs(kind, members):
+    model = shaken(FabolasModel.for_losses(X, LOSS, covar_module=OWN_KERNELS[kind]()), *members)
+    points = synthetic.points(3, 2, seed=1).requires_grad_()
+    posterior, theirs = closed_form_posterior(model), gaussian_of(model.posterior(points))
+    for parameter in model.parameters():  # The posterior is of the model as it was.
+        parameter.data = parameter.data + 1
+    at = posterior.at(points)
+    ours = at.mean, at.variance, posterior.covariance(at, at)
+    for own, plain in zip(
+        ours, (theirs.mean, theirs.variance, theirs.covariance_matrix), strict=True
+    ):
+        assert_close(own, plain.view_as(own))
+        slopes = (torch.autograd.grad(v.sum(), points, retain_graph=True) for v in (own, plain))
+        assert_close(*slopes)
+
+
+def test_each_run_of_a_batch_has_its_own_values_of_such_a_kernel():
+    losses, runs = torch.stack([LOSS, LOSS.flip(0)]), torch.Size([2])
+    batch = FabolasModel.for_losses(X.expand(2, -1, -1), losses, covar_module=Fading(runs))
+    density = density_of(batch, slots_of(batch))
+    assert isinstance(density, PartlyAutogradDensity)
+    theta = density.prior_region[0] + 0.3 * torch.randn(3, 2, sum(density.sizes))
+    alone = FabolasModel.for_losses(X, losses[1], covar_module=Fading())
+    expected = AutogradDensity(alone, list(slots_of(alone)), None).potential(theta[:, 1])
+    assert_close([part[:, 1] for part in density.potential(theta)], expected)
+    fit_mcmc(batch, **BRIEFLY)
+    theirs, at = gaussian_of(batch.posterior(X[:3])), closed_form_posterior(batch).at(X[:3])
+    assert_close(at.variance, theirs.variance.transpose(0, 1))
+
+
+def test_a_kernel_that_draws_its_features_at_the_first_call_is_left_to_gpytorch():
+    assert translate(FabolasModel(X, LOSS, covar_module=RFFKernel(8))) is None
 
 
 def test_a_prior_that_pins_a_lengthscale_pins_its_samples():

@@ -17,7 +17,11 @@ class Density(ABC):
 
     runs: torch.Size  # The batch shape of the runs, which each have a θ of their own.
     sizes: list[int]  # The sizes of the blocks.
-    prior_region: tuple[Tensor, Tensor]  # The centre and the width of the prior, each of shape `D`.
+
+    @property
+    @abstractmethod
+    def prior_region(self) -> tuple[Tensor, Tensor]:
+        """The centre and the width of the prior, each of shape `D`."""
 
     @abstractmethod
     def log_prior_and_likelihood(self, theta: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,16 +47,23 @@ class Density(ABC):
 
 
 class ClosedFormDensity(Density):
-    """The density of a model that the engine can compute, and whose priors make θ Normal."""
+    """The density of a model that the engine can compute, and whose priors make θ Normal.
+
+    A coordinate whose `sd` is infinite has no prior here.
+    """
 
     def __init__(self, model: Translation, mean: Tensor, sd: Tensor, count: int | None) -> None:
         X, y, noise = model.data
         self.recipe, self.runs = model.recipe, y.shape[:-1]
         self.data = TrainingData(X[..., :count, :], y[..., :count], noise[..., :count])
-        self.sizes = [slot.shape[-1] for slot in self.recipe.parameters()]
-        self.prior_region = mean, sd
-        self.log_normaliser = -(math.sqrt(2 * math.pi) * sd).log().sum(-1)
+        self.sizes = [slot.size_for(self.runs) for slot in self.recipe.parameters()]
+        self.mean, self.sd = mean, sd
+        self.log_normaliser = -(math.sqrt(2 * math.pi) * sd).log().nan_to_num(posinf=0.0).sum(-1)
         self.features = self._process(mean[None]).features(self.data.X)
+
+    @property
+    def prior_region(self) -> tuple[Tensor, Tensor]:
+        return self.mean, self.sd
 
     def log_prior_and_likelihood(self, theta: Tensor) -> tuple[Tensor, Tensor]:
         log_prior, _, likelihood = self._parts(theta)
@@ -65,10 +76,9 @@ class ClosedFormDensity(Density):
 
     def _parts(self, theta: Tensor) -> tuple[Tensor, Tensor, MarginalLikelihood]:
         """Return the log prior, its gradient, and the likelihood."""
-        mean, sd = self.prior_region
-        z = (mean - theta) / sd
+        z = (self.mean - theta) / self.sd
         likelihood = MarginalLikelihood(self._process(theta), self.data, self.features)
-        return self.log_normaliser - 0.5 * z.square().sum(-1), z / sd, likelihood
+        return self.log_normaliser - 0.5 * z.square().sum(-1), z / self.sd, likelihood
 
     def _process(self, theta: Tensor) -> Process:
         return self.recipe.build(iter(theta.split(self.sizes, dim=-1)))

@@ -15,14 +15,16 @@ from fabolas_botorch._checks import check_count
 from fabolas_botorch._chunks import check_memory
 from fabolas_botorch._random import Random
 from fabolas_botorch.mcmc._adaptation import TARGET_ACCEPTANCE, Adaptation
-from fabolas_botorch.mcmc._autograd import AutogradDensity
+from fabolas_botorch.mcmc._autograd import AutogradDensity, PartlyAutogradDensity
 from fabolas_botorch.mcmc._density import ClosedFormDensity, Density
 from fabolas_botorch.mcmc._hmc import BatchedHMC, Chains
+from fabolas_botorch.mcmc._priors import AutogradPriors, split_priors
 from fabolas_botorch.mcmc._report import MCMCReport, block_sizes, joined, make_report
 from fabolas_botorch.models._base import SubsetGP
 from fabolas_botorch.models._ensemble import attach_ensemble_methods
 from fabolas_botorch.models._members import Slot, assign, has_one_data_set, run_shape, slots_of
-from fabolas_botorch.models._translate import normal_priors, translate
+from fabolas_botorch.models._replica import Replica
+from fabolas_botorch.models._translate import translate
 
 MATRICES_AT_ONCE = 16  # of n x n, that one chain holds during a gradient; counted for our models
 
@@ -164,15 +166,26 @@ def _fit_each(model: Any, method: Any, warm_start: Any, seed: Any, *counts: Any)
 
 
 def density_of(model: Any, sampled: dict[str, Slot], count: int | None = None) -> Density:
-    """Return the density of θ given the first `count` observations, in closed form if possible."""
+    """Return the density of θ given the first `count` observations, with the least autograd."""
+    if not model.training:
+        model.train()
     if hasattr(model, "input_transform"):  # Let it learn its bounds, as any fit would.
-        model.train().transform_inputs(model.train_inputs[0])
-    translation, slots = translate(model), list(sampled.values())
-    if translation is not None and list(translation.recipe.parameters()) == slots:
-        moments = normal_priors(model, slots)
-        if moments is not None:
-            return ClosedFormDensity(translation, moments[0], moments[1], count)
-    return AutogradDensity(model, list(sampled), count)
+        model.transform_inputs(model.train_inputs[0])
+    translation, slots, runs = translate(model), list(sampled.values()), run_shape(model)
+    if translation is None or list(translation.recipe.parameters()) != slots:
+        return AutogradDensity(model, list(sampled), count)
+    normals, modules = split_priors(model, slots)
+    slot_of_column = [slot for slot in slots for _ in range(slot.size_for(runs))]
+    columns = [i for i, slot in enumerate(slot_of_column) if slot not in normals]
+    others = list(dict.fromkeys(slot_of_column[i] for i in columns))
+    for slot in others:
+        zeros = translation.data.y.new_zeros(*runs, slot.size_for(runs))
+        normals[slot] = torch.stack([zeros, zeros + math.inf])
+    mean, sd = torch.cat([normals[slot] for slot in slots if slot in normals], dim=-1)
+    engine = ClosedFormDensity(translation, mean, sd, count)
+    if not others:
+        return engine
+    return PartlyAutogradDensity(engine, AutogradPriors(Replica(modules, others, runs)), columns)
 
 
 def can_carry_on(model: ExactGP, source: ExactGP, num_chains: int) -> bool:

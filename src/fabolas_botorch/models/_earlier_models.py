@@ -188,7 +188,8 @@ def _best_of(earlier: EarlierModels, index: int) -> Tensor:
 
 def _posterior_of(model: Any) -> ClosedFormPosterior:
     is_plain = isinstance(model, SubsetGP) and not hasattr(model, "input_transform")
-    posterior = closed_form_posterior(model) if is_plain and not run_shape(model) else None
+    is_plain = is_plain and not run_shape(model)
+    posterior = closed_form_posterior(model, any_kernel=False) if is_plain else None
     if posterior is None:
         raise ValueError(
             "Each model in earlier must be one of this package's, for a single run, with its "

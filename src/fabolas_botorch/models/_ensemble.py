@@ -135,9 +135,9 @@ def _after_edits(model: Any, stock: Callable[..., Posterior]) -> tuple[Any, ...]
     """
     (settings, values), before = _snapshot(model), getattr(model, "cached_for", None)
     if not (before and settings == before[0] and values.allclose(before[1], 0, 0, equal_nan=True)):
-        # `train` is what drops the caches. A model that translates is known to broadcast.
+        # `train` is what drops the caches. The engine's own kernels are known to broadcast.
         members, model.member_copies = _members.count_members(model.train()), ()
-        if members and translate(model) is None and not _broadcasts(model, stock):
+        if members and translate(model, any_kernel=False) is None and not _broadcasts(model, stock):
             model.member_copies = tuple(_members.member(model.train(), h) for h in range(members))
         model.cached_for = _snapshot(model)
     return model.member_copies

@@ -79,13 +79,19 @@ def assign(model: Any, values: Mapping[Slot, Tensor]) -> None:
         _keep_one_copy_of_data(model)
     elif not model.training:
         model.train()  # This drops all that GPyTorch cached for predictions.
+    set_parameters(model, values, runs)
+    mark_ensemble(model, count_members(model), runs)
+
+
+def set_parameters(root: Module, values: Mapping[Slot, Tensor], runs: torch.Size) -> None:
+    """Replace parameters of the modules inside `root`, and give those their new batch shape."""
     values_of = {id(slot.parameter): value for slot, value in values.items()}
     made: dict[int, Parameter] = {}  # A parameter that two modules share must stay shared.
-    for path, old in list(model.named_parameters(remove_duplicate=False)):
+    for path, old in list(root.named_parameters(remove_duplicate=False)):
         if (value := values_of.get(id(old))) is None:
             continue
         *parents, name = path.split(".")
-        lineage = [model]
+        lineage: list[Any] = [root]
         for parent in parents:
             lineage.append(getattr(lineage[-1], parent))
         slot = Slot(lineage[-1], name)
@@ -97,7 +103,6 @@ def assign(model: Any, values: Mapping[Slot, Tensor]) -> None:
         batched = [m for m in lineage[1:] if isinstance(m, Kernel) or "batch_shape" in vars(m)]
         if batched:
             batched[-1].batch_shape = value.shape[:-1] + runs
-    mark_ensemble(model, count_members(model), runs)
 
 
 def member(model: Any, index: int) -> Any:

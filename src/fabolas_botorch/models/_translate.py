@@ -1,7 +1,8 @@
 """Translating a model's GPyTorch modules into the engine's terms.
 
-A translation must be exact. If a module has no counterpart, or the user has changed how it
-behaves, there is no translation, and the caller lets GPyTorch do the work.
+A translation must be exact. A kernel that has no counterpart, or whose behaviour the user has
+changed, becomes a term that calls that kernel. For any other such module there is no translation,
+and the caller lets GPyTorch do all the work.
 """
 
 import copy
@@ -12,10 +13,17 @@ from typing import Any, NamedTuple
 import torch
 from botorch.models.transforms import ChainedOutcomeTransform, Standardize
 from gpytorch.constraints import Positive
-from gpytorch.kernels import AdditiveKernel, Kernel, MaternKernel, ProductKernel
+from gpytorch.kernels import (
+    AdditiveKernel,
+    GridKernel,
+    InducingPointKernel,
+    Kernel,
+    MaternKernel,
+    ProductKernel,
+    RFFKernel,
+)
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
 from gpytorch.likelihoods.noise_models import FixedGaussianNoise
-from gpytorch.priors import LogNormalPrior, NormalPrior
 from torch import Tensor
 
 from fabolas_botorch._engine import formulas, terms
@@ -23,12 +31,16 @@ from fabolas_botorch._engine.latent import ClosedFormPosterior, Transforms
 from fabolas_botorch._engine.process import Linear, Process, Recipe, TrainingData
 from fabolas_botorch._private_api import StandardizeLog, constraint_transform, has_forward_hooks
 from fabolas_botorch.kernels import Basis, ResidualKernel, SubsetKernel
-from fabolas_botorch.kernels._parameters import Getter
 from fabolas_botorch.models import _members, _modules
+from fabolas_botorch.models._any_kernel import AnyKernel
 from fabolas_botorch.models._breakdowns import BreakdownKernel
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._members import Slot
+from fabolas_botorch.models._replica import Replica
 from fabolas_botorch.models._warp import LossWarp, OutcomeWarp
+
+# These keep what they made of the first points that they saw, so a copy would be another kernel.
+STATEFUL_KERNELS = GridKernel, InducingPointKernel, RFFKernel
 
 
 class NoCounterpart(Exception):
@@ -59,16 +71,18 @@ def behaves_as(instance: Any) -> type:
     return known
 
 
-def translate(model: Any) -> Translation | None:
-    """Return the model's prior process and its data in the engine's terms, if that is possible."""
+def translate(model: Any, any_kernel: bool = True) -> Translation | None:
+    """Return the model's prior process and its data in the engine's terms, if that is possible.
+
+    Without `any_kernel`, each kernel must have a counterpart in closed form.
+    """
     try:
         _require(behaves_as(model).__module__.startswith(f"{__package__}."))
         _require(_members.has_one_data_set(model) and not list(model.added_loss_terms()))
         _require(not any(map(has_forward_hooks, model.modules())))
-        recipe = Recipe(Process, (_kernel(model.covar_module), *_mean_and_noise(model)))
         runs = _members.run_shape(model)
-        for slot in recipe.parameters():  # Each holds one vector for each run.
-            _require(slot.shape[:-1] == (*runs, *[1] * (slot.name == "raw_lengthscale")))
+        kernel = _kernel(model.covar_module, runs, any_kernel)
+        recipe = Recipe(Process, (kernel, *_mean_and_noise(model, runs)))
         parameters = [id(slot.parameter) for slot in recipe.parameters()]
         _require(len(set(parameters)) == len(parameters))  # No two modules share one.
         X, y = _members.training_inputs(model), _members.training_targets(model)
@@ -83,9 +97,11 @@ def translate(model: Any) -> Translation | None:
     return Translation(recipe, TrainingData(*(part.detach().double() for part in data)))
 
 
-def closed_form_posterior(model: Any) -> ClosedFormPosterior | None:
+def closed_form_posterior(model: Any, any_kernel: bool = True) -> ClosedFormPosterior | None:
     """Return the engine's version of the model's posterior, if there is one."""
-    if (transforms := _transforms(model)) is None or (translation := translate(model)) is None:
+    if (transforms := _transforms(model)) is None:
+        return None
+    if (translation := translate(model, any_kernel)) is None:
         return None
     blocks = [slot.values().double() for slot in translation.recipe.parameters()]
     runs = translation.data.y.shape[:-1]
@@ -96,25 +112,10 @@ def closed_form_posterior(model: Any) -> ClosedFormPosterior | None:
     return ClosedFormPosterior(process, translation.data, transforms)
 
 
-def normal_priors(model: Any, slots: list[Slot]) -> Tensor | None:
-    """Return the `2 x D` means and standard deviations of θ, if each slot has one Normal prior."""
-    normals, runs = {}, _members.run_shape(model)
-    for _, owner, prior, closure, _ in model.named_priors():
-        name, kind = closure.name if isinstance(closure, Getter) else None, behaves_as(prior)
-        if kind is LogNormalPrior and name == "lengthscale":
-            name = "raw_lengthscale"  # `translate` has checked that this is the lengthscale's log.
-        elif kind is not NormalPrior or name is None or hasattr(owner, f"{name}_constraint"):
-            return None
-        slot, loc, scale = Slot(owner, name), prior.loc, prior.scale
-        fits = all(part.ndim <= 1 or part.shape == slot.shape for part in (loc, scale))
-        if slot in normals or prior.transform(loc) is not loc or not fits:
-            return None
-        both = torch.stack([part.expand(slot.shape) for part in (loc, scale)])
-        normals[slot] = both.view(2, *runs, slot.shape[-1])
-    slots = [slot for slot in slots if slot.shape.numel()]
-    if set(normals) != set(slots):
-        return None
-    return torch.cat([normals[slot] for slot in slots], dim=-1).detach().double()
+def has_log_lengthscale(kernel: Any) -> bool:
+    """Return whether the kernel's raw lengthscale is the log of its lengthscale."""
+    constraint = kernel.raw_lengthscale_constraint
+    return behaves_as(constraint) is Positive and constraint_transform(constraint) is torch.exp
 
 
 def _require(condition: bool) -> None:
@@ -122,15 +123,25 @@ def _require(condition: bool) -> None:
         raise NoCounterpart
 
 
-def _kernel(kernel: Kernel) -> Recipe:
-    kind, columns = behaves_as(kernel), kernel.active_dims
-    if kind in (AdditiveKernel, ProductKernel) and columns is None:
-        pair = partial(terms.Pair, operator.add if kind is AdditiveKernel else operator.mul)
-        return reduce(lambda *both: Recipe(pair, both), map(_kernel, kernel.kernels))
+def _kernel(kernel: Kernel, runs: torch.Size, any_kernel: bool) -> Recipe:
+    kind, part = behaves_as(kernel), partial(_kernel, runs=runs, any_kernel=any_kernel)
+    try:
+        if kind in (AdditiveKernel, ProductKernel) and kernel.active_dims is None:
+            pair = partial(terms.Pair, operator.add if kind is AdditiveKernel else operator.mul)
+            return reduce(lambda *both: Recipe(pair, both), map(part, kernel.kernels))
+        if kind is _modules.ScaledKernel and kernel.active_dims is None:
+            variance = _vector(kernel, "log_variance", runs)
+            return Recipe(terms.Scaled, (variance, part(kernel.base_kernel)))
+        return _in_closed_form(kernel, kind, runs)
+    except NoCounterpart:
+        _require(any_kernel)
+        return _by_autograd(kernel, runs)
+
+
+def _in_closed_form(kernel: Kernel, kind: type, runs: torch.Size) -> Recipe:
+    columns = kernel.active_dims
     if kind is BreakdownKernel and columns is None:
         return Recipe(partial(terms.Fixed, kernel.features, formulas.inner_products))
-    if kind is _modules.ScaledKernel and columns is None:
-        return Recipe(terms.Scaled, (Slot(kernel, "log_variance"), _kernel(kernel.base_kernel)))
     if kind is _modules.FixedKernel and columns is None:
         return Recipe(partial(copy.copy, kernel.term))
     _require(columns is not None)
@@ -138,22 +149,40 @@ def _kernel(kernel: Kernel) -> Recipe:
     if kind is _modules.ShortRangeKernel:
         return Recipe(partial(terms.Fixed, select, formulas.short_range_correlation))
     if kind is MaternKernel:
-        lengthscale, constraint = Slot(kernel, "raw_lengthscale"), kernel.raw_lengthscale_constraint
-        _require(
-            behaves_as(constraint) is Positive and constraint_transform(constraint) is torch.exp
-        )
-        _require(kernel.nu == 2.5 and lengthscale.shape[-1] == len(columns))
+        lengthscale = Slot(kernel, "raw_lengthscale")
+        _require(kernel.nu == 2.5 and has_log_lengthscale(kernel))
+        _require(lengthscale.shape == (*runs, 1, len(columns)))
         return Recipe(partial(terms.Matern52, select), (lengthscale,))
     _require(kind in (SubsetKernel, ResidualKernel) and len(columns) == 1)
     _require(isinstance(kernel.basis, Basis))
     if kind is SubsetKernel:
         subset = partial(terms.Subset, partial(_of_column, kernel.basis, select))
-        return Recipe(subset, (Slot(kernel, "log_diagonal"), Slot(kernel, "off_diagonal")))
+        factor = (_vector(kernel, name, runs) for name in ("log_diagonal", "off_diagonal"))
+        return Recipe(subset, tuple(factor))
     brownian = partial(terms.Brownian, partial(_of_column, kernel.basis.scale, select))
-    return Recipe(brownian, (Slot(kernel, "log_variance"),))
+    return Recipe(brownian, (_vector(kernel, "log_variance", runs),))
 
 
-def _mean_and_noise(model: Any) -> list[Recipe]:
+def _by_autograd(kernel: Kernel, runs: torch.Size) -> Recipe:
+    """A parameter that is fixed, and that all members share, is no block of θ."""
+    _require(not any(isinstance(module, STATEFUL_KERNELS) for module in kernel.modules()))
+    slots = _members.slots_of(kernel).values()
+    free = tuple(slot for slot in slots if slot.is_stacked or slot.parameter.requires_grad)
+    _require(all(slot.shape[: len(runs)] == runs for slot in free))
+    try:
+        return Recipe(partial(AnyKernel, Replica([kernel], free, runs)), free)
+    except (RuntimeError, TypeError):  # It holds something that cannot be copied.
+        raise NoCounterpart from None
+
+
+def _vector(module: Any, name: str, runs: torch.Size) -> Slot:
+    """Return the slot of a parameter, which must hold one vector for each run."""
+    slot = Slot(module, name)
+    _require(slot.shape[:-1] == runs)
+    return slot
+
+
+def _mean_and_noise(model: Any, runs: torch.Size) -> list[Recipe]:
     likelihood, linear = model.likelihood, [model.mean_module]
     means = _modules.BasisMean, _modules.BowlMean, _modules.EarlierMean
     _require(behaves_as(model.mean_module) in means)
@@ -165,7 +194,7 @@ def _mean_and_noise(model: Any) -> list[Recipe]:
         _require(behaves_as(likelihood.noise_covar) is _modules.SubsetNoise)
         linear.append(likelihood.noise_covar)
     _require(all(isinstance(module.basis, Basis) for module in linear))
-    return [Recipe(partial(Linear, m.features), (Slot(m, "weights"),)) for m in linear]
+    return [Recipe(partial(Linear, m.features), (_vector(m, "weights", runs),)) for m in linear]
 
 
 def _transforms(model: Any) -> Transforms | None:
