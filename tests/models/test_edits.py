@@ -16,7 +16,7 @@ from torch.testing import assert_close
 from benchmarks import synthetic
 from benchmarks.recount import recount
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, fit_mcmc
-from fabolas_botorch.kernels import SubsetKernel
+from fabolas_botorch.kernels import LossBasis, SubsetKernel
 from fabolas_botorch.mcmc._autograd import AutogradDensity, PartlyAutogradDensity
 from fabolas_botorch.mcmc._density import Density
 from fabolas_botorch.mcmc._fit import density_of
@@ -181,6 +181,40 @@ def test_a_learnable_basis_and_a_warp_are_sampled():
     for part in ("log_exponent", "concentration0"):
         (samples,) = (values for name, values in report.samples.items() if part in name)
         assert (samples.std(1) > 0).any()
+
+
+def change_an_operator(model):
+    product, short_range = model.covar_module.kernels
+    model.covar_module = product * short_range
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda model: model.train_inputs[0][0, :1].add_(0.1),
+        lambda model: model.train_targets[:1].add_(1),
+        lambda model: model.mean_module.usual_distance.add_(1),
+        lambda model: kernel_in_x(model).active_dims.zero_(),
+        lambda model: setattr(kernel_in_x(model), "nu", 1.5),
+        lambda model: setattr(model.likelihood.noise_covar, "basis", LossBasis()),
+        lambda model: setattr(model.covar_module.kernels[1].kernels[1], "basis", LossBasis()),
+        change_an_operator,
+        *(lambda model, i=i: list(model.parameters())[i].data.sub_(0.5) for i in range(7)),
+    ],
+)
+def test_a_factorisation_is_used_again_only_until_any_edit(edit):
+    model, at = shaken(FabolasModel.for_losses(X.clone(), LOSS), 2), synthetic.points(3, 2, seed=1)
+    assert closed_form_posterior(model).inverse is closed_form_posterior(model).inverse
+    edit(model)
+    ours, theirs = closed_form_posterior(model).at(at), gaussian_of(model.posterior(at))
+    assert_close((ours.mean, ours.variance), (theirs.mean, theirs.variance))
+
+
+def test_a_factorisation_from_inference_mode_does_not_stop_a_gradient():
+    model, at = shaken(FabolasModel(X, LOSS), 2), X[:2].clone().requires_grad_()
+    with torch.inference_mode():
+        closed_form_posterior(model)
+    assert torch.autograd.grad(closed_form_posterior(model).at(at).mean.sum(), at)[0].any()
 
 
 def test_a_stock_gp_keeps_its_class():

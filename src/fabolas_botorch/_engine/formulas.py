@@ -75,6 +75,12 @@ def log_linear_noise(features: Tensor, weights: Tensor) -> Tensor:
     return NOISE_FLOOR + linear(features, weights).exp()
 
 
+def inverse_of(cholesky: Tensor) -> Tensor:
+    """Return the inverse of a lower-triangular matrix."""
+    identity = torch.eye(cholesky.shape[-1], dtype=cholesky.dtype, device=cholesky.device)
+    return torch.linalg.solve_triangular(cholesky, identity, upper=False)
+
+
 def factorise(covariance: Tensor, centred: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return L with LLᵀ = covariance, L⁻¹·centred as a column, and log N(centred | 0, covariance).
 

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
+from fabolas_botorch._engine.factors import factors_of
 from fabolas_botorch._engine.formulas import JITTER, linear
-from fabolas_botorch._engine.process import MarginalLikelihood, Process, TrainingData
+from fabolas_botorch._engine.process import Process, TrainingData
 
 
 class Marginals(NamedTuple):
@@ -73,14 +74,15 @@ class ClosedFormPosterior(LatentPosterior):
 
     def __init__(self, process: Process, data: TrainingData, transforms: Transforms) -> None:
         features = process.features(data.X)
-        likelihood = MarginalLikelihood(process, data, features)
-        factorised = likelihood.log_density.isfinite()[..., None, None]
-        self.inverse = likelihood.inverse_cholesky().where(factorised, torch.nan)
+        mean, noise = process.mean_and_noise(features)
+        noise = data.fixed_noise if noise is None else noise
+        self.inverse, self.whitened_y = factors_of(
+            process.kernel, features[0], noise, data.y - mean
+        )
         self.process, self.transforms, self.train_features = process, transforms, features[0]
-        self.whitened_y = likelihood.whitened
         # BoTorch gives new points the mean of the known noises.
         self.known_noise = data.fixed_noise.mean(-1, keepdim=True)
-        self.point_size = 2 * factorised.numel() * sum(data.X.shape[-2:])
+        self.point_size = 2 * mean.shape[:-1].numel() * sum(data.X.shape[-2:])
 
     def at(self, X: Tensor) -> Marginals:
         kernel, (inputs, shift, scale, _) = self.process.kernel, self.transforms

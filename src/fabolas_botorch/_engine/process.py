@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from fabolas_botorch._engine.formulas import NOISE_FLOOR, factorise, linear, log_linear_noise
+from fabolas_botorch._engine.formulas import (
+    NOISE_FLOOR,
+    factorise,
+    inverse_of,
+    linear,
+    log_linear_noise,
+)
 from fabolas_botorch._engine.terms import Features, Term
 
 
@@ -74,17 +80,12 @@ class MarginalLikelihood:
         covariance = K + noise.diag_embed()
         self.cholesky, self.whitened, self.log_density = factorise(covariance, data.y - mean)
 
-    def inverse_cholesky(self) -> Tensor:
-        L = self.cholesky
-        identity = torch.eye(L.shape[-1], dtype=L.dtype, device=L.device)
-        return torch.linalg.solve_triangular(L, identity, upper=False)
-
     def gradient(self) -> Tensor:
         """Return the `H x D` gradient of the log density by θ: the kernel, the mean, the noise.
 
         Each derivative of K contributes ½ tr(W ∂K), with W = ααᵀ − K⁻¹ and α = K⁻¹(y − mean).
         """
-        inverse = self.inverse_cholesky()
+        inverse = inverse_of(self.cholesky)
         alpha = inverse.mT @ self.whitened
         W = (inverse.mT @ inverse).neg_().addcmul_(alpha, alpha.mT)
         blocks = [*self._kernel_gradient(W), linear(self._features[1].mT, alpha.squeeze(-1))]

@@ -30,6 +30,9 @@ class Term(Protocol):
     def gram(self, a: Any) -> tuple[Tensor, Gradient]:
         """Return K = covariance(a, a), and a function that gives its gradient."""
 
+    def key(self, a: Any) -> list[Any]:
+        """Return the tensors and the formulas that together determine K."""
+
 
 class Matern52:
     """(1 + r + r²/3)·exp(−r), where r is √5 times the distance in lengthscales."""
@@ -56,6 +59,9 @@ class Matern52:
             return [spread * self.stretch.squeeze(-2).square() / 3]
 
         return value, gradient
+
+    def key(self, a: Tensor) -> list[Any]:
+        return [Matern52, self.stretch, a]
 
     def _value_and_slope(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
         """The slope, (1 + r)·exp(−r), is −6 times the derivative of the value by r²."""
@@ -86,6 +92,9 @@ class Subset:
 
         return self.covariance(a, a), gradient
 
+    def key(self, a: Tensor) -> list[Any]:
+        return [Subset, self.factor, a]
+
 
 class Brownian:
     """rate · min(u, u'), where the feature is u."""
@@ -103,6 +112,9 @@ class Brownian:
         K = self.covariance(a, a)
         return K, lambda W: [0.5 * (W * K).sum((-2, -1)).unsqueeze(-1)]
 
+    def key(self, a: Tensor) -> list[Any]:
+        return [Brownian, self.rate, a]
+
 
 class Fixed:
     """A kernel without parameters: `formula(a, b, diag)` of the features."""
@@ -115,6 +127,9 @@ class Fixed:
 
     def gram(self, a: Tensor) -> tuple[Tensor, Gradient]:
         return self.covariance(a, a), lambda W: []
+
+    def key(self, a: Tensor) -> list[Any]:
+        return [self.covariance, a]
 
 
 class Scaled:
@@ -138,6 +153,9 @@ class Scaled:
 
         return self.rate.unsqueeze(-1) * inner, gradient
 
+    def key(self, a: Any) -> list[Any]:
+        return [Scaled, self.rate, *self.term.key(a)]
+
 
 class Pair(NamedTuple):
     """The sum or the product of two terms, where `combine` is `operator.add` or `operator.mul`."""
@@ -160,3 +178,6 @@ class Pair(NamedTuple):
         if self.combine is operator.add:
             return left + right, lambda W: of_left(W) + of_right(W)
         return left * right, lambda W: of_left(right * W) + of_right(left * W)
+
+    def key(self, a: Any) -> list[Any]:
+        return [self.combine, *self.left.key(a[0]), *self.right.key(a[1])]

@@ -41,6 +41,9 @@ class AnyKernel:
 
         return self.covariance(a, a), gradient
 
+    def key(self, a: Tensor) -> list[Any]:
+        return [self.covariance(a, a)]  # It may depend on anything, so only K itself will do.
+
 
 def _covariance(replica: Any, batch: torch.Size, a: Tensor, b: Tensor) -> Tensor:
     with gpytorch.settings.lazily_evaluate_kernels(False):

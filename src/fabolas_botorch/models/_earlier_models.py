@@ -123,14 +123,16 @@ class Uncertainty:
         return _Points(self, X)
 
     def covariance(self, a: "_Points", b: "_Points") -> Tensor:
-        members = self.earlier.posteriors[self.index].covariance(a.at, b.at)
-        return (self.scale * members.mean(-3)).to(a.X)
+        return a.gram if b is a else a.covariance(b)
 
     def variance(self, a: "_Points") -> Tensor:
         return (self.scale * a.at.variance.mean(-2)).to(a.X)
 
     def gram(self, a: "_Points") -> tuple[Tensor, Any]:
         return a.gram, lambda W: []  # It has no parameters, and so no gradient.
+
+    def key(self, a: "_Points") -> list[Any]:
+        return [a.gram]
 
 
 class _Points:
@@ -143,7 +145,11 @@ class _Points:
 
     @cached_property
     def gram(self) -> Tensor:
-        return self.term.covariance(self, self)
+        return self.covariance(self)
+
+    def covariance(self, other: "_Points") -> Tensor:
+        members = self.term.earlier.posteriors[self.term.index].covariance(self.at, other.at)
+        return (self.term.scale * members.mean(-3)).to(self.X)
 
 
 class _Interpolant:
