@@ -88,6 +88,9 @@ def test_hooks_constraints_and_priors():
     assert not private.has_forward_hooks(module)
     module.register_forward_pre_hook(print)
     assert private.has_forward_hooks(module)
+    assert not private.has_added_loss(likelihood := GaussianLikelihood())
+    likelihood.register_added_loss_term("penalty")
+    assert private.has_added_loss(likelihood)
     assert private.constraint_transform(Positive(torch.exp, torch.log)) is torch.exp
     private.allow_any_value(prior := UniformPrior(0.0, 1.0, validate_args=True))
     assert prior.log_prob(torch.tensor(2.0)) == -torch.inf

@@ -89,6 +89,11 @@ def has_forward_hooks(module: torch.nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
+def has_added_loss(module: torch.nn.Module) -> bool:
+    """Return whether this very module has a term to add. GPyTorch's own search is a slow one."""
+    return bool(vars(module).get("_added_loss_terms"))
+
+
 def constraint_transform(constraint: Any) -> Any:
     """Return the function with which a GPyTorch constraint maps raw values to constrained ones."""
     return constraint._transform

@@ -5,7 +5,6 @@ from functools import cache
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 # The lengthscale of `short_range_correlation`, in diagonals of the unit cube. Saved models need it.
 SHORT_LENGTHSCALE = 0.05
@@ -52,16 +51,14 @@ def brownian(u1: Tensor, u2: Tensor, variance: Tensor, diag: bool = False) -> Te
     return variance.unsqueeze(-1) * torch.minimum(u1.unsqueeze(-1), u2.unsqueeze(-2))
 
 
-def squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    """Return |aᵢ − bⱼ|² for all i and j, as one product, which is quicker than a sum of three."""
-    left = pad(torch.cat([a, a.square().sum(-1, keepdim=True)], dim=-1), (0, 1), value=1.0)
-    right = torch.cat([pad(-2 * b, (0, 1), value=1.0), b.square().sum(-1, keepdim=True)], dim=-1)
-    return left @ right.mT
+def distances(a: Tensor, b: Tensor) -> Tensor:
+    """Return |aᵢ − bⱼ| for all i and j, by one product, which is quicker than the differences."""
+    return torch.cdist(a, b, compute_mode="use_mm_for_euclid_dist")
 
 
 def short_range_correlation(x1: Tensor, x2: Tensor, diag: bool = False) -> Tensor:
     """Return a squared exponential kernel whose lengthscale is short and fixed."""
-    squares = (x1 - x2).square().sum(-1) if diag else squared_distances(x1, x2)
+    squares = (x1 - x2).square().sum(-1) if diag else distances(x1, x2).square()
     return (squares / (-2 * SHORT_LENGTHSCALE**2 * x1.shape[-1])).clamp_min(-50).exp()
 
 

@@ -44,32 +44,34 @@ class Matern52:
         return self.select(X) - 0.5  # Centring loses fewer digits in the squared distances.
 
     def covariance(self, a: Tensor, b: Tensor) -> Tensor:
-        return self._value_and_slope(a, b)[0]
+        return self._value(*self._distance_and_decay(a, b))
 
     def variance(self, a: Tensor) -> float:
         return 1.0
 
     def gram(self, a: Tensor) -> tuple[Tensor, Gradient]:
-        value, slope = self._value_and_slope(a, a)
+        r, decay = self._distance_and_decay(a, a)
 
         def gradient(W: Tensor) -> list[Tensor]:
+            # The slope, (1 + r)·exp(−r), is −6 times the derivative of the value by r².
+            G = torch.addcmul(decay, r, decay).mul_(W)
             # This is ½ Σᵢⱼ Gᵢⱼ (xᵢ − xⱼ)², without making the n x n x d differences.
-            G = slope * W
             spread = ((G.sum(-1, keepdim=True) * a - G @ a) * a).sum(-2)
             return [spread * self.stretch.squeeze(-2).square() / 3]
 
-        return value, gradient
+        return self._value(r, decay), gradient
 
     def key(self, a: Tensor) -> list[Any]:
         return [Matern52, self.stretch, a]
 
-    def _value_and_slope(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-        """The slope, (1 + r)·exp(−r), is −6 times the derivative of the value by r²."""
-        r2 = formulas.squared_distances(a * self.stretch, b * self.stretch)
-        r = r2.clamp_min_(1e-30).sqrt()  # A square root has no gradient at 0.
-        decay = r.neg().exp_()
-        slope = torch.addcmul(decay, r, decay)
-        return torch.addcmul(slope, r2, decay, value=1 / 3), slope
+    def _distance_and_decay(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        """Return r and exp(−r). Powers of 2 are quicker than those of e."""
+        r = formulas.distances(a * self.stretch, b * self.stretch)
+        return r, (-math.log2(math.e) * r).exp2_()
+
+    @staticmethod
+    def _value(r: Tensor, decay: Tensor) -> Tensor:
+        return torch.addcmul(r, r, r, value=1 / 3).add_(1).mul_(decay)
 
 
 class Subset:

@@ -1,5 +1,6 @@
 """Registering parameters and priors on the GPyTorch modules of this package."""
 
+import inspect
 from functools import partial
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ class Getter(NamedTuple):
     """The closure of a prior: it returns the attribute of a module that the prior is on."""
 
     name: str
+    # GPyTorch inspects each closure, which is slow unless the answer is given.
+    __signature__ = inspect.signature(lambda module: None)  # type: ignore[misc]
 
     def __call__(self, module: Module) -> Tensor:
         return getattr(module, self.name)

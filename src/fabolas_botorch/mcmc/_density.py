@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
 
 import pyro
 import torch
@@ -59,7 +61,12 @@ class ClosedFormDensity(Density):
         self.sizes = [slot.size_for(self.runs) for slot in self.recipe.parameters()]
         self.mean, self.sd = mean, sd
         self.log_normaliser = -(math.sqrt(2 * math.pi) * sd).log().nan_to_num(posinf=0.0).sum(-1)
-        self.features = self._process(mean[None]).features(self.data.X)
+
+    @cached_property
+    @torch.inference_mode(False)  # `potential` may ask first, and autograd later.
+    def features(self) -> list[Any]:
+        """What the process needs of the points. A fit without transitions never asks."""
+        return self._process(self.mean[None]).features(self.data.X)
 
     @property
     def prior_region(self) -> tuple[Tensor, Tensor]:
@@ -81,4 +88,4 @@ class ClosedFormDensity(Density):
         return self.log_normaliser - 0.5 * z.square().sum(-1), z / self.sd, likelihood
 
     def _process(self, theta: Tensor) -> Process:
-        return self.recipe.build(iter(theta.split(self.sizes, dim=-1)))
+        return self.recipe.build(iter(theta.split_with_sizes(self.sizes, dim=-1)))

@@ -107,11 +107,13 @@ class Defaults:
         return {"active_dims": as_index(columns, self.like), "batch_shape": self.batch}
 
     def _prior(self, means: list[float], sds: list[float], kind: Any = NormalPrior) -> Prior:
-        def tensor(values: list[float]) -> Tensor:  # Copying a list to a GPU would wait for it.
-            runs = [self.like.new_full((len([*run]),), v) for v, run in itertools.groupby(values)]
-            return torch.cat([self.like.new_empty(0), *runs])
+        return kind(_filled(self.like, means), _filled(self.like, sds), validate_args=False)
 
-        return kind(tensor(means), tensor(sds), validate_args=False)
+
+def _filled(like: Tensor, values: list[float]) -> Tensor:
+    """Return the values as a tensor, without copying the list to a GPU, which would wait for it."""
+    runs = [like.new_full((len([*run]),), value) for value, run in itertools.groupby(values)]
+    return runs[0] if len(runs) == 1 else torch.cat([like.new_empty(0), *runs])
 
 
 def _started(module: Any, **priors: Prior) -> Any:

@@ -34,12 +34,20 @@ class Slot(NamedTuple):
     @property
     def shape(self) -> torch.Size:
         """The parameter's shape for one member, which starts with that of any runs."""
-        return _unstacked_shapes(self.owner).get(self.name, self.parameter.shape)
+        shapes = _unstacked_shapes(self.owner)
+        return shapes[self.name] if self.name in shapes else self.parameter.shape
 
     def values(self) -> Tensor:
         """Return the parameter as `H x size`, or as `1 x size` if all members share it."""
         values = self.parameter.detach()
         return values.reshape(len(values) if self.is_stacked else 1, self.shape.numel())
+
+    def block(self, members: int, runs: torch.Size) -> Tensor:
+        """Return the parameter as the engine takes it, which is `H x B x size` doubles."""
+        values, shape = self.parameter.detach().double(), (*runs, self.size_for(runs))
+        if self.is_stacked:
+            return values.reshape(members, *shape)
+        return values.reshape(shape).expand(members, *shape)
 
     def size_for(self, runs: torch.Size) -> int:
         """Return the number of values that one member has for each run."""
@@ -57,13 +65,12 @@ class Slot(NamedTuple):
 def slots_of(model: Module) -> dict[str, Slot]:
     """Return the slots by dotted name: the kernel's, the mean's, the noise's, then any others."""
     place = {"covar_module": 0, "mean_module": 1, "likelihood": 2}
-    slots = {
-        f"{path}.{name}".lstrip("."): Slot(module, name)
-        for path, module in model.named_modules()
-        for name, _ in module.named_parameters(recurse=False)
-    }
+    modules, slots = dict(model.named_modules()), {}
     paths = [path for path, _ in model.named_parameters()]  # It lists a shared parameter once.
-    return {p: slots[p] for p in sorted(paths, key=lambda p: place.get(p.partition(".")[0], 3))}
+    for path in sorted(paths, key=lambda p: place.get(p.partition(".")[0], 3)):
+        owner, _, name = path.rpartition(".")
+        slots[path] = Slot(modules[owner], name)
+    return slots
 
 
 def count_members(model: Module) -> int:

@@ -7,7 +7,7 @@ and the caller lets GPyTorch do all the work.
 
 import copy
 import operator
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -29,7 +29,12 @@ from torch import Tensor
 from fabolas_botorch._engine import formulas, terms
 from fabolas_botorch._engine.latent import ClosedFormPosterior, Transforms
 from fabolas_botorch._engine.process import Linear, Process, Recipe, TrainingData
-from fabolas_botorch._private_api import StandardizeLog, constraint_transform, has_forward_hooks
+from fabolas_botorch._private_api import (
+    StandardizeLog,
+    constraint_transform,
+    has_added_loss,
+    has_forward_hooks,
+)
 from fabolas_botorch.kernels import Basis, ResidualKernel, SubsetKernel
 from fabolas_botorch.models import _members, _modules
 from fabolas_botorch.models._any_kernel import AnyKernel
@@ -60,13 +65,11 @@ def behaves_as(instance: Any) -> type:
     A subclass, or an instance, may add whatever it likes. It stops behaving as the library's class
     only when it replaces one of that class's methods or properties, other than the constructor.
     """
-    libraries = "fabolas_botorch", "botorch", "gpytorch", "torch", "builtins"
-    lineage = type(instance).__mro__
-    known = next(c for c in lineage if c.__module__.partition(".")[0] in libraries)
-    for added in (instance, *(c for c in lineage if c not in known.__mro__)):
-        for name, value in getattr(added, "__dict__", {}).items():
-            is_code = callable(value) or isinstance(value, property)
-            if is_code and (name == "__call__" or name[:2] != "__") and hasattr(known, name):
+    known, names, subclasses = _library_class(type(instance))
+    for added in (instance, *subclasses):
+        own = getattr(added, "__dict__", {})
+        for name in names.intersection(own):
+            if callable(own[name]) or isinstance(own[name], property):
                 return object
     return known
 
@@ -78,8 +81,8 @@ def translate(model: Any, any_kernel: bool = True) -> Translation | None:
     """
     try:
         _require(behaves_as(model).__module__.startswith(f"{__package__}."))
-        _require(_members.has_one_data_set(model) and not list(model.added_loss_terms()))
-        _require(not any(map(has_forward_hooks, model.modules())))
+        _require(_members.has_one_data_set(model))
+        _require(not any(has_forward_hooks(m) or has_added_loss(m) for m in model.modules()))
         runs = _members.run_shape(model)
         kernel = _kernel(model.covar_module, runs, any_kernel)
         recipe = Recipe(Process, (kernel, *_mean_and_noise(model, runs)))
@@ -103,12 +106,9 @@ def closed_form_posterior(model: Any, any_kernel: bool = True) -> ClosedFormPost
         return None
     if (translation := translate(model, any_kernel)) is None:
         return None
-    blocks = [slot.values().double() for slot in translation.recipe.parameters()]
-    runs = translation.data.y.shape[:-1]
-    shape = max(map(len, blocks)), *runs
-    process = translation.recipe.build(
-        block.expand(shape[0], -1).view(*shape, block.shape[-1] // runs.numel()) for block in blocks
-    )
+    slots, runs = list(translation.recipe.parameters()), translation.data.y.shape[:-1]
+    members = max(len(slot.parameter) if slot.is_stacked else 1 for slot in slots)
+    process = translation.recipe.build(slot.block(members, runs) for slot in slots)
     return ClosedFormPosterior(process, translation.data, transforms)
 
 
@@ -116,6 +116,15 @@ def has_log_lengthscale(kernel: Any) -> bool:
     """Return whether the kernel's raw lengthscale is the log of its lengthscale."""
     constraint = kernel.raw_lengthscale_constraint
     return behaves_as(constraint) is Positive and constraint_transform(constraint) is torch.exp
+
+
+@lru_cache(maxsize=256)
+def _library_class(kind: type) -> tuple[type, frozenset[str], list[type]]:
+    """Return the nearest library class, the names that make its behaviour, and the other bases."""
+    libraries = "fabolas_botorch", "botorch", "gpytorch", "torch", "builtins"
+    known = next(c for c in kind.__mro__ if c.__module__.partition(".")[0] in libraries)
+    names = frozenset(name for name in dir(known) if name[:2] != "__") | {"__call__"}
+    return known, names, [c for c in kind.__mro__ if c not in known.__mro__]
 
 
 def _require(condition: bool) -> None:

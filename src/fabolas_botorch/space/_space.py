@@ -61,6 +61,7 @@ class Space:
         )
         owner, self._centre, one_hot = self.tensor(columns).unbind(-1)
         self._owner, self._one_hot = owner.long(), one_hot.bool()
+        self._has_one_hot = any(is_one_hot for *_, is_one_hot in columns)
 
         beliefs = [belief_of(self.source[p.name], p) for p in parameters]
         middle = self.numbers(torch.full_like(self._low, 0.5)).tolist()
@@ -138,6 +139,8 @@ class Space:
     def features(self, unit: Tensor) -> Tensor:
         """Return the models' columns. An inactive parameter sits at its centre."""
         own = unit[..., self._owner]
+        if not self._has_one_hot:
+            return own.nan_to_num(0.5)
         # A one-hot feature is 0.5, so that two categories are about as far apart as a range's ends.
         chosen = 0.5 * ((own - self._centre).abs() < 1e-9)
         return chosen.double().where(self._one_hot, own.nan_to_num(0.5))
