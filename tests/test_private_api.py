@@ -88,7 +88,8 @@ def test_hooks_constraints_and_priors():
     assert not private.has_forward_hooks(module)
     module.register_forward_pre_hook(print)
     assert private.has_forward_hooks(module)
-    assert not private.has_added_loss(likelihood := GaussianLikelihood())
+    likelihood = GaussianLikelihood()
+    assert not private.has_added_loss(likelihood)
     likelihood.register_added_loss_term("penalty")
     assert private.has_added_loss(likelihood)
     assert private.constraint_transform(Positive(torch.exp, torch.log)) is torch.exp

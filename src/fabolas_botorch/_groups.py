@@ -76,6 +76,17 @@ def take(values: Tensor, index: Tensor) -> Tensor:
     return values.gather(-2, index[..., None].expand(*index.shape, values.shape[-1]))
 
 
+def quantile_of(values: Tensor, level: float, lower: bool = False) -> Tensor:
+    """Return the `... x 1` quantile of the `... x n` values that are not NaN, or else NaN.
+
+    Between two values it interpolates, or takes the `lower`. Torch's own is slower, and waits.
+    """
+    ordered = values.sort().values  # NaN comes last.
+    place = level * ((~ordered.isnan()).sum(-1, keepdim=True, dtype=values.dtype) - 1).clamp_min(0)
+    below = ordered.gather(-1, place.long())
+    return below if lower else below.lerp(ordered.gather(-1, place.ceil().long()), place.frac())
+
+
 def marked(mask: Tensor, most: float = math.inf) -> Tensor:
     """Return the indices of the first `most` entries of a mask that are true. This waits.
 

@@ -6,7 +6,7 @@ import math
 import pytest
 import torch
 
-from fabolas_botorch._groups import config_keys, is_repeat
+from fabolas_botorch._groups import config_keys, is_repeat, quantile_of
 from fabolas_botorch.search import Table
 
 SIZES = torch.tensor([[0.25, 0.5], [0.25, 1], [1, 0.5], [1, 1]]).double()
@@ -53,3 +53,11 @@ def test_keys_tell_apart_every_point_of_a_grid_but_not_rounding_errors():
         [0, 0, 1, 1],
         [0, 0, 0, 1],
     ]
+
+
+@pytest.mark.parametrize("level", [0.25, 0.5, 0.75, 0.9])
+@pytest.mark.parametrize("kind", ["lower", "linear"])
+def test_a_quantile_is_torchs(level, kind):
+    values = torch.rand(12, 12).double().where(torch.ones(12, 12).tril(-1) > 0, math.nan)
+    expected = values.nanquantile(level, -1, keepdim=True, interpolation=kind)
+    assert quantile_of(values, level, kind == "lower").allclose(expected, equal_nan=True)

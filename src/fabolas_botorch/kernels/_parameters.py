@@ -27,11 +27,13 @@ class Getter(NamedTuple):
     """The closure of a prior: it returns the attribute of a module that the prior is on."""
 
     name: str
-    # GPyTorch inspects each closure, which is slow unless the answer is given.
-    __signature__ = inspect.signature(lambda module: None)  # type: ignore[misc]
 
     def __call__(self, module: Module) -> Tensor:
         return getattr(module, self.name)
+
+
+# GPyTorch inspects each closure, which is slow unless the answer is given.
+Getter.__signature__ = inspect.signature(Getter(""))  # type: ignore[attr-defined]
 
 
 def _assign(name: str, module: Module, value: Tensor) -> None:

@@ -15,6 +15,7 @@ from botorch.posteriors import Posterior, TransformedPosterior
 from torch import Tensor
 
 from fabolas_botorch._fidelities import Columns
+from fabolas_botorch._groups import quantile_of
 from fabolas_botorch.kernels._bases import SMALLEST_FRACTION
 from fabolas_botorch.models import _warp
 
@@ -63,11 +64,10 @@ class FrontierWarp(_warp.Warp):
         gaps = log_loss - self._hull(log_size)
         gaps = gaps.where(gaps > 1e-6, torch.nan)  # Leave out the trials on the frontier.
         # The median gap would not do for δ, because it shrinks to nothing as a search closes in.
-        self.delta = RESOLUTION * gaps.nanquantile(0.9, **each).nan_to_num(1.0)
+        self.delta = RESOLUTION * quantile_of(gaps, 0.9).view_as(best).nan_to_num(1.0)
         # Losses that differ little between configurations also fall little with the size.
-        usual = (
-            2 * gaps.nanquantile(0.5, interpolation="lower", **each).nan_to_num(1.0)
-        ).clamp_max(USUAL_EXPONENT)
+        median = quantile_of(gaps, 0.5, lower=True).view_as(best).nan_to_num(1.0)
+        usual = (2 * median).clamp_max(USUAL_EXPONENT)
         seen = (best - smallest).clamp_max(LOOK_BACK)
         self.rate = (self._hull(best - seen) + PRIOR_DISTANCE * usual) / (seen + PRIOR_DISTANCE)
         # An error in the exponent adds up over the whole way to the full data, so there the fall's

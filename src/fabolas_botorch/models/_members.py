@@ -34,8 +34,7 @@ class Slot(NamedTuple):
     @property
     def shape(self) -> torch.Size:
         """The parameter's shape for one member, which starts with that of any runs."""
-        shapes = _unstacked_shapes(self.owner)
-        return shapes[self.name] if self.name in shapes else self.parameter.shape
+        return _unstacked_shapes(self.owner)[self.name] if self.is_stacked else self.parameter.shape
 
     def values(self) -> Tensor:
         """Return the parameter as `H x size`, or as `1 x size` if all members share it."""

@@ -65,7 +65,8 @@ def behaves_as(instance: Any) -> type:
     A subclass, or an instance, may add whatever it likes. It stops behaving as the library's class
     only when it replaces one of that class's methods or properties, other than the constructor.
     """
-    known, names, subclasses = _library_class(type(instance))
+    kind: type = type(instance)
+    known, names, subclasses = _library_class(kind)
     for added in (instance, *subclasses):
         own = getattr(added, "__dict__", {})
         for name in names.intersection(own):

@@ -10,6 +10,8 @@ from botorch.models.transforms.outcome import OutcomeTransform
 from botorch.posteriors import Posterior, TransformedPosterior
 from torch import Tensor
 
+from fabolas_botorch._groups import quantile_of
+
 # Both were set by hand, and changing them would change what saved models predict.
 EXPLODED = 30  # typical gaps above the lowest loss, from where a loss counts as exploded
 SQUEEZE = 0.25  # in log loss; exploded losses get a second log, whose slope halves over this
@@ -30,7 +32,7 @@ def typical_gap(losses: Tensor, quantile: float = 0.5) -> Tensor:
     """Return a quantile of the gaps above the lowest loss, or with no gap, that loss's size."""
     lowest = losses.amin(**per_run(losses))
     gaps = (losses - lowest).where(losses > lowest, torch.nan)
-    typical = gaps.nanquantile(quantile, interpolation="lower", **per_run(losses))
+    typical = quantile_of(gaps, quantile, lower=True).view_as(lowest)
     return typical.where(~typical.isnan(), lowest.abs().where(lowest != 0, 1.0))
 
 

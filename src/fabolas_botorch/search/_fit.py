@@ -22,7 +22,7 @@ from fabolas_botorch.models._members import has_one_data_set, training_outcomes
 from fabolas_botorch.models._transfer import add_earlier
 from fabolas_botorch.models._warp import LossWarp
 from fabolas_botorch.search._plateaus import plateau_widths
-from fabolas_botorch.search._selection import largest_blind_share, most_important
+from fabolas_botorch.search._selection import by_importance, largest_blind_share, most_important
 from fabolas_botorch.search._setup import Setup, Strategy
 from fabolas_botorch.search._table import Table
 
@@ -81,7 +81,7 @@ def fit(
     would need many more transitions to reach the same distribution. The `effort` is for the loss.
     """
     table = table.within_space()
-    blind_share = largest_blind_share(table)
+    blind_share, order = largest_blind_share(table), by_importance(table)
     others = [limit.outcome for limit in setup.limits if limit.outcome != "cost"]
     counts = torch.stack([table.has("success"), table.failed, *map(table.has, others)]).sum(-1)
     results, failures, *observed = counts.view(len(counts), -1).amax(-1).tolist()
@@ -89,7 +89,7 @@ def fit(
     before = last.by_outcome() if last else {}
 
     def fitted(outcome: str, build: Any, effort: Effort, among: Any = True) -> tuple[Any, Tensor]:
-        entries = most_important(table, outcome, effort.entries, among)
+        entries = most_important(table, outcome, effort.entries, among, order)
         X = setup.points(take(table.configs, entries), take(table.sizes, entries))
         model = build(
             setup, X, take(table.outcomes[outcome], entries)[..., None], earlier.get(outcome)

@@ -30,13 +30,16 @@ def by_importance(table: Table) -> Tensor:
     return torch.stack([order_by(*keys).argsort() for keys in lists]).amin(0).argsort(stable=True)
 
 
-def most_important(table: Table, outcome: str, count: int, among: Tensor | bool = True) -> Tensor:
+def most_important(
+    table: Table, outcome: str, count: int, among: Tensor | bool = True, order: Tensor | None = None
+) -> Tensor:
     """Return the first `count` entries of that order that have the outcome, and are `among` those.
 
     The runs of a batch must get equally many. So one with few `among` those gets others too, and
-    none gets more than the run that has the outcome least often.
+    none gets more than the run that has the outcome least often. A caller that asks several times
+    can pass the `order`.
     """
-    order, has = by_importance(table), table.has(outcome)
+    order, has = by_importance(table) if order is None else order, table.has(outcome)
     wanted = has & among
     count = int(torch.minimum(wanted.sum(-1).max(), has.sum(-1).min()).clamp_max(count))
     return take(order, order_by(~take(wanted, order), ~take(has, order))[..., :count])

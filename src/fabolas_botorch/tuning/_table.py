@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,7 +84,7 @@ def table_of(
             trials[r.id] = trials[r.id]._replace(success=math.nan)
     # Under a limit on the cost, what was measured on the full data stands.
     cold = [r.cold and not (r.fraction == 1 and "cost" in names) for r in history.records]
-    entries = np.array(trials + points, dtype=float).reshape(-1, len(Entry._fields))
+    entries = np.fromiter(chain(*trials, *points), float).reshape(-1, len(Entry._fields))
     _remove_start_up(Entry._make(entries[: len(trials)].T), np.array(cold, bool))
     table = _as_table(Entry._make(history.space.tensor(entries).unbind(-1)), history)
     attrs = {

@@ -433,9 +433,10 @@ class Tuner:
 
     def _refit(self, latest: int) -> None:
         """Fit the models to all results, of which this trial is the `latest`."""
-        self._last_run, self._is_over = self._run.fitted(self._strategy), False
+        unfitted = self._run  # It has the same trials, and keeps the table that the fit makes.
+        self._last_run, self._is_over = unfitted.fitted(self._strategy), False
         self._added = _drift.added_alone(self._run, self._added, self._strategy)
-        if _drift.contradicts(self._run, self._added):
+        if _drift.contradicts(unfitted, self._added):
             self._ledger.commit(_drift.overrule(self._run.history.records))
             self._last_run = replace(self._run, models=None).fitted(self._strategy)
             self._added = None
