@@ -14,7 +14,6 @@ from botorch.utils.transforms import is_ensemble, is_fully_bayesian
 from gpytorch.constraints import Positive
 from gpytorch.likelihoods import GaussianLikelihood
 from gpytorch.priors import UniformPrior
-from scipy.stats import norm
 from torch.testing import assert_close
 
 import fabolas_botorch
@@ -35,14 +34,6 @@ def test_no_other_module_imports_a_private_name_of_another_library():
             part for n in foreign for part in (*n.module.split("."), *(a.name for a in n.names))
         }
         assert file.stem == "_private_api" or not {n for n in names if n[0] == "_"} - documented
-
-
-def test_log_standard_improvement():
-    u = torch.linspace(-3, 3, 7).double()
-    assert_close(
-        private.log_standard_improvement(u).exp(),
-        u * torch.tensor(norm.cdf(u)) + torch.tensor(norm.pdf(u)),
-    )
 
 
 def test_the_likelihood_base_and_torchs_library():

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from botorch.acquisition import FixedFeatureAcquisitionFunction
-from botorch.acquisition.analytic import _log_ei_helper
 from botorch.models import SingleTaskGP
 from botorch.models.transforms import Standardize
 from botorch.posteriors import Posterior, TransformedPosterior
@@ -17,7 +16,6 @@ from gpytorch.likelihoods import _GaussianLikelihoodBase
 from gpytorch.priors import LogNormalPrior
 from torch import Tensor
 
-log_standard_improvement = _log_ei_helper  # From u to log E[max(u + Z, 0)], for Z ~ N(0, 1).
 GaussianLikelihoodBase = _GaussianLikelihoodBase  # It takes any model of the noise.
 torch_library_file = torch._C.__file__
 

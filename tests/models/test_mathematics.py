@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import torch
+from botorch.acquisition.analytic import _log_ei_helper
 from scipy.stats import norm
 from torch.testing import assert_close
 
 from benchmarks import synthetic
 from fabolas_botorch import FabolasCostModel, FabolasModel
-from fabolas_botorch.acquisition._improvement import improvement_over
+from fabolas_botorch.acquisition._improvement import improvement_over, log_standard_improvement
 from fabolas_botorch.mcmc._density import ClosedFormDensity
 from fabolas_botorch.mcmc._fit import density_of
 from fabolas_botorch.models._members import slots_of
@@ -105,3 +106,9 @@ def test_the_cost_is_the_mean_of_a_log_normal_in_seconds():
     assert_close(model.expected_cost(AT.view(2, 3, 3)), seconds.view(2, 3))
     assert_close(model.posterior(AT[:, None]).mean, seconds.view(6, 1, 1))
     assert (model.posterior(AT).rsample(torch.Size([8])) > 0).all()
+
+
+def test_the_log_of_the_improvement_is_botorchs_even_far_in_the_tail():
+    t = torch.logspace(-3, 9, 49, dtype=torch.float64)
+    u = torch.cat([-t, t, t.new_zeros(1)])
+    assert_close(log_standard_improvement(u), _log_ei_helper(u), rtol=1e-10, atol=1e-12)

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from fabolas_botorch._chunks import map_chunks
 from fabolas_botorch._engine.latent import LatentPosterior
-from fabolas_botorch._private_api import log_standard_improvement
 
 
 def improvement_over(
@@ -30,3 +30,15 @@ def log_expected_improvement(mean: Tensor, variance: Tensor) -> Tensor:
     """Return log E[max(Δ, 0)] for Δ ~ N(mean, variance), where E also averages over the members."""
     sd = variance.sqrt()
     return (log_standard_improvement(mean / sd) + sd.log()).logsumexp(0) - math.log(len(mean))
+
+
+def log_standard_improvement(u: Tensor) -> Tensor:
+    """Return log h(u) for doubles, where h(u) = E[max(u + Z, 0)] and Z ~ N(0, 1).
+
+    With t = |u|, h(u) = max(u, 0) + φ(t)·(1 − t·Φ(−t)/φ(t)), whose log stays exact far in the tail.
+    BoTorch's own caches tensors, and one from inference mode would break a user's later gradients.
+    """
+    t = u.abs().clamp_max(1e6)  # Beyond this the bracket rounds to 0, and is small beside φ's log.
+    ratio = math.sqrt(math.pi / 2) * torch.special.erfcx(t / math.sqrt(2))
+    log_tail = (-t * ratio).log1p() - (u.square() + math.log(2 * math.pi)) / 2
+    return (u + log_tail.exp()).log().where(u > 0, log_tail)
