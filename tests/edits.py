@@ -43,7 +43,7 @@ class Fading(Kernel):
 
 
 class Unbatched(Kernel):
-    """A user's kernel that does not broadcast over a batch of its parameter."""
+    """A user's kernel that was written for no batch of its parameter."""
 
     def __init__(self):
         super().__init__()
@@ -51,6 +51,13 @@ class Unbatched(Kernel):
 
     def forward(self, x1, x2, **params):
         return (self.log_offset.exp() + x1 @ x2.mT).square()
+
+
+class Indexing(Unbatched):
+    """A user's kernel that gives a batch no error, but the first member's values for all."""
+
+    def forward(self, x1, x2, **params):
+        return (self.log_offset[0].exp() + x1 @ x2.mT).square()
 
 
 def quadratic(s):

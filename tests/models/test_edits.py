@@ -23,7 +23,7 @@ from fabolas_botorch.mcmc._fit import density_of
 from fabolas_botorch.models._ensemble import gaussian_of
 from fabolas_botorch.models._members import slots_of
 from fabolas_botorch.models._translate import closed_form_posterior, translate
-from tests.edits import Fading, Power, Unbatched, edited_model, kernel_in_x
+from tests.edits import Fading, Indexing, Power, Unbatched, edited_model, kernel_in_x
 from tests.members import shaken
 
 X, LOSS, _ = synthetic.observations(14, 2)
@@ -95,6 +95,7 @@ OWN_KERNELS = {
     "composed": lambda: ScaleKernel(RBFKernel(active_dims=[0])) + RQKernel(active_dims=[1]),
     "written": Fading,
     "unbatched": Unbatched,
+    "indexing": Indexing,
     "fixed": lambda: RBFKernel().requires_grad_(False),
 }
 

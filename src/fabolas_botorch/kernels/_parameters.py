@@ -33,7 +33,7 @@ class Getter(NamedTuple):
 
 
 # GPyTorch inspects each closure, which is slow unless the answer is given.
-Getter.__signature__ = inspect.signature(Getter(""))  # type: ignore[attr-defined]
+Getter.__signature__ = inspect.signature(lambda module: None)  # type: ignore[attr-defined]
 
 
 def _assign(name: str, module: Module, value: Tensor) -> None:

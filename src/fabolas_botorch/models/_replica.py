@@ -1,5 +1,6 @@
 """Evaluating any GPyTorch modules at H values of their parameters, without touching the model."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 
@@ -12,6 +13,8 @@ from fabolas_botorch.models._members import Slot, set_parameters
 
 # It reads a replica's modules, and returns a tensor that starts with the batch shape it is given.
 Reading = Callable[..., Tensor]
+# It takes a reading with its arguments, for all members.
+Way = Callable[["Replica", Reading, Sequence[Tensor], tuple], Tensor]
 
 
 class Replica(gpytorch.Module):
@@ -25,7 +28,7 @@ class Replica(gpytorch.Module):
     def __init__(self, modules: Sequence[Module], slots: Sequence[Slot], runs: torch.Size) -> None:
         super().__init__()
         self.parts, self.slots = deepcopy((ModuleList(modules), list(slots)))
-        self.runs, self.members, self.broadcasts = runs, torch.Size(), dict[object, bool]()
+        self.runs, self.members, self.ways = runs, torch.Size(), dict[object, Way]()
         self.double()
         set_parameters(self, {slot: slot.values()[0] for slot in self.slots}, runs)
         # Torch's own tying would swap a shared module's parameter twice, and never restore it.
@@ -45,38 +48,66 @@ class Replica(gpytorch.Module):
         """
         if not blocks:
             return reading(self, self.runs, *arguments)[None]
-        if (key := (reading, len(blocks[0]))) not in self.broadcasts:
-            self.broadcasts[key] = len(blocks[0]) > 1 and self._agree(reading, blocks, arguments)
-        evaluate = self._together if self.broadcasts[key] else self._in_turn
-        return evaluate(reading, blocks, arguments)
+        members = len(blocks[0])
+        # With as many points as members, a batch can be right by chance. It is then checked apart.
+        key = (
+            reading,
+            members,
+            *(isinstance(a, Tensor) and a.shape[-2] == members for a in arguments),
+        )
+        if key not in self.ways:
+            self.ways[key] = self._quickest_way(reading, blocks, arguments)
+        return self.ways[key](self, reading, blocks, arguments)
 
     def forward(self, reading: Reading, *arguments: object) -> Tensor:
         return reading(self, self.members + self.runs, *arguments)
 
     @torch.no_grad()
-    def _agree(self, reading: Reading, blocks: Sequence[Tensor], arguments: tuple) -> bool:
-        """Return whether the batch gives its first and last member what they get alone."""
+    def _quickest_way(self, reading: Reading, blocks: Sequence[Tensor], arguments: tuple) -> Way:
+        """A batch must give its first and its last member what they get alone."""
+        if len(blocks[0]) == 1:
+            return Replica._in_turn
         ends = slice(None, None, len(blocks[0]) - 1)
         alone = self._in_turn(reading, [block[ends] for block in blocks], arguments)
-        try:
-            together = self._together(reading, blocks, arguments)
-        except (RuntimeError, ValueError, IndexError, TypeError):  # A module met an odd shape.
-            return False
-        fits = together.shape == (len(blocks[0]), *alone.shape[1:])
-        return fits and together[ends].allclose(alone, equal_nan=True)
+        for way in Replica._as_batch, Replica._as_batch_of_matrices:
+            with contextlib.suppress(
+                RuntimeError, ValueError, IndexError, TypeError
+            ):  # Odd shapes.
+                together = way(self, reading, blocks, arguments)
+                fits = together.shape == (len(blocks[0]), *alone.shape[1:])
+                if fits and together[ends].allclose(alone, equal_nan=True):
+                    return way
+        return Replica._in_turn
 
-    def _together(self, reading: Reading, blocks: Sequence[Tensor], arguments: tuple) -> Tensor:
-        return self._call(reading, [block.flatten(1) for block in blocks], arguments)
+    def _as_batch(self, reading: Reading, blocks: Sequence[Tensor], arguments: tuple) -> Tensor:
+        """Each parameter gets a leading dimension, as GPyTorch's own modules expect."""
+        values = [slot.shaped(b.flatten(1)) for slot, b in zip(self.slots, blocks, strict=True)]
+        return self._call(reading, values, blocks[0].shape[:1], arguments)
+
+    def _as_batch_of_matrices(
+        self, reading: Reading, blocks: Sequence[Tensor], arguments: tuple
+    ) -> Tensor:
+        """Numbers and vectors become rows, as suits a module that was written for no batch."""
+        own = (slot.shape[len(self.runs) :] for slot in self.slots)
+        shapes = ((1,) * (2 - len(shape)) + shape for shape in own)
+        values = [b.unflatten(-1, shape) for b, shape in zip(blocks, shapes, strict=True)]
+        return self._call(reading, values, blocks[0].shape[:1], arguments)
 
     def _in_turn(self, reading: Reading, blocks: Sequence[Tensor], arguments: tuple) -> Tensor:
-        members = zip(*(block.flatten(1) for block in blocks), strict=True)
-        return torch.stack([self._call(reading, values, arguments) for values in members])
+        values = (b.reshape(len(b), *s.shape) for s, b in zip(self.slots, blocks, strict=True))
+        members = zip(*values, strict=True)
+        return torch.stack([self._call(reading, each, torch.Size(), arguments) for each in members])
 
-    def _call(self, reading: Reading, values: Sequence[Tensor], arguments: tuple) -> Tensor:
-        """Take the reading while the slots hold these values, of shape `size` or `H x size`."""
-        if values[0].shape[:-1] != self.members:  # The modules must know their batch shape.
-            self.members = values[0].shape[:-1]
-            detached = (value.detach() for value in values)
-            set_parameters(self, dict(zip(self.slots, detached, strict=True)), self.runs)
-        shaped = {place: self.slots[i].shaped(values[i]) for place, i in self.places.items()}
-        return torch.func.functional_call(self, shaped, (reading, *arguments), tie_weights=False)
+    def _call(
+        self, reading: Reading, values: Sequence[Tensor], members: torch.Size, arguments: tuple
+    ) -> Tensor:
+        """Take the reading while the slots hold these values, which have this shape in front."""
+        if members != self.members:  # The modules must know their batch shape.
+            flat = (
+                value.detach().reshape(*members, value.numel() // members.numel())
+                for value in values
+            )
+            set_parameters(self, dict(zip(self.slots, flat, strict=True)), self.runs)
+            self.members = members
+        placed = {place: values[i] for place, i in self.places.items()}
+        return torch.func.functional_call(self, placed, (reading, *arguments), tie_weights=False)
