@@ -141,7 +141,7 @@ def mcmc(device, chains, draws, *, nuts=False):
 
 
 def edited_model(device, candidates, draws):
-    """An RBF kernel is not in the engine, so all of this goes through GPyTorch and autograd."""
+    """An RBF kernel is not in the engine, so its term goes through GPyTorch and autograd."""
     options = {"num_draws": draws, "warmup_steps": min(draws, 60)}
     rate = samples_per_second(device, RBFKernel(ard_num_dims=2), **options)
     yield "with an RBF kernel: smallest effective sample size a second, 16 chains", f"{rate:,.0f}"

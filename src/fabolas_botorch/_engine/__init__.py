@@ -1,8 +1,8 @@
 """Gaussian processes on plain tensors, with closed-form gradients.
 
 This package defines no model of its own. It is a faster way to compute what a model's GPyTorch
-modules define. `models._translate` translates the modules into the terms here, if each has an
-exact counterpart. Any other model is computed by GPyTorch.
+modules define. `models._translate` translates the modules into the terms here, and makes any other
+kernel a term that calls it. A model with any other mean or noise is computed by GPyTorch.
 
 Notation, here and in the layers above:
     X       points: a configuration x in the unit cube, and the plain fraction s
