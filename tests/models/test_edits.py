@@ -149,6 +149,26 @@ def test_each_run_of_a_batch_has_its_own_values_of_such_a_kernel():
     assert_close(at.variance, theirs.variance.transpose(0, 1))
 
 
+def test_a_kernel_with_a_float32_constant_still_serves_the_acquisition(bounds):
+    class Rotated(RBFKernel):
+        def forward(self, x1, x2, **params):
+            rotation = torch.tensor([[0.6, 0.8], [-0.8, 0.6]], dtype=torch.float32)
+            return super().forward(x1 @ rotation, x2 @ rotation, **params)
+
+    model = FabolasModel(X.float(), LOSS.float(), covar_module=Rotated())
+    acqf = EntropySearchPerCost(model, None, bounds.float(), num_representers=4, num_samples=32)
+    assert acqf(X[:2, None].float()).isfinite().all()
+
+
+def test_the_engine_reads_a_kernel_in_eval_mode():
+    class Dropping(RBFKernel):
+        def forward(self, x1, x2, **params):
+            return super().forward(x1, x2, **params) * (0.5 if self.training else 1.0)
+
+    model = FabolasModel(X, LOSS, covar_module=Dropping())
+    assert_close(closed_form_posterior(model).at(X).mean[0], model.posterior(X).mean[:, 0])
+
+
 def test_a_kernel_that_draws_its_features_at_the_first_call_is_left_to_gpytorch():
     assert translate(FabolasModel(X, LOSS, covar_module=RFFKernel(8))) is None
 

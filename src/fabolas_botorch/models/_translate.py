@@ -103,6 +103,8 @@ def translate(model: Any, any_kernel: bool = True) -> Translation | None:
 
 def closed_form_posterior(model: Any, any_kernel: bool = True) -> ClosedFormPosterior | None:
     """Return the engine's version of the model's posterior, if there is one."""
+    if model.training:  # A kernel or a transform may predict differently in that mode.
+        model.eval()
     if (transforms := _transforms(model)) is None:
         return None
     if (translation := translate(model, any_kernel)) is None:
@@ -110,7 +112,12 @@ def closed_form_posterior(model: Any, any_kernel: bool = True) -> ClosedFormPost
     slots, runs = list(translation.recipe.parameters()), translation.data.y.shape[:-1]
     members = max(len(slot.parameter) if slot.is_stacked else 1 for slot in slots)
     process = translation.recipe.build(slot.block(members, runs) for slot in slots)
-    return ClosedFormPosterior(process, translation.data, transforms)
+    try:
+        return ClosedFormPosterior(process, translation.data, transforms)
+    except RuntimeError:
+        if model.train_targets.dtype == torch.float64:
+            raise
+        return None  # A user's kernel may hold float32 tensors, which refuse to mix with doubles.
 
 
 def has_log_lengthscale(kernel: Any) -> bool:
@@ -209,7 +216,7 @@ def _mean_and_noise(model: Any, runs: torch.Size) -> list[Recipe]:
 
 def _transforms(model: Any) -> Transforms | None:
     """The engine takes any input transform, and one of our warps followed by `Standardize`."""
-    inputs = model.eval().transform_inputs if hasattr(model, "input_transform") else None
+    inputs = model.transform_inputs if hasattr(model, "input_transform") else None
     outcome: Any = getattr(model, "outcome_transform", None)
     steps = list(outcome.values()) if behaves_as(outcome) is ChainedOutcomeTransform else [outcome]
     warps = LossWarp, FrontierWarp, OutcomeWarp
