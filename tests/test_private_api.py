@@ -14,7 +14,6 @@ from botorch.utils.transforms import is_ensemble, is_fully_bayesian
 from gpytorch.constraints import Positive
 from gpytorch.likelihoods import GaussianLikelihood
 from gpytorch.priors import UniformPrior
-from scipy.stats import norm
 from torch.testing import assert_close
 
 import fabolas_botorch
@@ -35,14 +34,6 @@ def test_no_other_module_imports_a_private_name_of_another_library():
             part for n in foreign for part in (*n.module.split("."), *(a.name for a in n.names))
         }
         assert file.stem == "_private_api" or not {n for n in names if n[0] == "_"} - documented
-
-
-def test_log_standard_improvement():
-    u = torch.linspace(-3, 3, 7).double()
-    assert_close(
-        private.log_standard_improvement(u).exp(),
-        u * torch.tensor(norm.cdf(u)) + torch.tensor(norm.pdf(u)),
-    )
 
 
 def test_the_likelihood_base_and_torchs_library():
@@ -88,6 +79,10 @@ def test_hooks_constraints_and_priors():
     assert not private.has_forward_hooks(module)
     module.register_forward_pre_hook(print)
     assert private.has_forward_hooks(module)
+    likelihood = GaussianLikelihood()
+    assert not private.has_added_loss(likelihood)
+    likelihood.register_added_loss_term("penalty")
+    assert private.has_added_loss(likelihood)
     assert private.constraint_transform(Positive(torch.exp, torch.log)) is torch.exp
     private.allow_any_value(prior := UniformPrior(0.0, 1.0, validate_args=True))
     assert prior.log_prob(torch.tensor(2.0)) == -torch.inf

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from botorch.acquisition import FixedFeatureAcquisitionFunction
-from botorch.acquisition.analytic import _log_ei_helper
 from botorch.models import SingleTaskGP
 from botorch.models.transforms import Standardize
 from botorch.posteriors import Posterior, TransformedPosterior
@@ -17,7 +16,6 @@ from gpytorch.likelihoods import _GaussianLikelihoodBase
 from gpytorch.priors import LogNormalPrior
 from torch import Tensor
 
-log_standard_improvement = _log_ei_helper  # From u to log E[max(u + Z, 0)], for Z ~ N(0, 1).
 GaussianLikelihoodBase = _GaussianLikelihoodBase  # It takes any model of the noise.
 torch_library_file = torch._C.__file__
 
@@ -87,6 +85,11 @@ def free_columns(fixed: FixedFeatureAcquisitionFunction) -> list[int]:
 
 def has_forward_hooks(module: torch.nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+def has_added_loss(module: torch.nn.Module) -> bool:
+    """Return whether this very module has a term to add. GPyTorch's own search is a slow one."""
+    return bool(vars(module).get("_added_loss_terms"))
 
 
 def constraint_transform(constraint: Any) -> Any:

@@ -30,6 +30,9 @@ class Term(Protocol):
     def gram(self, a: Any) -> tuple[Tensor, Gradient]:
         """Return K = covariance(a, a), and a function that gives its gradient."""
 
+    def key(self, a: Any) -> list[Any]:
+        """Return the tensors and the formulas that together determine K."""
+
 
 class Matern52:
     """(1 + r + r²/3)·exp(−r), where r is √5 times the distance in lengthscales."""
@@ -41,29 +44,34 @@ class Matern52:
         return self.select(X) - 0.5  # Centring loses fewer digits in the squared distances.
 
     def covariance(self, a: Tensor, b: Tensor) -> Tensor:
-        return self._value_and_slope(a, b)[0]
+        return self._value(*self._distance_and_decay(a, b))
 
     def variance(self, a: Tensor) -> float:
         return 1.0
 
     def gram(self, a: Tensor) -> tuple[Tensor, Gradient]:
-        value, slope = self._value_and_slope(a, a)
+        r, decay = self._distance_and_decay(a, a)
 
         def gradient(W: Tensor) -> list[Tensor]:
+            # The slope, (1 + r)·exp(−r), is −6 times the derivative of the value by r².
+            G = torch.addcmul(decay, r, decay).mul_(W)
             # This is ½ Σᵢⱼ Gᵢⱼ (xᵢ − xⱼ)², without making the n x n x d differences.
-            G = slope * W
             spread = ((G.sum(-1, keepdim=True) * a - G @ a) * a).sum(-2)
             return [spread * self.stretch.squeeze(-2).square() / 3]
 
-        return value, gradient
+        return self._value(r, decay), gradient
 
-    def _value_and_slope(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-        """The slope, (1 + r)·exp(−r), is −6 times the derivative of the value by r²."""
-        r2 = formulas.squared_distances(a * self.stretch, b * self.stretch)
-        r = r2.clamp_min_(1e-30).sqrt()  # A square root has no gradient at 0.
-        decay = r.neg().exp_()
-        slope = torch.addcmul(decay, r, decay)
-        return torch.addcmul(slope, r2, decay, value=1 / 3), slope
+    def key(self, a: Tensor) -> list[Any]:
+        return [Matern52, self.stretch, a]
+
+    def _distance_and_decay(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        """Return r and exp(−r). Powers of 2 are quicker than those of e."""
+        r = formulas.distances(a * self.stretch, b * self.stretch)
+        return r, (-math.log2(math.e) * r).exp2_()
+
+    @staticmethod
+    def _value(r: Tensor, decay: Tensor) -> Tensor:
+        return torch.addcmul(r, r, r, value=1 / 3).add_(1).mul_(decay)
 
 
 class Subset:
@@ -86,6 +94,9 @@ class Subset:
 
         return self.covariance(a, a), gradient
 
+    def key(self, a: Tensor) -> list[Any]:
+        return [Subset, self.factor, a]
+
 
 class Brownian:
     """rate · min(u, u'), where the feature is u."""
@@ -103,6 +114,9 @@ class Brownian:
         K = self.covariance(a, a)
         return K, lambda W: [0.5 * (W * K).sum((-2, -1)).unsqueeze(-1)]
 
+    def key(self, a: Tensor) -> list[Any]:
+        return [Brownian, self.rate, a]
+
 
 class Fixed:
     """A kernel without parameters: `formula(a, b, diag)` of the features."""
@@ -115,6 +129,9 @@ class Fixed:
 
     def gram(self, a: Tensor) -> tuple[Tensor, Gradient]:
         return self.covariance(a, a), lambda W: []
+
+    def key(self, a: Tensor) -> list[Any]:
+        return [self.covariance, a]
 
 
 class Scaled:
@@ -138,6 +155,9 @@ class Scaled:
 
         return self.rate.unsqueeze(-1) * inner, gradient
 
+    def key(self, a: Any) -> list[Any]:
+        return [Scaled, self.rate, *self.term.key(a)]
+
 
 class Pair(NamedTuple):
     """The sum or the product of two terms, where `combine` is `operator.add` or `operator.mul`."""
@@ -160,3 +180,6 @@ class Pair(NamedTuple):
         if self.combine is operator.add:
             return left + right, lambda W: of_left(W) + of_right(W)
         return left * right, lambda W: of_left(right * W) + of_right(left * W)
+
+    def key(self, a: Any) -> list[Any]:
+        return [self.combine, *self.left.key(a[0]), *self.right.key(a[1])]

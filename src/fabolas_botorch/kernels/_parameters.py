@@ -1,5 +1,6 @@
 """Registering parameters and priors on the GPyTorch modules of this package."""
 
+import inspect
 from functools import partial
 from typing import NamedTuple
 
@@ -29,6 +30,10 @@ class Getter(NamedTuple):
 
     def __call__(self, module: Module) -> Tensor:
         return getattr(module, self.name)
+
+
+# GPyTorch inspects each closure, which is slow unless the answer is given.
+Getter.__signature__ = inspect.signature(lambda module: None)  # type: ignore[attr-defined]
 
 
 def _assign(name: str, module: Module, value: Tensor) -> None:

@@ -34,12 +34,19 @@ class Slot(NamedTuple):
     @property
     def shape(self) -> torch.Size:
         """The parameter's shape for one member, which starts with that of any runs."""
-        return _unstacked_shapes(self.owner).get(self.name, self.parameter.shape)
+        return _unstacked_shapes(self.owner)[self.name] if self.is_stacked else self.parameter.shape
 
     def values(self) -> Tensor:
         """Return the parameter as `H x size`, or as `1 x size` if all members share it."""
         values = self.parameter.detach()
         return values.reshape(len(values) if self.is_stacked else 1, self.shape.numel())
+
+    def block(self, members: int, runs: torch.Size) -> Tensor:
+        """Return the parameter as the engine takes it, which is `H x B x size` doubles."""
+        values, shape = self.parameter.detach().double(), (*runs, self.size_for(runs))
+        if self.is_stacked:
+            return values.reshape(members, *shape)
+        return values.reshape(shape).expand(members, *shape)
 
     def size_for(self, runs: torch.Size) -> int:
         """Return the number of values that one member has for each run."""
@@ -57,13 +64,12 @@ class Slot(NamedTuple):
 def slots_of(model: Module) -> dict[str, Slot]:
     """Return the slots by dotted name: the kernel's, the mean's, the noise's, then any others."""
     place = {"covar_module": 0, "mean_module": 1, "likelihood": 2}
-    slots = {
-        f"{path}.{name}".lstrip("."): Slot(module, name)
-        for path, module in model.named_modules()
-        for name, _ in module.named_parameters(recurse=False)
-    }
+    modules, slots = dict(model.named_modules()), {}
     paths = [path for path, _ in model.named_parameters()]  # It lists a shared parameter once.
-    return {p: slots[p] for p in sorted(paths, key=lambda p: place.get(p.partition(".")[0], 3))}
+    for path in sorted(paths, key=lambda p: place.get(p.partition(".")[0], 3)):
+        owner, _, name = path.rpartition(".")
+        slots[path] = Slot(modules[owner], name)
+    return slots
 
 
 def count_members(model: Module) -> int:
@@ -79,13 +85,19 @@ def assign(model: Any, values: Mapping[Slot, Tensor]) -> None:
         _keep_one_copy_of_data(model)
     elif not model.training:
         model.train()  # This drops all that GPyTorch cached for predictions.
+    set_parameters(model, values, runs)
+    mark_ensemble(model, count_members(model), runs)
+
+
+def set_parameters(root: Module, values: Mapping[Slot, Tensor], runs: torch.Size) -> None:
+    """Replace parameters of the modules inside `root`, and give those their new batch shape."""
     values_of = {id(slot.parameter): value for slot, value in values.items()}
     made: dict[int, Parameter] = {}  # A parameter that two modules share must stay shared.
-    for path, old in list(model.named_parameters(remove_duplicate=False)):
+    for path, old in list(root.named_parameters(remove_duplicate=False)):
         if (value := values_of.get(id(old))) is None:
             continue
         *parents, name = path.split(".")
-        lineage = [model]
+        lineage: list[Any] = [root]
         for parent in parents:
             lineage.append(getattr(lineage[-1], parent))
         slot = Slot(lineage[-1], name)
@@ -97,7 +109,6 @@ def assign(model: Any, values: Mapping[Slot, Tensor]) -> None:
         batched = [m for m in lineage[1:] if isinstance(m, Kernel) or "batch_shape" in vars(m)]
         if batched:
             batched[-1].batch_shape = value.shape[:-1] + runs
-    mark_ensemble(model, count_members(model), runs)
 
 
 def member(model: Any, index: int) -> Any:
