@@ -5,9 +5,10 @@ import ctypes
 from pathlib import Path
 
 import optuna
+import pytest
 import torch
 from botorch.acquisition import FixedFeatureAcquisitionFunction, PosteriorMean
-from botorch.models import ModelListGP, SingleTaskGP
+from botorch.models import ModelListGP, SingleTaskGP, SingleTaskMultiFidelityGP
 from botorch.models.transforms import Log, Normalize
 from botorch.posteriors import PosteriorList
 from botorch.utils.transforms import is_ensemble, is_fully_bayesian
@@ -19,6 +20,7 @@ from torch.testing import assert_close
 import fabolas_botorch
 from benchmarks import synthetic
 from fabolas_botorch import _private_api as private
+from fabolas_botorch import recommend
 
 X, LOSS, _ = synthetic.observations(6, 2)
 
@@ -102,3 +104,12 @@ def test_a_sampler_sees_all_trials_under_hyperband_and_can_store_a_value():
     study = optuna.create_study(sampler=Counting(), pruner=optuna.pruners.HyperbandPruner(1, 27))
     study.optimize(objective, n_trials=9)
     assert [trial.system_attrs["seen"] for trial in study.trials] == list(range(1, 10))
+
+
+def test_the_fidelities_of_a_stock_model_are_read_and_followed():
+    X = torch.rand(6, 3, dtype=torch.float64)
+    model = SingleTaskMultiFidelityGP(X, X[:, 1:2], data_fidelities=[0], iteration_fidelity=2)
+    assert private.stock_fidelities(model) == [0, 2]
+    assert recommend(model)[0][[0, 2]].tolist() == [1, 1]
+    with pytest.raises(ValueError, match="fraction_dim"):
+        recommend(model, fraction_dim=-1)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fabolas_botorch._checks import check_count
+from fabolas_botorch._private_api import stock_fidelities
 
 FractionDim = int | Sequence[int]
 
@@ -36,7 +37,7 @@ class Columns:
     @classmethod
     def for_model(cls, model: Any, fraction_dim: FractionDim | None, count: int) -> Self:
         """Use `fraction_dim`, or else the model's, or else the last column. They must agree."""
-        own = getattr(model, "fraction_dim", None)
+        own = getattr(model, "fraction_dim", stock_fidelities(model))
         columns = cls.of(next(d for d in (fraction_dim, own, -1) if d is not None), count)
         if own is not None and cls.of(own, count).config != columns.config:
             raise ValueError(

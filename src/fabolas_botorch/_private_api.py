@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from botorch.acquisition import FixedFeatureAcquisitionFunction
-from botorch.models import SingleTaskGP
+from botorch.models import SingleTaskGP, SingleTaskMultiFidelityGP
 from botorch.models.transforms import Standardize
 from botorch.posteriors import Posterior, TransformedPosterior
 from gpytorch.likelihoods import _GaussianLikelihoodBase
@@ -53,6 +53,14 @@ def mark_outputs(model: Any, count: int, select: Callable[[Tensor], Tensor]) -> 
     model._num_outputs, model._aug_batch_shape = count, model.train_targets.shape[:-1]
     if model._original_train_inputs is not None:
         model._original_train_inputs = select(model._original_train_inputs)
+
+
+def stock_fidelities(model: Any) -> list[int] | None:
+    """Return the columns that a `SingleTaskMultiFidelityGP` takes for fidelities, if it is one."""
+    if not isinstance(model, SingleTaskMultiFidelityGP):
+        return None
+    named = [*(model._init_args["data_fidelities"] or ()), model._init_args["iteration_fidelity"]]
+    return [column for column in named if column is not None]
 
 
 def original_inputs(model: Any) -> Tensor:

@@ -192,3 +192,12 @@ def test_botorchs_linear_constraints_work_in_either_precision(bounds, of_data, o
         return values, *slopes, *recommend(model, constraints=constraints)
 
     assert_close(answers(get_outcome_constraint_transforms((A, b))), answers(at_most(6)))
+
+
+def test_if_nothing_is_feasible_the_nearest_is_recommended():
+    X = torch.tensor([[x / 4, 1 / 64] for x in range(5)] + [[0, 1]], dtype=torch.float64)
+    cost_model = FabolasCostModel(X, 60 * X[:, 1:] * (0.2 + 4 * X[:, :1]))
+    both = ModelListGP(FabolasModel.for_losses(X, 1 - X[:, :1] / 2), cost_model)
+    assert recommend(both, constraints=[lambda Y: Y[..., 1] - 5])[0].tolist() == [0, 1]
+    with pytest.raises(TypeError, match="not True or False"):
+        recommend(both, constraints=[lambda Y: Y[..., 1] < 5])

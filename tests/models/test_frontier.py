@@ -134,3 +134,15 @@ def test_samples_are_smooth_in_their_base_samples():
     line = torch.linspace(0, 0.01, 50).double()[:, None].expand(-1, *posterior.base_sample_shape)
     steps = posterior.rsample_from_base_samples(torch.Size([50]), line).diff(dim=0)
     assert_close(steps, steps[:1].expand_as(steps), rtol=0.1, atol=1e-6)
+
+
+@pytest.mark.parametrize("runs", [(), (2,)])
+def test_a_model_that_is_conditioned_on_a_larger_trial_predicts_what_it_was_told(runs):
+    small = X.new_tensor([[x / 4, 1 / 64] for x in range(5)]).expand(*runs, -1, -1)
+    model = FabolasModel.for_losses(small, 0.26 + (small[..., :1] - 0.3) ** 2)
+    fit_mcmc(model, **BRIEFLY)
+    full = X.new_tensor([[0.4, 1.0]]).expand(*runs, -1, -1)
+    before = model.posterior(full).variance
+    told = model.condition_on_observations(full, torch.full_like(full[..., :1], 0.13))
+    assert ((told.posterior(full).mean - 0.13).abs() < 0.02).all()
+    assert model.posterior(full).variance.equal(before)

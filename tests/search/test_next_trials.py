@@ -117,7 +117,7 @@ def test_pending_and_new_trials_together_fit_in_the_seconds_left(models):
     X = next_trials(*models, BOUNDS, q=8, seconds_left=4)
     assert 0 < len(X) < 8
     assert models[1].expected_cost(X).sum() <= 4
-    for options in {"seconds_left": 0.1}, {"seconds_left": -1}, {"trials_left": 0}:
+    for options in {"seconds_left": 0.1}, {"seconds_left": -30}, {"trials_left": 0}:
         assert next_trials(*models, BOUNDS, **options).shape == (0, 3)
     assert len(next_trials(*models, BOUNDS, seconds_left=20, X_pending=pending)) == 0
 

@@ -44,7 +44,10 @@ def as_configurations(name: str, x: Tensor, columns: Columns, runs: Sequence[int
 
 def check_model(model: Model, transform: PosteriorTransform | None) -> None:
     if isinstance(model, FabolasCostModel):
-        raise TypeError("model must be the model of the loss: the cost model comes second.")
+        raise TypeError(
+            "model must be the model of the loss, or a list that starts with it: the cost model "
+            "comes second."
+        )
     if model.num_outputs != 1 and transform is None:
         raise ValueError(
             f"model must have one output, constraints or a posterior_transform, but has "

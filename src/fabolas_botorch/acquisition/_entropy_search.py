@@ -72,7 +72,7 @@ class EntropySearchPerCost(AcquisitionFunction):
         num_fantasies: Quadrature nodes for the expectation over y. By default 12, and more with
             over 1,024 draws. With m constrained outputs, it is m times as many.
         X_pending: `m x (d + 1)` or `B x m x (d + 1)` points whose results are awaited.
-        fraction_dim: The column of s, or several. By default a `FabolasModel`'s own, or the last.
+        fraction_dim: The column of s, or several. By default the model's own, or else the last.
         seed: Repeats the draws. By default it comes from torch's global generator.
 
     Example:

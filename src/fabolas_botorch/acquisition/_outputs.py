@@ -63,6 +63,11 @@ class Outputs:
                 "Each of constraints must give one value for each row of outputs, but one turned "
                 f"shape {tuple(Y.shape)} into {wrong[0]}."
             )
+        if any(value.dtype == torch.bool for value in values):
+            raise TypeError(
+                "Each of constraints must give numbers that are at most 0 where it is met, not "
+                "True or False: write Y[..., 1] - 8 for Y[..., 1] <= 8."
+            )
         return torch.stack(values).amax(0)
 
     def log_chance(self, X: Tensor) -> Tensor:

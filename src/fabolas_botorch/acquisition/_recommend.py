@@ -39,9 +39,9 @@ def recommend(
             output is the objective.
         maximize: Whether larger values of the model are better. By default they are, except for a
             model from `FabolasModel.for_losses`.
-        fraction_dim: The column of s. By default it is a `FabolasModel`'s own, or else the last.
+        fraction_dim: The column of s. By default it is the model's own, or else the last.
         constraints: As for `EntropySearchPerCost`. The best is then of those that meet them on the
-            full data with a probability of 90%, or if none does, the likeliest to meet them.
+            full data with a probability of 90%, or if none does, the nearest to meeting them.
 
     Returns:
         Its point with s set to 1, of shape `batch_shape x (d + 1)`, and the posterior mean there.
@@ -68,9 +68,11 @@ def recommend(
     if is_broken.all():
         raise FloatingPointError("The model's predictions are not finite.")
     if outputs is not None:
-        log_chance = outputs.log_chance(columns.at_target(columns.config_of(X)))
-        is_safe = log_chance >= math.log(SAFE_CHANCE)
-        merits = merits.where(is_safe, -math.inf).where(is_safe.any(-1, keepdim=True), log_chance)
+        targets = columns.at_target(columns.config_of(X))
+        is_safe = outputs.log_chance(targets) >= math.log(SAFE_CHANCE)
+        # The likeliest would not do, since far from the constraints that is the least known.
+        nearness = -outputs.median_excess(targets)
+        merits = merits.where(is_safe, -math.inf).where(is_safe.any(-1, keepdim=True), nearness)
     index = merits.argmax(-1, keepdim=True)
     best = columns.at_target(columns.config_of(take(X, index)))
     if is_broken.any():  # GPyTorch would raise an error for the whole batch.

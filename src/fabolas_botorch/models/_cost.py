@@ -38,7 +38,7 @@ class FabolasCostModel(SubsetGP):
     Args:
         train_X: A `batch_shape x n x (d + 1)` tensor of points, as for `FabolasModel`.
         train_cost: A `batch_shape x n x 1` tensor of the seconds that they took.
-        input_transform: A transform of every column but s.
+        input_transform: A transform of all d + 1 columns, after which s is restored.
         fraction_dim: The column of s, or the columns of several fidelities.
         basis: φ. By default it is a `CostBasis`, which makes the cost a power of s.
         log_scale: Whether s enters on a log scale. A `Basis` object carries its own choice.

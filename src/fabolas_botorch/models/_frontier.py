@@ -51,9 +51,12 @@ class FrontierWarp(_warp.Warp):
     def __init__(self, layouts: Sequence[Columns]) -> None:
         super().__init__(FrontierWarp.__annotations__)
         self.layouts = {len(columns): columns for columns in layouts}
+        self.conditioned_to: Tensor | None  # The log of the largest size that was added later.
+        self.register_buffer("conditioned_to", None, persistent=False)
 
     def learn(self, losses: Tensor, X: Tensor) -> None:
         self._find_floor(losses)
+        self.conditioned_to = None
         log_loss, log_size = self._log(losses), self._log_size(X)
         each = _warp.per_run(losses)
         heights = log_loss[..., None] - log_size[..., None] * _slopes(losses)
@@ -76,6 +79,16 @@ class FrontierWarp(_warp.Warp):
         unseen = UNSEEN_EXPONENT * (1 - (log_size.amax(**each) - smallest) / LOOK_BACK)
         exponent = self.rate.maximum(usual).maximum(unseen)
         self.doubt = FALL_SD * exponent * (-best).clamp_min(1).sqrt()
+
+    def count_as_seen(self, X: Tensor) -> None:
+        """Take the frontier as certain up to the sizes of X, on which the model was conditioned.
+
+        The process has put any error of the frontier there into its gaps. To doubt the frontier
+        too would count that error twice, and the model would not predict what it was told.
+        """
+        log_size = self._log_size(X.detach())
+        before = self.known_sizes[1] if self.conditioned_to is None else self.conditioned_to
+        self.conditioned_to = log_size.amax(**_warp.per_run(log_size)).maximum(before)
 
     def warp(self, loss: Tensor, X: Tensor) -> Tensor:
         gap = (self._log(loss) - self.frontier(X)) / self.delta
@@ -102,9 +115,10 @@ class FrontierWarp(_warp.Warp):
         error in standard deviations, and is positive where the frontier falls faster.
         """
         log_size = self._log_size(X)
-        beyond = (log_size - self.known_sizes[1]).clamp_min(0)
-        beyond = -LEVELLING_DISTANCE * (-beyond / LEVELLING_DISTANCE).expm1()
-        walk = beyond * (beyond + 0.01).rsqrt()  # This is a square root with a finite slope at 0.
+        beyond = unseen = _levelled(log_size - self.known_sizes[1])
+        if self.conditioned_to is not None:
+            unseen = _levelled(log_size - self.conditioned_to)
+        walk = unseen * (unseen + 0.01).rsqrt()  # This is a square root with a finite slope at 0.
         known = self._hull(log_size.clamp(*self.known_sizes))
         return known - self.rate * beyond - self.doubt * walk * fall
 
@@ -175,6 +189,11 @@ class LossPosterior(TransformedPosterior):
         nodes, weights = _warp.normal_quadrature(mean := self.gaps.mean)
         losses = self.losses(mean + self.gaps.variance.sqrt() * nodes, nodes[:, None])
         return losses, weights * weights[:, None]
+
+
+def _levelled(distance: Tensor) -> Tensor:
+    """Return a distance past the data, in log size, as it counts for a fall that levels off."""
+    return -LEVELLING_DISTANCE * (-distance.clamp_min(0) / LEVELLING_DISTANCE).expm1()
 
 
 def _slopes(like: Tensor) -> Tensor:

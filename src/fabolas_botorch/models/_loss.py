@@ -13,6 +13,7 @@ from gpytorch.likelihoods import Likelihood
 from gpytorch.means import Mean
 from torch import Tensor
 
+from fabolas_botorch._chunks import with_runs
 from fabolas_botorch._fidelities import Columns, FractionDim
 from fabolas_botorch.kernels._bases import (
     BasisFunction,
@@ -28,7 +29,7 @@ from fabolas_botorch.models._defaults import Defaults
 from fabolas_botorch.models._earlier_models import EarlierModels
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._keep_fraction import keeping_fraction
-from fabolas_botorch.models._members import training_inputs
+from fabolas_botorch.models._members import run_shape, training_inputs
 from fabolas_botorch.models._transfer import AnyEarlier, add_earlier, prepared
 from fabolas_botorch.models._warp import OutcomeWarp
 
@@ -46,7 +47,7 @@ class FabolasModel(SubsetGP):
         train_Yvar: Known noise variances, shaped as `train_Y`. Without them, the model learns a
             noise that depends on s.
         outcome_transform: By default it is `Standardize`, which the priors assume.
-        input_transform: A transform of every column but s.
+        input_transform: A transform of all d + 1 columns, after which s is restored.
         fraction_dim: The column of s, or the columns of several fidelities. Each is in [0, 1], with
             its target at 1, and has a factor φᵀΣφ of its own.
         basis: φ, by default a `LossBasis`. A function of your own maps plain fractions `...` to
@@ -89,6 +90,15 @@ class FabolasModel(SubsetGP):
         data = train_X, train_Y, train_Yvar, outcome_transform, input_transform
         super().__init__(*data, columns, basis, residual, covar_module, mean_module, likelihood)
 
+    def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: Any) -> Self:
+        """Return a model that has also seen Y at X, with the same hyperparameters and scale."""
+        conditioned, runs = super().condition_on_observations(X, Y, **kwargs), run_shape(self)
+        if X.ndim <= 2 + len(runs):  # A batch of fantasies has no one largest size.
+            for warp in conditioned.modules():
+                if isinstance(warp, FrontierWarp):
+                    warp.count_as_seen(with_runs("X", X, runs))
+        return conditioned
+
     @classmethod
     def for_losses(
         cls,
@@ -109,7 +119,7 @@ class FabolasModel(SubsetGP):
             train_X: A `batch_shape x n x (d + 1)` tensor of configurations and fractions. Each run
                 of a batch gets the model that it would get alone.
             train_loss: A `batch_shape x n x 1` tensor of losses, of any sign and size.
-            input_transform: A transform of every column but s.
+            input_transform: A transform of all d + 1 columns, after which s is restored.
             fraction_dim: The column of s, or the columns of several fidelities.
             covar_module: The kernel in x, in place of Matérn 5/2.
             earlier: `EarlierModels`, or a list of fitted models of this kind, for related tasks.

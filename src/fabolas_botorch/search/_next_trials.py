@@ -59,8 +59,8 @@ def next_trials(
     """Return the trials that the tuner would run next, given your fitted models.
 
     Most maximise `EntropySearchPerCost`. Some check the incumbent on more data, and if you say
-    what is left of the budget, the last are full runs. The trials so far are read from the models'
-    training data, so nothing has to be kept between calls.
+    what is left of the budget, up to 30% of it is kept for full runs at the end. The trials so far
+    are read from the models' training data, so nothing has to be kept between calls.
 
     A fidelity is 1, 1/2, 1/4 and so on down to its lower bound, for which 0 counts as 1/64.
     A configuration is rounded as the model's input transform rounds. One that runs again on more
@@ -70,6 +70,7 @@ def next_trials(
         model: A fitted exact GP over (x, s), or a batch of B runs. With `constraints`, it is a
             `ModelListGP` whose first output is the objective.
         cost_model: A `FabolasCostModel`, or anything else that `EntropySearchPerCost` takes.
+            With None, each trial counts as one second.
         bounds: `2 x (d + 1)`, including the range of s, which must reach 1.
         q: The number of trials, at most 1,024. Each is chosen with those before it pending.
         seconds_left: The seconds that remain for the pending trials and all new ones together,
@@ -82,7 +83,7 @@ def next_trials(
         inequality_constraints: As for `optimize_acqf`. The configurations meet them at s = 1.
         maximize: Whether larger values of the model are better. By default they are, except for a
             model from `FabolasModel.for_losses`.
-        fraction_dim: The column of s, or several. By default a `FabolasModel`'s own, or the last.
+        fraction_dim: The column of s, or several. By default the model's own, or else the last.
         seed: Repeats the choice. By default it comes from torch's global generator.
 
     Returns:
@@ -177,7 +178,10 @@ def _objective_of(model: Any, outputs: Outputs | None) -> Any:
     if not isinstance(model, Model):
         raise TypeError(f"model must be a BoTorch model, not {type(model)}.")
     if outputs is None and model.num_outputs != 1:
-        raise ValueError(f"model has {model.num_outputs} outputs, which needs constraints.")
+        raise ValueError(
+            f"model has {model.num_outputs} outputs. Give the objective's model alone, or "
+            "constraints on the others."
+        )
     models = outputs.models if outputs else getattr(model, "models", [model])
     if not all(hasattr(each, "train_targets") and has_one_data_set(each) for each in models):
         raise ValueError("model must be an exact GP, without fantasies: use X_pending for those.")
@@ -198,8 +202,11 @@ def _pending(X: Tensor | None, bounds: Tensor, columns: Columns, runs: torch.Siz
         return bounds.new_empty(*runs, 0, len(columns))
     check_tensor("X_pending", X)
     check_columns("X_pending", X, len(columns))
-    if X.ndim not in (2, 2 + len(runs)):
-        raise ValueError(f"X_pending must have a point in each row, not {tuple(X.shape)}.")
+    if X.ndim < 2 or X.shape[:-2] not in ((), runs):
+        raise ValueError(
+            f"X_pending must have a point in each row, for all runs or for each of the batch "
+            f"{tuple(runs)}, but has shape {tuple(X.shape)}."
+        )
     check_all(finite("X_pending", X) | plain_fractions("X_pending", columns.fidelities_of(X)))
     return with_runs("X_pending", X.to(bounds), runs)
 

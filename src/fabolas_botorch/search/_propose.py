@@ -178,7 +178,7 @@ def _reserve_for_full_runs(
         return 0.5 ** (budget.trials_left - 1), math.inf
     full = COST_MARGIN * candidates.predict.seconds(candidates.setup.points(candidates.first))
     runs = (strategy.reserve_share * budget.seconds / full[..., None]).floor()
-    spare = budget.seconds_left - runs.clamp_max(MAX_FULL_RUNS) * full[..., None]
+    spare = budget.seconds_left - runs.clamp(0, MAX_FULL_RUNS) * full[..., None]
     return 0.0, spare.where(spare > budget.overhead, 0)
 
 

@@ -16,7 +16,7 @@ REASONS = {
     "has_run_on_all_rows": "it is the best that was measured on all rows",
     "allowed": "it is the best that breaks no rule",
     "has_not_failed": "what looks better has failed on more rows",
-    "within_limits": "what looks better is less likely to meet the limits",
+    "within_limits": "what has a better forecast breaks the limits, or is more likely to",
     "known_to_run": "trials have failed, and it is the best that is known to run on the full data",
     "beats_baseline": "what looks better has not been measured to beat the baseline",
     "measured_first": "it was measured, and what looks better is only a weak forecast",

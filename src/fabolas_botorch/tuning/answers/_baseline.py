@@ -7,8 +7,9 @@ import torch
 from scipy import stats
 from torch import Tensor
 
+from fabolas_botorch.acquisition._recommend import SAFE_CHANCE
 from fabolas_botorch.records import FOLD_LOSSES, Record
-from fabolas_botorch.search import BASELINE_SHARE
+from fabolas_botorch.search import BASELINE_SHARE, standing
 from fabolas_botorch.tuning._run import Run
 
 CLEAR_LEAD = 0.95  # the confidence, one-sided, at which a lead counts as more than noise
@@ -21,7 +22,6 @@ KEPT_BECAUSE = {
     "within_limits": "what looks better is not safely within the limits",
     "known_to_run": "what looks better is not known to run on the full data",
 }
-PASSED_OVER = "it is passed over, since it may fail, or is likely to break the limits or a rule"
 
 
 @torch.inference_mode()
@@ -55,7 +55,8 @@ def compared_with_baseline(run: Run, measured: float | None) -> str | None:
     if choice.baseline == "breaks a limit":
         return f"{result}; it breaks the limits, so the best config need not beat it"
     if choice.baseline == "unmeasured":
-        return f"{result}; {'it is kept until it has had a full run' if is_kept else PASSED_OVER}"
+        verdict = "it is kept until it has had a full run" if is_kept else _passed_over(run)
+        return f"{result}; {verdict}"
     cause = f"a full run of it would take over {BASELINE_SHARE:.0%} of the budget"
     if math.isnan(theirs):
         return f"{result}, and {cause}"
@@ -66,8 +67,25 @@ def compared_with_baseline(run: Run, measured: float | None) -> str | None:
     elif _has_lower_loss(run, best, theirs, share):
         verdict = "the best config has beaten that with less training"
     else:
-        verdict = PASSED_OVER
+        verdict = _passed_over(run)
     return f"{result}, since {cause}; {verdict}"
+
+
+def _passed_over(run: Run) -> str:
+    """Say why the baseline is not the answer, although nothing has beaten it."""
+    assert run.setup.baseline is not None
+    table, baseline = run.table, run.setup.baseline
+    own, predict = table.is_of(baseline)[0], run.predictor() if run.models else None
+    chance = float(standing(run.setup, table, predict, baseline).chance)
+    if (own & table.is_excluded).any():
+        cause = "it breaks a rule"
+    elif (own & table.failed).any():
+        cause = "it has failed in a trial"
+    elif chance < SAFE_CHANCE:
+        cause = f"its chance to meet the limits is only {chance:.0%}"
+    else:
+        cause = "trials have failed, and it is not known to run on the full data"
+    return f"it is passed over, since {cause}"
 
 
 def _loss_at(run: Run, config: Tensor, share: float) -> float:
@@ -87,7 +105,7 @@ def _lead(run: Run, best: Tensor, theirs: float, ours: float) -> str:
     lead = theirs - ours
     folds = _fold_losses(run, run.setup.baseline, theirs), _fold_losses(run, best, ours)
     if lead <= 0:
-        return PASSED_OVER if lead else "the best config is level with it"
+        return _passed_over(run) if lead else "the best config is level with it"
     if len(folds[0]) == len(folds[1]) > 1:
         gaps = run.history.sign * (np.array(folds[0], float) - np.array(folds[1], float))
         noise, source = stats.t.ppf(CLEAR_LEAD, len(gaps) - 1) * stats.sem(gaps), " of the folds"
