@@ -10,7 +10,9 @@ from benchmarks.promises.jobs import Job
 from benchmarks.promises.runs import tune, view_of
 
 
-@pytest.mark.parametrize("seed", range(10))  # Each front end has two of these.
+# Each front end has two of the first ten. The others have a baseline that breaks a limit in its
+# later epochs, an earlier best that is not allowed, and a baseline whose first trial ends last.
+@pytest.mark.parametrize("seed", [*range(10), 93, 112, 127])
 def test_a_run_that_combines_the_features_keeps_the_promises(seed, tmp_path):
     kind, broken = checks.outcome_of(seed, tmp_path)
     assert broken == []

@@ -60,7 +60,11 @@ def next_comparison(
         return None
     own, shares = table.is_of(setup.baseline)[0], setup.sizes.prod(-1)
     state = baseline_state(setup, table, budget.seconds)
-    if state not in ("unmeasured", "too costly") or (own & table.is_pending).any():
+    if state not in ("unmeasured", "too costly"):
+        return None
+    # A running trial of the baseline is waited for, unless this is the last chance of a full run.
+    is_last_chance = state == "unmeasured" and budget.trials_left <= 1
+    if not is_last_chance and (own & table.is_pending).any():
         return None
     reached = float(table.highest(setup.baseline, table.share))
     seconds = predict.seconds(setup.grid(setup.baseline))

@@ -6,7 +6,7 @@ never rises, so the search's target, the last epoch on the full data, is the bes
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
@@ -132,18 +132,20 @@ def _feasible_losses(
 
 
 def excluded_trials(history: History, limited: Collection[str]) -> set[int]:
-    """Return the trials that break `allowed`, or a constraint of the study that they came from.
+    """Return the trials that break `allowed`, or a constraint of the study that they came from."""
+    not_allowed = {id for id, is_allowed in enumerate(history.is_allowed) if not is_allowed}
+    return not_allowed | infeasible_in_their_study(history.records, limited)
 
-    A constraint that this run has as a limit is left to the model of that limit.
-    """
-    broken = {
+
+def infeasible_in_their_study(records: Iterable[Record], limited: Collection[str]) -> set[int]:
+    """Return the added trials that break a constraint, other than one that this run limits."""
+    return {
         r.id
-        for r in history.records
+        for r in records
         if r.purpose == "added"
         for name in r.attrs
         if name.startswith("constraint ") and name not in limited and number_in(r, name) > 0
     }
-    return broken | {id for id, is_allowed in enumerate(history.is_allowed) if not is_allowed}
 
 
 def _entries(r: Record, curve: Curve | None, history: History) -> list[Entry]:

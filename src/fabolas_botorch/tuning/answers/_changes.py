@@ -7,9 +7,8 @@ import pandas as pd
 import torch
 
 from fabolas_botorch.models._transfer import earlier_weights
-from fabolas_botorch.records import History
 from fabolas_botorch.tuning._run import Run
-from fabolas_botorch.tuning._table import excluded_trials
+from fabolas_botorch.tuning._table import infeasible_in_their_study
 from fabolas_botorch.tuning.answers._bands import Bands
 
 COLUMNS = [
@@ -29,7 +28,6 @@ COLUMNS = [
 def earlier_runs(run: Run) -> pd.DataFrame:
     """Return a row for each earlier run. docs/retuning.md explains the columns."""
     space, sign, rows = run.history.space, run.history.sign, []
-    direction = run.history.direction
     weights = earlier_weights(run.models.loss) if run.models and run.earlier else None
     for i, past in enumerate(run.earlier):
         done = [r for r in past.records if not math.isnan(r.loss)]
@@ -38,7 +36,8 @@ def earlier_runs(run: Run) -> pd.DataFrame:
         }
         lower, upper = np.array([(p.lower, p.upper) for p in space.parameters]).T
         inside = [r for r in done if not ((r.numbers < lower) | (r.numbers > upper)).any()]
-        excluded = excluded_trials(History.empty(space, direction).updated(past.records), ())
+        # Today's `allowed` has no say in what was best then, and `load` would not know it.
+        excluded = infeasible_in_their_study(past.records, ())
         best = min(inside or done, key=lambda r: (r.id in excluded, -r.fraction, then[r.id]))
         numbers, weight, sd, now = space.inside(best.numbers), math.nan, math.nan, math.nan
         config = space.unit(space.tensor([numbers]))
