@@ -1,6 +1,6 @@
 """Plain BoTorch loops: ours, and two of BoTorch's own.
 
-All start from the same cheap design. They see a category as one number, which is rounded.
+All but one start from the same cheap design. They see a category as one number, which is rounded.
 """
 
 import functools
@@ -71,7 +71,7 @@ def knowledge_gradient(model, utility, cube):
     )
 
 
-def loop(step, problem, seed, clock):
+def loop(step, problem, seed, clock, tuners_design=False):
     def config_of(x):
         return space.config(space.numbers(space.snap(x[None, :-1]))[0].tolist())
 
@@ -82,6 +82,8 @@ def loop(step, problem, seed, clock):
     space, d = Space(problem.space, torch.device("cpu")), len(problem.space)
     bounds = torch.tensor([[0] * d + [problem.min_fraction], [1] * (d + 1)], dtype=torch.float64)
     X = torch.quasirandom.SobolEngine(d + 1, scramble=True).draw(DESIGN, dtype=torch.float64)
+    if tuners_design:  # That is the centre and three more points.
+        X = torch.cat([torch.full_like(X[:1], 0.5), X[:3]])
     X[:, -1] = problem.min_fraction
     X = rounded(X)
     results, last = [clock.evaluate(config_of(x), problem.min_fraction) for x in X], (None, None)
@@ -111,3 +113,5 @@ STEPS = {
     "kg": functools.partial(stock_step, knowledge_gradient),
 }
 LOOPS = {name: functools.partial(loop, step) for name, step in STEPS.items()}
+LOOPS["short-design"] = functools.partial(loop, short_loop_step, tuners_design=True)
+DESIGNS = dict.fromkeys(STEPS, DESIGN) | {"short-design": 4}  # trials before the first step

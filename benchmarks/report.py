@@ -5,7 +5,7 @@ import numpy as np
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from benchmarks.clock import Trial
-from benchmarks.loops import DESIGN, LOOPS
+from benchmarks.loops import DESIGNS, LOOPS
 from benchmarks.scoring import PLACE_FROM, geometric_mean, load_runs, readings, standard_error
 from benchmarks.tables import HELD_OUT
 from benchmarks.timing import table
@@ -112,9 +112,7 @@ def arrivals(race, target):
     for tuner in [tuner for tuner in ("auto", *LOOPS) if tuner in race.runs]:
         runs = race.runs[tuner]
         times = np.array([arrival(run) for run in runs])
-        steps = [
-            run["own"] / max(1, len(run["trials"]) - DESIGN * (tuner in LOOPS)) for run in runs
-        ]
+        steps = [run["own"] / max(1, len(run["trials"]) - DESIGNS.get(tuner, 0)) for run in runs]
         reached = f"{np.isfinite(times[:, 0]).sum()} of {len(runs)}"
         seconds = (f"{t:,.0f}" if t < np.inf else "never" for t in np.median(times, axis=0))
         final = np.median([run["curve"][-1][1] for run in runs])
