@@ -74,7 +74,10 @@ class Box:
         return (configs @ self.A.T >= self.b - TOLERANCE).all(-1)
 
     def _from_unit(self, unit: Tensor) -> Tensor:
-        return self.valid(self.low.lerp(self.high, unit.to(self.low)))
+        configs = self.low.lerp(self.high, unit.to(self.low))
+        # Without either, all are valid, and looking for those that are not would wait for a GPU.
+        has_rounding = any(isinstance(step, Discrete) for step in self.steps)
+        return self.valid(configs) if has_rounding or len(self.b) else configs
 
 
 class Listed:
