@@ -43,13 +43,11 @@ def carrying_on(chains: int) -> Plan:
 
 
 def step_of_a_loop(members: int | None, before: int, now: int) -> Plan:
-    """Return the defaults for a fit that has `now` observations, and had some `before`."""
+    """Return the defaults for a warm fit, given the numbers of observations `before` and `now`."""
     members = LOOP_MEMBERS if members is None else members
     check_count("num_samples", members)
-    due = int(cumulative_transitions(now, LOOP_PACE)) - int(
-        cumulative_transitions(before, LOOP_PACE)
-    )
-    warmup = min(max(due, 1), MOST_LOOP_TRANSITIONS)
+    made, due = (int(cumulative_transitions(count, LOOP_PACE)) for count in (before, now))
+    warmup = min(max(due - made, 1), MOST_LOOP_TRANSITIONS)
     return Plan(members, max(members, 2), warmup, 0, LOOP_LEAPFROGS)
 
 

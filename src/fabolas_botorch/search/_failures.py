@@ -33,7 +33,7 @@ def retry(candidates: Candidates, most_seconds: Number) -> Proposal:
     scores = tried - setup.sizes.prod(-1) / 1000
     allowed = (total(retries) < FREE_RETRIES + earned) & (seconds <= most_seconds) & larger
     # Where others have failed for too many rows, more of them will not help.
-    too_many = table.sizes[..., 0].where(_has_outgrown(table), 1).amin(-1)[..., None, None]
+    too_many = table.sizes[..., 0].where(_failed_for_size(table), 1).amin(-1)[..., None, None]
     allowed &= (tried < too_many) & (has_not_failed == 0) & candidates.may_run(configs)[..., None]
     return highest(configs, setup.sizes, scores.where(allowed, -math.inf), "retry")
 
@@ -48,17 +48,16 @@ def safe_full_run(candidates: Candidates, most_seconds: Number, is_ending: bool)
     table, setup, fraction = candidates.table, candidates.setup, candidates.table.sizes[..., 0]
     worked = fraction * table.has("loss")
     fewest = fraction.where(table.has("loss"), 1).amin(-1, keepdim=True)
-    is_open = (total(worked == 1) == 0) & (total(table.is_pending & (fraction == 1)) == 0)
+    lacks_full_run = (total(worked == 1) == 0) & (total(table.is_pending & (fraction == 1)) == 0)
+    size_failures = total(_failed_for_size(table))
+    full_failures = total(table.failed & (fraction == 1))
     # One such failure may be chance. And it may be that nothing can run on the full data.
-    is_needed, full_failures = (
-        total(_has_outgrown(table)) >= 2,
-        total(table.failed & (fraction == 1)),
-    )
+    is_needed = size_failures >= 2
     if is_ending:
-        is_needed |= (total(_has_outgrown(table)) == 1) & (full_failures > 0)
+        is_needed |= (size_failures == 1) & (full_failures > 0)
     else:
         is_needed &= full_failures < MOST_FULL_FAILURES
-    if not (is_open & is_needed).any():
+    if not (lacks_full_run & is_needed).any():
         return None
 
     tried = take(table.configs, candidates.ranking.trials)
@@ -68,7 +67,10 @@ def safe_full_run(candidates: Candidates, most_seconds: Number, is_ending: bool)
     distance = torch.cdist(features(configs), features(failures)).amin(-1, keepdim=True)
     seconds = candidates.predict.seconds(setup.points(configs))[..., None]
     allowed = (
-        is_open & is_needed & (seconds <= most_seconds) & table.is_new(configs, setup.sizes[-1:])
+        lacks_full_run
+        & is_needed
+        & (seconds <= most_seconds)
+        & table.is_new(configs, setup.sizes[-1:])
     )
     works_at_all = candidates.predict.chance(setup.points(configs, setup.sizes[0])) > 0.5
     allowed &= (candidates.may_run(configs) & works_at_all)[..., None]
@@ -80,13 +82,13 @@ def has_size_limit(candidates: Candidates) -> bool:
     if candidates.models.success is None:
         return False
     table = candidates.table
-    return bool((_has_outgrown(table).sum() >= 2) & table.feasible_loss.isfinite().any())
+    return bool((_failed_for_size(table).sum() >= 2) & table.feasible_loss.isfinite().any())
 
 
-def _has_outgrown(table: Table) -> Tensor:
+def _failed_for_size(table: Table) -> Tensor:
     """Return a mask of the failed trials whose configuration has worked on fewer rows."""
     fraction = table.sizes[..., 0]
-    fewest = -table.highest(table.configs, -fraction.where(table.has("loss"), 1), default=-1)
+    fewest = table.lowest(table.configs, fraction.where(table.has("loss"), 1))
     return table.failed & (fewest < fraction)
 
 

@@ -68,7 +68,7 @@ class FromModels:
         return self._seconds(X).to(X).clamp_min(LEAST_SECONDS)
 
     def seconds_taken(self, X: Tensor) -> Tensor:
-        """Return the same for trials that run. A cost of ∞ rules a point out, and is no time."""
+        """Return the expected cost, but 0 for ∞, which only says not to choose a point."""
         return self.seconds(X).nan_to_num(0.0, 0.0)
 
     def observed(self) -> Observed:
@@ -89,10 +89,10 @@ class FromModels:
     def table(self, trials: Observed) -> Table:
         configs, sizes = self._configs_and_sizes(trials.X)
         table = Table.of_trials(configs, sizes, trials.loss, trials.cost)
-        # The data do not say why a trial ran, so a check is one whose configuration has a smaller.
-        smallest = -table.highest(configs, -table.share, default=-1)
-        is_check, is_excluded = table.share > smallest, ~self.domain.contains(configs)
-        table = replace(table, is_check=is_check, is_excluded=is_excluded)
+        # The data do not say why a trial ran. It counts as a check of the leader if the same
+        # configuration also has a smaller trial.
+        is_check = table.share > table.lowest(configs, table.share)
+        table = replace(table, is_check=is_check, is_excluded=~self.domain.contains(configs))
         if self.outputs is None:
             return table
         is_out = ~(trials.excess <= 0) & ~table.feasible_loss.isnan()

@@ -126,7 +126,8 @@ def next_trials(
     ranking = rank(setup, table, models)
     pending, left = _pending(X_pending, bounds, columns, runs), _left(seconds_left, bounds, runs)
     most_trials = math.inf if trials_left is None else trials_left
-    seed, given_pending = Random(seed, bounds.device).seed % 2**62, pending.shape[-2]
+    seed, first_new = Random(seed, bounds.device).seed % 2**62, pending.shape[-2]
+    filler = _filler(setup, domain, ranking.configs[..., :1, :], seed) if runs else None
     for i in range(q):
         trials = ended.with_pending(pending)
         table = given.table(trials) if pending.numel() else table
@@ -134,25 +135,29 @@ def next_trials(
         trial = None
         if i < most_trials:
             trial = propose(setup, table, models, ranking, Strategy(), budget, seed + i, seed)
-        if trial is None and not runs:
+        if (X := _points_of(trial, setup, filler)) is None:
             break
-        X = _points_of(trial, setup, domain, ranking.configs[..., :1, :], seed)
         pending = torch.cat([pending, X], dim=-2)
-    return pending[..., given_pending:, :]
+    return pending[..., first_new:, :]
 
 
-def _points_of(
-    trial: Proposal | None, setup: Setup, domain: WithinBounds, leader: Tensor, seed: int
-) -> Tensor:
-    """Return the trial as `B x 1 x (d + 1)`, with a smallest one for each run that has none."""
-    # The leader itself may lie outside the domain. Few random points are valid in some domains.
+def _filler(setup: Setup, domain: WithinBounds, leader: Tensor, seed: int) -> Tensor:
+    """Return the `B x 1 x (d + 1)` points for the runs of a batch in which no trial fits.
+
+    Each is the run's leader at the smallest size, or a random configuration if that may not run.
+    """
+    # Under tight constraints, no draw may be valid. The leader is then used after all.
     drawn = domain.sample(64, Random(seed, leader.device, leader.shape[:-2]))
     other = torch.cat([drawn, leader], dim=-2)[..., :1, :]
-    filler = setup.points(leader.where(domain.contains(leader)[..., None], other), setup.sizes[0])
+    return setup.points(leader.where(domain.contains(leader)[..., None], other), setup.sizes[0])
+
+
+def _points_of(trial: Proposal | None, setup: Setup, filler: Tensor | None) -> Tensor | None:
+    """Return the trial as `B x 1 x (d + 1)`, with the `filler` for each run that has none."""
     if trial is None:
         return filler
     X = setup.points(trial.config[..., None, :], trial.size[..., None, :])
-    return X.where(trial.is_found[..., None, None], filler)
+    return X if filler is None else X.where(trial.is_found[..., None, None], filler)
 
 
 def _budget(

@@ -53,10 +53,8 @@ class Table:
     def of_trials(cls, configs: Tensor, sizes: Tensor, loss: Tensor, cost: Tensor) -> "Table":
         """Return the table of trials that cannot fail or pause. A loss of NaN is still awaited."""
         is_pending = loss.isnan()
-        never, success = (
-            torch.zeros_like(is_pending),
-            torch.ones_like(loss).where(~is_pending, loss),
-        )
+        never = torch.zeros_like(is_pending)
+        success = torch.ones_like(loss).where(~is_pending, torch.nan)
         return cls(
             configs=configs,
             sizes=sizes,
@@ -118,6 +116,10 @@ class Table:
         """
         keys = self.keys + self.task  # Keys are hashes, so another task's then match nothing.
         return highest_by_key(keys, values, config_keys(configs), default)
+
+    def lowest(self, configs: Tensor, values: Tensor) -> Tensor:
+        """For each configuration, return the lowest of its entries' `values`, but at most 1."""
+        return -self.highest(configs, -values, default=-1)
 
     def covers(self, sizes: Tensor) -> Tensor:
         """Return a `... x n x K` mask of the entries at least as large as each of K sizes."""
