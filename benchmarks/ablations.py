@@ -54,6 +54,7 @@ ABLATIONS = {
     "no-centre": [(Space, "design", without_centre)],
     "no-growing-overhead": [(_cost, "OVERHEAD_SHARE", 0.0)],
     "no-checks": [(_propose, "CHECK_SHARE", 0)],
+    "no-rivals": [(_propose, "promote_rival", lambda *_, **__: None)],
     "no-ending": [(_propose, "MAX_FULL_RUNS", 0)],
     # The small constants, and the rules that only a hostile input needs.
     "no-small-rules": [

@@ -25,7 +25,10 @@ def timings(function, device, repeats):
 
 
 def medians_in_turn(functions, device, repeats):
-    """They take turns, so that a slow minute weighs on all alike. The first is not timed."""
+    """Return each function's median seconds, without its first call.
+
+    The functions take turns, so that a slow minute of the machine affects them alike.
+    """
     turns = [[seconds(function, device) for function in functions] for _ in range(repeats + 1)]
     return [median(each) for each in zip(*turns[1:], strict=True)]
 

@@ -52,7 +52,7 @@ def brownian(u1: Tensor, u2: Tensor, variance: Tensor, diag: bool = False) -> Te
 
 
 def distances(a: Tensor, b: Tensor) -> Tensor:
-    """Return |aᵢ − bⱼ| for all i and j, by one product, which is quicker than the differences."""
+    """Return |aᵢ − bⱼ| for all i and j, by one matrix product."""
     return torch.cdist(a, b, compute_mode="use_mm_for_euclid_dist")
 
 

@@ -75,7 +75,7 @@ class Box:
 
     def _from_unit(self, unit: Tensor) -> Tensor:
         configs = self.low.lerp(self.high, unit.to(self.low))
-        # Without either, all are valid, and looking for those that are not would wait for a GPU.
+        # Without rounding or constraints all points are valid, and a check would wait for a GPU.
         has_rounding = any(isinstance(step, Discrete) for step in self.steps)
         return self.valid(configs) if has_rounding or len(self.b) else configs
 

@@ -15,7 +15,7 @@ LEAST_EVIDENCE = 1.5  # that an axis bears on the winner, below which the axis i
 CHANCE_EVIDENCE = 0.9  # is taken off the evidence of every axis that is kept
 
 EIGH_BATCH = 8192  # matrices in one call; cuSOLVER is reported to fail past about 32,000
-# Before version 2.12, torch gives CUDA any larger matrices one by one, and waits for each.
+# Before version 2.12, torch solves matrices above 32 x 32 on CUDA one by one, and waits for each.
 LARGEST_BATCHED_ON_CUDA = 32 if torch.__version__ < "2.12" else math.inf
 
 

@@ -70,7 +70,8 @@ def recommend(
     if outputs is not None:
         targets = columns.at_target(columns.config_of(X))
         is_safe = outputs.log_chance(targets) >= math.log(SAFE_CHANCE)
-        # The likeliest would not do, since far from the constraints that is the least known.
+        # If all are far from feasible, the highest chance goes to the point of which the models
+        # know least. So the fallback is the smallest violation.
         nearness = -outputs.median_excess(targets)
         merits = merits.where(is_safe, -math.inf).where(is_safe.any(-1, keepdim=True), nearness)
     index = merits.argmax(-1, keepdim=True)

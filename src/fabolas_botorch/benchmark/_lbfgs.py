@@ -12,8 +12,8 @@ from torch.linalg import vecdot
 
 HISTORY = 10  # the pairs that estimate the curvature, as in SciPy
 SUFFICIENT_DECREASE = 1e-4  # the usual constant of Armijo's condition
-LONGEST_STEP = 2.0  # in any coordinate, about a hyperparameter's log, where the function is convex
-MOST_GROWTH = 32  # of a step, where it is not
+LONGEST_STEP = 2.0  # in any coordinate; the coordinates are roughly the logs of hyperparameters
+MOST_GROWTH = 32  # the factor by which a step may exceed that, where the function is not convex
 
 
 class _Point(NamedTuple):

@@ -80,7 +80,10 @@ class AutogradDensity(Density):
 
 
 def _log_likelihood(replica: Any, batch: torch.Size, count: int | None) -> Tensor:
-    """Return it for the first `count` observations. GPyTorch's raises if any chain fails."""
+    """Return the log likelihood of the first `count` observations.
+
+    GPyTorch's own would raise an error for all chains if one chain's factorisation failed.
+    """
     model = replica.parts[0]
     latent = model(*(inputs := model.train_inputs))
     if hasattr(model, "transform_inputs"):

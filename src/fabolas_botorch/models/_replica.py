@@ -11,9 +11,9 @@ from torch.nn import Module, ModuleList
 
 from fabolas_botorch.models._members import Slot, set_parameters
 
-# It reads a replica's modules, and returns a tensor that starts with the batch shape it is given.
+# A reading is a function of a replica and a batch shape, whose result starts with that shape.
 Reading = Callable[..., Tensor]
-# It takes a reading with its arguments, for all members.
+# A way evaluates a reading for all members: as one batch, or for one after another.
 Way = Callable[["Replica", Reading, Sequence[Tensor], tuple], Tensor]
 
 
@@ -70,9 +70,8 @@ class Replica(gpytorch.Module):
         ends = slice(None, None, len(blocks[0]) - 1)
         alone = self._in_turn(reading, [block[ends] for block in blocks], arguments)
         for way in Replica._as_batch, Replica._as_batch_of_matrices:
-            with contextlib.suppress(
-                RuntimeError, ValueError, IndexError, TypeError
-            ):  # Odd shapes.
+            # A module that cannot take a batch fails with one of these errors.
+            with contextlib.suppress(RuntimeError, ValueError, IndexError, TypeError):
                 together = way(self, reading, blocks, arguments)
                 fits = together.shape == (len(blocks[0]), *alone.shape[1:])
                 if fits and together[ends].allclose(alone, equal_nan=True):

@@ -28,7 +28,8 @@ def described(run: Run) -> dict[str, Any] | None:
 def restored(run: Run, settings: Mapping[str, Any], knows_rule: bool = True) -> Run:
     """Return a newly fitted run with the stored choice, unless that is out of date.
 
-    That no result was allowed stands only for a reader that does not know today's rule.
+    A store may say that no result was `allowed`. That is believed only without `knows_rule`, since
+    a caller that has the user's function has just applied it.
     """
     if run.choice is None:
         return run
