@@ -18,6 +18,17 @@ RESERVED = ROWS, EPOCHS, "checkpoint", "config", "outcome"  # placeholders, and 
 class Scale(Fidelity):
     """A size of the training that trials may vary, such as the model's parameters or its tokens.
 
+    If the target is among the values, it is measured at the end, and if it is the largest value of
+    every scale, the usual search runs. `Result.scaling_laws` and `Result.best_config_at` work after
+    any run. Where the target cannot run, these rules hold:
+
+    - Epochs are one more scale, along which a training can be resumed. A run has at most four in
+      all.
+    - Earlier runs need the same scales, and bring their laws. `Result.scaling_laws` is of today's
+      trials alone.
+    - A resumed run may change the values, but not the names or the targets.
+    - `strategy`, `model` and `acquisition` are refused.
+
     Args:
         values: A list of the values that can be run, or a tuple `(low, high)` for a range. The
             search uses up to eight, spread from end to end, and the target if that is among them.

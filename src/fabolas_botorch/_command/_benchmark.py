@@ -1,4 +1,10 @@
-"""Compare tuning methods over many seeds, on a table of training runs."""
+"""Compare tuning methods over many seeds, on a table of training runs.
+
+It prints the summary, and writes trials.csv and summary.csv to the --output
+folder. It refuses to start if it would write over the table. In both files,
+text that a spreadsheet would take for a formula gets an apostrophe in front,
+as in '=1+1.
+"""
 
 import os
 from argparse import ArgumentParser, Namespace

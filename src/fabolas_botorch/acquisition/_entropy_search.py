@@ -44,6 +44,14 @@ class EntropySearchPerCost(AcquisitionFunction):
     batch of B runs, it maps `C x B x 1 x (d + 1)` to `C x B`, and each has its own representers.
     A run whose model cannot be factorised gets NaN.
 
+    Integers and categories need no argument if the model has a rounding or one-hot input transform,
+    or a `CategoricalKernel`.
+
+    On a GPU, sampling, representers, fantasies and the candidate search stay on the device, in
+    chunks sized to its memory. Where Triton is installed, no gradient is needed and there are no
+    `constraints`, the innermost loop is one fused kernel. If that does not compile, there is one
+    warning.
+
     Args:
         model: Any single-output BoTorch GP over (x, s); a point estimate or an ensemble. With
             `constraints`, it is a `ModelListGP` of those, whose first output is the objective.
@@ -61,7 +69,8 @@ class EntropySearchPerCost(AcquisitionFunction):
         inequality_constraints: As for `optimize_acqf`. The representers meet them at s = 1.
         constraints: Functions from `... x m` outputs to `...` values, which are at most 0 where a
             configuration is feasible on the full data, as in BoTorch. p_min is then of the best
-            feasible one, or if none is, of the nearest. A trial tells all the outputs.
+            feasible one, or if none is, of the nearest. A trial tells all the outputs. The
+            functions see them in their own units, and a `FabolasCostModel` can be among the models.
         posterior_transform: Turns the model's outputs into the one that is optimised.
         num_samples: Posterior draws for each member of the ensemble. By default 1,024, or 512 for
             each of more than 8 members, whose errors average out.

@@ -48,6 +48,14 @@ def generation_strategy(
     The experiment needs one parameter for the fraction, with `is_fidelity=True` and
     `target_value=1.0`.
 
+    Ax only names a trial that has run as the best, so about a third of the seconds go to running
+    the incumbent at s = 1, starting with the first trial after the Sobol ones. From then on,
+    `get_best_parameterization` gives the best of those. Ax offers its plots of sensitivity once the
+    model passes its cross-validation.
+
+    A client can be saved as JSON, unless it has a `cost_model`. Import `fabolas_botorch.ax` before
+    loading it.
+
     Args:
         initial_trials: The number of Sobol trials. Attached trials count towards it.
         cost_metric: The tracking metric that holds a trial's seconds. By default it is "cost" if

@@ -78,6 +78,29 @@ def compare(
     With several `workers`, the n trials are those that have ended. A function that has an argument
     named `X_pending` also gets the `B x (workers − 1) x (d + F)` points that are still running.
 
+    Our strategies treat running trials as the tuner does, "ei" takes them to give their predicted
+    losses, and "gibbon" adds its repulsion term. Once a method finds no trial for a run, that run
+    starts no more. With one worker, `X_pending` keeps its default, or is None if it has none.
+
+    "ei" and "gibbon" use BoTorch's kernels and priors, but fit them on the device, with 40
+    evaluations of L-BFGS for each run. A run whose model fails takes a random point, and changes no
+    other run. A problem that gives a loss or a cost that is not finite stops the comparison with an
+    error.
+
+    A comparison resumes from its `storage` by these rules:
+
+    - It is refused if `max_trials`, the budget, `overhead`, `initial_trials`, `workers`, `seed`,
+      `batch_size`, `max_fraction` or `scales` have changed.
+    - A changed problem is refused if a sample of 256 trials shows the change, and otherwise runs
+      again.
+    - A method that has changed under the same name runs again, and so does a batch whose file was
+      emptied or damaged.
+    - A function is known by its code, defaults and closure, and by the globals that it names. An
+      object is known by its state and its class. The files that a method reads do not count, nor do
+      the inner parts of installed packages, this one included.
+    - A folder from version 0.2 has only each method's name. Its batches of our named methods resume
+      if the problem gives their losses and costs again. The others run again.
+
     Args:
         problem: What to tune.
         methods: A list, or a dict by name, of such functions and of these names: "fabolas" (the

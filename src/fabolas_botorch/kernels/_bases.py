@@ -19,6 +19,9 @@ SMALLEST_FRACTION = 1e-6  # of the data; it keeps log s and 1/s finite where BoT
 class Basis(ABC):
     """A basis φ, which maps plain fractions of shape `...` to features of shape `... x k`.
 
+    A plain function can serve as a basis too. It never sees an s below 10⁻⁶. Define it at the top
+    level of a module if the model is to be pickled.
+
     Args:
         log_scale: Whether s enters on a log scale, u = log(1 + s/ε) / log(1 + 1/ε), or as u = s.
         epsilon: The ε above. Fractions well below it are not told apart. For a batch of

@@ -65,6 +65,22 @@ def fit_mcmc(
     its class. That one instance gets a `posterior`, a `condition_on_observations` and a
     `load_state_dict` that handle this dimension, and call the class's own.
 
+    An ensemble can share a `ModelListGP` with point estimates and with ensembles of the same size,
+    and the list's posterior then has the members in every output. BoTorch's multi-fidelity KG, MES
+    and GIBBON take no ensemble, not even BoTorch's own: they use the members' dimension for
+    something else, and fail with an error about shapes. For leave-one-out, use `efficient_loo_cv`,
+    since `loo_cv` raises an error.
+
+    Our default modules run on closed-form code, and so does a subclass that overrides no method.
+    Any other kernel, or any prior that is not Normal, goes through autograd for its own part only.
+    If a kernel's `forward` cannot take a batch of parameters, the members take turns, which is
+    slower and gives the same result. Another mean, likelihood or learned basis, a learned input
+    transform, or a fixed parameter of a default module sends the whole fit through GPyTorch and
+    autograd. That is slower again, though the chains are still one batch.
+
+    Set a prior with `register_prior`. GPyTorch ignores one that is only assigned, and this function
+    warns of that.
+
     Args:
         model: Any exact GP with one output. In a batch of runs, each has parameters and chains of
             its own, and its posterior has the shape `... x batch_shape x members x q x 1`. The

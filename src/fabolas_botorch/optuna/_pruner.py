@@ -10,6 +10,9 @@ class FabolasPruner(BasePruner):
 
     Each value given to `trial.report` counts as one epoch, whatever its step.
 
+    If the sampler has `max_fraction`, or neither `budget` nor `max_trials`, nothing is pruned until
+    a trial has completed.
+
     Example:
         >>> import optuna
         >>> from fabolas_botorch.optuna import FabolasPruner, FabolasSampler

@@ -49,11 +49,29 @@ class FabolasSampler(BaseSampler):
     A trial's cost is its user attribute "cost", or else its duration. All that the sampler knows
     is in the study, so threads and processes can share one. It follows `trial.set_constraint`.
 
+    The space is learned from the completed trials. A parameter that is new is drawn at random. One
+    that is left out by any rule but a category or a large enough integer counts as being at its
+    centre. If you change a range, the latest one is searched, and trials outside it stop counting.
+    The same goes for a value that `PartialFixedSampler` fixes.
+
+    Failed and pruned trials that reported nothing have no result, and the search avoids their like.
+    `enqueue_trial` works, also with only some parameters, and without a fraction the sampler picks
+    one. Trials that were added, or run by another sampler, count until the sampler's own contradict
+    them. A study stops once every configuration has run on the full data.
+
+    If a trial returns none of the values that it gave to `trial.report`, but their mean for
+    example, only returned values count. With `FabolasPruner` or `max_epochs`, the reports still
+    count, and you get a warning. With neither, a trial counts with its best report only if that is
+    what trials return, and otherwise with its last value.
+
     Args:
         fraction: The name of that share, which the objective asks for with
             `trial.suggest_float(fraction, smallest, 1, log=True)`.
         budget: The seconds that the study will run for. The end of them is kept for the full data,
-            and `study.optimize` stops, at most one small trial late, once they are spent.
+            and `study.optimize` stops, at most one small trial late, once they are spent. Each
+            worker may be that late, and time in which trials run side by side counts once. Time is
+            kept only if the budget covers a few full runs. A finished study that is run again
+            warns, and stops after one trial: raise the limit to go on.
         seed: With a given `overhead` and reported costs, it repeats a sequential study exactly.
         max_trials: The number of trials that the study will have. It works as `budget` does.
         max_fraction: The largest share to plan, if all rows are too many to train on. The answer
@@ -63,7 +81,7 @@ class FabolasSampler(BaseSampler):
             that a completed trial has given, so the first trial runs to its end.
         overhead: The sampler's own seconds per step, in place of the measured time.
         earlier: Runs on related tasks, as for `Tuner`. The study does not hold them, so give them
-            to every sampler that works on it.
+            to every sampler that works on it. The first trial is the best of the last of them.
 
     Example:
         >>> import optuna
@@ -108,6 +126,9 @@ class FabolasSampler(BaseSampler):
         """Return what the study recommends for the full data, and all that is known of that.
 
         Unlike `best_params`, it also gives one that breaks the constraints, if all do.
+
+        Unless the study has a limit still to reach, each call of this or of `best_params` fits the
+        models afresh, so that the answer depends on the study alone.
         """
         with self._lock:
             reading = self._read(study, all_trials(study))

@@ -29,6 +29,8 @@ def plot_loss_curve(
 ) -> Axes:
     """Draw one configuration's predicted loss against the size of the subset.
 
+    With epochs, it shows the loss at the best epoch.
+
     Args:
         run: A `Result` or a `Tuner`.
         config: The configuration, by default the best.
@@ -62,6 +64,8 @@ def plot_cost_curve(
     scale: str | None = None,
 ) -> Axes:
     """Draw one configuration's predicted seconds against the size of the subset.
+
+    With epochs, it shows the cost of all epochs.
 
     Args:
         run: A `Result` or a `Tuner`.

@@ -35,6 +35,14 @@ JSON_COLUMNS = "attrs", "by_epoch", "scales"
 class StorageError(RuntimeError):
     """Raised when the `storage` file cannot be used. The file is left as it was.
 
+    The causes are:
+
+    - Another process holds the file, or this one is a fork of the one that does.
+    - It is not a store, or has a newer format.
+    - It belongs to another space or direction, or to a run with other epochs. Use a new file, and
+      give the old one as `earlier`.
+    - The disk is full. Make room, and repeat the `tell`.
+
     Example:
         >>> from fabolas_botorch import StorageError, load
         >>> try:

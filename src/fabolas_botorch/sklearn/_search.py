@@ -74,19 +74,40 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
     the budget keeps time for both. It may score worse there than what suits so few rows. An
     untuned estimator from outside the space has no forecast, and is kept until a trial beats it.
 
+    Without `max_fraction`, `best_params_` and the untuned estimator are scored on the full training
+    folds even past the budget. If that run of the best fails, up to 20 others are tried. With
+    `epochs`, the untuned estimator trains for up to `max_epochs`.
+
+    Splits whose training rows all come before their validation rows, as in `TimeSeriesSplit`, train
+    on the latest window. A single hold-out does not count as one if its indices are shuffled, its
+    targets are sorted, or its smallest window lacks a class.
+
+    The groups of `qid` and `group_id` always stay whole. So do those of `groups`, unless a fold has
+    only a few large ones (under about 25, of over 64 rows each), or they interleave in a time
+    series. LightGBM's `group` holds sizes and not labels, and cannot be split into folds.
+
     Args:
         estimator: The scikit-learn estimator to tune.
         param_distributions: A dict of SciPy distributions and lists, a list of such dicts, or a
-            `ConfigurationSpace`.
+            `ConfigurationSpace`. An unbounded distribution is searched between its 0.1% and 99.9%
+            quantiles, and most where it is densest.
         budget: Seconds for the search, including `best_score_` but not the refit.
         n_iter: The most trials. Without a budget, cost is counted in rows, so that `random_state`
             repeats the search.
-        min_resources: The fewest training rows. By default it follows from the data.
+        min_resources: The fewest training rows. By default it is the largest of 64, 8 times the
+            number of classes and 1/512 of a training fold, so a rare class may have one row. That
+            rises until whole groups add at most a third to it.
         max_fraction: The largest share of a training fold that any trial may use. Only the refit
             then trains on all rows.
-        epochs: A parameter that is a second resource, such as "n_estimators" or "max_iter".
+        epochs: A parameter that is a second resource, such as "n_estimators" or "max_iter". One of
+            scikit-learn's ensembles is carried on with `warm_start`, also as the last step of a
+            pipeline whose other steps are seeded. It is scored at each halving of `max_epochs`, and
+            each score is a row of `cv_results_`. Any other estimator is fitted afresh for each
+            trial, and so is an ensemble with `oob_score`, class weights or early stopping.
+            Histogram boosting is carried on only with `early_stopping=False`.
         max_epochs: That parameter's largest value. `best_params_` holds its best.
-        scoring: The metric, or several, as for `RandomizedSearchCV`.
+        scoring: The metric, or several, as for `RandomizedSearchCV`. An error in one that is not
+            optimised only makes that one `error_score`.
         n_jobs: How many folds are fitted at once.
         refit: Whether to fit `best_estimator_`. With several metrics, it names the one to optimise.
         cv: How the data are split, as for `RandomizedSearchCV`.
@@ -96,10 +117,13 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         error_score: The score of a fit that fails, or "raise".
         return_train_score: Whether `cv_results_` also has scores on the training rows.
         storage: A SQLite file that keeps the search, so that the same `fit` can resume it. This
-            needs an integer `random_state`.
-        earlier: Searches on related tasks, such as last week's `result_`, as for `Tuner`.
+            needs an integer `random_state`. A file from other data, another estimator or other
+            scoring code is refused.
+        earlier: Searches on related tasks, such as last week's `result_`, as for `Tuner`. Their
+            `storage` files serve too.
         limits: As for `Tuner`, on "fit_time", "score_time" or any metric of `scoring`, each as its
-            mean over the full training folds.
+            mean over the full training folds. If nothing meets them, `best_params_` comes nearest,
+            with a warning. "fit_time" is always that of a fresh fit.
 
     Attributes:
         best_params_: The parameters that are best on the full training folds.
@@ -108,8 +132,12 @@ class FabolasSearchCV(MetaEstimatorMixin, BaseEstimator):
         best_index_: The place of that score in `cv_results_`, where it has the first rank.
         best_estimator_: The estimator with `best_params_`, fitted on all the data.
         cv_results_: A row for each trial, with its `fraction` and `n_resources` (training rows).
-        result_: The search's `Result`, for its `answer` and the plots. Its loss is 1 − score.
-            With `max_fraction`, its trials lack the closing one of `best_params_`.
+        result_: The search's `Result`, for its `answer` and the plots. Its loss is 1 − score. With
+            `max_fraction`, its trials lack the closing one of `best_params_`. Without a budget, its
+            costs are rows. It takes and shows your parameters' values, as does `load` of the
+            `storage`, which knows only those that were tried and interpolates between them. The
+            models do not see an untuned estimator from outside the space, so `predict` refuses it,
+            and the plots show the best inside.
 
     Example:
         >>> from sklearn.datasets import load_iris

@@ -10,7 +10,7 @@ class OneOf:
     """An entry of a space that chooses one family, and then searches that family's parameters.
 
     In a configuration it is a dict, with the family as its "name" beside that family's values.
-    Families may be nested, and may use the same names for their parameters.
+    Families may be nested, and may use the same names for their parameters, but not "name".
 
     Args:
         families: The space of each family, as a dict or a `ConfigurationSpace`. It may be empty.

@@ -65,11 +65,23 @@ def minimize(
 
     The arguments not listed here are those of `Tuner`.
 
+    With `max_epochs`, a generator that ends early has finished its training. One that raises, or
+    yields NaN or infinity after a finite loss, has failed, but its earlier epochs count. Epochs
+    before the first finite loss are not scored, and a trial waits up to three epochs past its last
+    for one before it fails. A generator that never yields has failed too.
+
+    A worker process continues its own paused generators when it is free. On an executor (except
+    threads without a time limit), or after a restart, the training starts again and is charged so.
+    Ctrl-C keeps the epochs that a running trial has finished, unless it runs in an executor's
+    process. A crash loses those of the running trials alone.
+
     Args:
         objective: Trains `config` on a `fraction` of the data. It returns the validation loss,
-            `(loss, seconds)`, or a dict with "loss", perhaps "cost", and attributes to keep.
-            An exception, NaN or infinity is a failed trial. With `max_epochs` it is a generator,
-            which yields one of those after each epoch. It may also be a `Command`.
+            `(loss, seconds)`, or a dict with "loss", perhaps "cost", and attributes to keep. An
+            exception, NaN or infinity is a failed trial. With `max_epochs` it is a generator, which
+            yields one of those after each epoch. It may also be a `Command`. When maximizing, the
+            dict has "score" in place of "loss". Its attributes may be anything that JSON can hold.
+            An objective that returns no number is an error at once.
         space: A `ConfigurationSpace`, or a dict of bounds, choices and distributions.
         max_paused: How many such generators are kept to be continued later; 8 by default.
         budget: The most seconds to spend. With an executor or several workers, this is wall-clock
@@ -77,7 +89,12 @@ def minimize(
             are stopped in time for the run to end within another tenth, of which they get at least
             half. They stay "pending", and their finished epochs are kept as shorter trials of
             their own if `max_trials` has room.
-        executor: An executor that runs the trials. It is left open.
+        executor: An executor that runs the trials. It is left open. With a `trial_timeout` or a
+            `Command`, each of its workers keeps a worker process, which exits with the run or after
+            an idle minute. Otherwise it may go on with a trial that the budget has cut off. If it
+            breaks or is closed, the run ends with a warning, and no configuration counts as failed.
+            One dead worker breaks a `ProcessPoolExecutor` for good. Dask replaces the worker, and a
+            trial fails only if it kills again.
         workers: How many trials to keep running. Without an executor, several run in worker
             processes, which share out the cores unless `OMP_NUM_THREADS` is set. Each is sent the
             objective once. A process that a trial starts is stopped when the trial ends, or when
@@ -94,7 +111,8 @@ def minimize(
 
     Raises:
         Exception: The objective's own error, if no trial gives a result. Any error that ends a run
-            has the run so far as its attribute `result`.
+            has the run so far as its attribute `result`. The objective's traceback is kept as a
+            note.
 
     Example:
         >>> from fabolas_botorch import minimize

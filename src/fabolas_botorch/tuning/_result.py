@@ -58,6 +58,13 @@ class Result:
 
     Printing it shows a summary, with advice if there is any.
 
+    A finished run is fitted once more, from its trials alone, when it is first asked for a
+    prediction. So its result, `load` of its store, a pickled copy and a new tuner that is given its
+    CSV agree: on intervals to 0.1%, and on importances to 0.01. The new tuner may break a near tie
+    between unmeasured configurations the other way, and a CSV file has the limited numbers of a
+    trial's last epoch alone. During a run, `predict` and the plots use the search's own models,
+    which differ from those by the sampling error of a small ensemble.
+
     Attributes:
         elapsed: The seconds of budget that were spent.
 
@@ -110,7 +117,26 @@ class Result:
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """A row for each trial; docs/tuning.md lists the columns."""
+        """A row for each trial, with these columns.
+
+        - `param_NAME` is a parameter's value, or NaN if it is inactive.
+        - `fraction`, `loss` and `cost` are the size, and what was measured at it.
+        - `status` is "done", "failed", "pending", or "outdated" for an added trial that the run's
+          own results have contradicted. `reason` says why it failed, or is your own note.
+        - `purpose` says why it was run, or is "added".
+        - `elapsed` is the budget that had been spent when it was told.
+        - `incumbent` is the best trial's id just then, and `incumbent_predicted_loss` is that one's
+          predicted full-data loss.
+        - `attr_NAME` is what the objective returned, or `tell` was given, under that name.
+
+        With `max_epochs`, there are five more:
+
+        - `epochs` is the epoch reached, whose loss is `loss`.
+        - `losses` is the whole curve from the first epoch.
+        - `resumes` is the id of the trial that it continued.
+        - `total_cost` is its `cost`, and those of the trials that it continued.
+        - `ended` says whether the training stopped short, for good.
+        """
         return to_frame(self._found.history.records, self._found.history.space)
 
     @property
@@ -253,7 +279,12 @@ class Result:
         return answers.regret(self._run)
 
     def importances(self) -> pd.Series:
-        """Return each parameter's share in how the predicted full-data loss varies."""
+        """Return each parameter's share in how the predicted full-data loss varies.
+
+        The shares are Sobol's total effects over the space. They are equal if nothing has mattered,
+        except that a constant has 0. A parameter that only varied on small subsets may get a share
+        that it does not deserve.
+        """
         return self._importances.copy()
 
     @cached_property

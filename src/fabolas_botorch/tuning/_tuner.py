@@ -55,34 +55,74 @@ class Tuner:
     You ask it for a trial, train that however you like, and tell it the result. `minimize` runs
     this loop for you.
 
+    A tuner can be pickled or copied, and the copy carries on alike, but without the `storage`.
+
+    The entries of a dict that is a space have these rules:
+
+    - A range of integers must lie below 2⁵³. A `range` or an array has at most 10,000 steps.
+    - A distribution's open end is cut at its 0.1% quantile, and a skewed one gets a log scale.
+    - A nested dict gives nested configurations, and columns such as `param_net.width`. One with
+      nothing to search in it is a constant.
+    - To keep any value as it is, make it the one choice of a list. A range inside one of a list's
+      choices is a constant, and gets a warning.
+    - ConfigSpace rounds its own parameters' bounds to 13 decimals, so give smaller ones as a tuple
+      or a distribution.
+
+    A space may have 200 parameters, or 1,000 if each choice of a category counts as one. A run
+    holds 50,000 trials. More is refused at once. A small discrete space ends the run when it is
+    used up.
+
+    In a `storage`, a trial fails once the run has ended three times while it ran, by a crash,
+    `sys.exit` or Ctrl-C, and at two of them no other was running. To find that out, a trial that
+    was at two such endings runs alone. Closing a tuner in good order never counts.
+
     Args:
         space: A `ConfigurationSpace`, or a dict of bounds, choices and distributions.
-        allowed: A cheap function of a configuration. No trial and no answer is one for which it
-            is false.
+        allowed: A cheap function of a configuration. No trial and no answer is one for which it is
+            false. It is called thousands of times, and must admit one of 32,768 random
+            configurations. The search can find an optimum on its boundary. Added and stored trials
+            that break it still inform the models. A store does not hold it, so give it again when
+            you resume.
         min_fraction: The smallest share of the training data to try. By default it is 1/64, or an
-            eighth of `max_fraction` if that is less.
+            eighth of `max_fraction` if that is less. The other sizes are the powers of two from 1.4
+            times that up to 1.
         max_fraction: The largest share to try, if all rows are too many to train on. The answer is
             still for all of them. It follows from scaling laws, and need not have been tried.
         scales: In place of the fraction, a `Scale` for each of up to four names, such as a model's
             parameters and its tokens. The answer is for their targets, which need not be runnable.
-        max_epochs: The longest training. With it, trials also differ in their `epochs`.
-        budget: The most seconds to spend, counting the trials' costs and the tuner's own time.
+        max_epochs: The longest training. With it, trials also differ in their `epochs`. It is at
+            most 10,000, and a stored run can raise it but not lower it. While short trials give no
+            finite loss, the tuner asks for longer ones.
+        budget: The most seconds to spend, counting the trials' costs and the tuner's own time. No
+            trial starts that is predicted to overrun it, except the second, since the first one's
+            cost may be mostly start-up. Configurations from `initial` or `enqueue` run while any
+            budget is left, whatever they cost.
         max_trials: The most trials to hand out. Those from `add` count towards neither limit.
         tolerance: A difference in loss. The run ends once `Result.regret` is below it.
         direction: "maximize" if the losses are really scores, of which more is better.
         initial: Configurations to try first, which may leave parameters out. The first is the
-            baseline, such as a library's defaults: the run does not end on anything worse.
-            Without it, the best of the `earlier` runs is.
+            baseline, such as a library's defaults: the run does not end on anything worse. Without
+            it, the best of the `earlier` runs is. A resumed run does not repeat them.
         earlier: Runs on related tasks, as evidence: a `Result`, the path of a store, a frame of
             trials, an Optuna study, an `EarlierRun`, or a list of those.
-        limits: For "cost", or any number that a trial reports, its upper limit on the full data,
-            or `(low, high)` with None for an open end. `best_config` is the best within them.
+        limits: For "cost", or any number that a trial reports, its upper limit on the full data, or
+            `(low, high)` with None for an open end. `best_config` is the best within them. There
+            may be eight, but no `acquisition` with them. A name that the first result lacks is an
+            error. After that, a trial whose value is missing or no number gets a warning, and does
+            not count as meeting the limit. Infinity breaks an upper limit, so it can stand for a
+            timeout. With epochs, a value is measured at each epoch for which a generator yields it
+            or `tell` gets it in `by_epoch`, and `attrs` are of a trial's last epoch. The limits
+            hold at `best_epochs`, but the search looks for configurations that meet them after all
+            epochs.
         callbacks: Each is called as `callback(tuner, trial)` after each result.
         seed: With a given `overhead` and reported costs, it repeats a sequential run exactly.
         strategy: "auto", "paper", or "paper-short" for the paper's 10-trial initial design.
-        storage: A SQLite file that keeps the run. If it exists, the run in it is resumed. It
-            keeps its baseline, `earlier` and `limits`, unless you give new or empty ones.
-        device: Where the models are fitted and searched, such as "cuda".
+        storage: A SQLite file that keeps the run. If it exists, the run in it is resumed. It keeps
+            its baseline, `earlier` and `limits`, unless you give new or empty ones. Give a path, or
+            `sqlite:///` and a path. The tuner locks a file beside it, `run.db-lock` for `run.db`.
+            If the run was already finished, `minimize` warns that the result is the stored one.
+        device: Where the models are fitted and searched, such as "cuda". ConfigSpace checks any
+            conditions and forbidden clauses on the host, once for each batch of candidates.
         overhead: The tuner's own seconds per step, in place of the measured time.
         model: `(train_X, train_loss) -> an unfitted BoTorch GP`, called after each result. By
             default it is the strategy's: `FabolasModel.for_losses` for "auto".
@@ -202,8 +242,9 @@ class Tuner:
         Args:
             trial: A trial that `ask` gave, or its id.
             loss: The validation loss. NaN or infinity marks a failure. With `max_epochs`, give a
-                loss for each new epoch, or None for one that was not scored. Fewer losses than
-                that end the training for good.
+                loss for each new epoch, or None for one that was not scored. Fewer losses than that
+                end the training for good. A plain number, not in a list, is the loss after the last
+                epoch.
             cost: The seconds that it took, for its new epochs alone. By default, it is the time
                 since the trial was asked for.
             reason: Why it failed, or any other note.
@@ -271,6 +312,18 @@ class Tuner:
     def add(self, frame: Any) -> None:
         """Add earlier results of the very same task. After an error, none has been added.
 
+        A frame needs the `param_` columns, `fraction`, `loss` and `cost`, and keeps its `status`,
+        `reason` and `attr_` columns. A trip through CSV does no harm. A bad row is an error that
+        names it, and so is a parameter that varies in the frame but is not in the space. With
+        `max_epochs`, it also needs `epochs`, and `losses`, `total_cost` and `ended` are read too. A
+        `loss` must be the last or the best of its `losses`.
+
+        An Optuna study's completed trials count, on the full data unless they have a `fraction`,
+        and at their user attribute "cost" or else their duration. With `max_epochs`, their reports
+        are their learning curves, and pruned trials count too. A study's frame has the reports only
+        if you ask `trials_dataframe` for "intermediate_values". A trial that broke one of the
+        study's constraints is not recommended while another meets them.
+
         Args:
             frame: A DataFrame in the columns of `trials`, or an Optuna study or its data frame.
                 Unfinished rows are skipped, and so are rows that a resumed run was given before.
@@ -283,7 +336,7 @@ class Tuner:
                 records.despite_interrupt(lambda: self._refit(added[-1].id))
 
     def stop(self) -> None:
-        """Hand out no more trials. Those that are running can still be told."""
+        """Hand out no more trials. Running ones can still be told. `minimize` waits for them."""
         self._stopped = True
 
     @property
@@ -312,7 +365,7 @@ class Tuner:
 
     @property
     def trials(self) -> pd.DataFrame:
-        """A row for each trial; docs/tuning.md lists the columns."""
+        """A row for each trial. `Result.trials` lists the columns."""
         return self.result.trials
 
     @property

@@ -30,6 +30,13 @@ class Answer:
     `Result.answer` gives it. Each part is worked out when it is first read. Forecasts come from
     models that depend on the trials alone, so a store gives the same answer as its tuner.
 
+    With a `model` of your own, the forecasts come from that one, which `load` does not have. A
+    store keeps what the tuner chose, and that stands for `load` and for a resumed run until the
+    results, the limits, the baseline or the earlier runs change.
+
+    While no model is fitted, the larger trial is preferred, and then the lower loss. Before the
+    first result that is `allowed`, the answer is the best of any earlier runs, or there is none.
+
     Attributes:
         config: The recommended configuration.
 
@@ -51,7 +58,12 @@ class Answer:
 
     @property
     def epochs(self) -> int | None:
-        """How long to train on the full data, or None in a run without epochs."""
+        """How long to train on the full data, or None in a run without epochs.
+
+        It is the epoch with the lowest loss within the limits. Epochs that were measured on all
+        rows count as they are, and later ones with their median. If the measured ones already beat
+        every full run, later ones count with the upper end of their interval.
+        """
         return None if self._run.history.space.max_epochs is None else self._stop.epochs
 
     @property
@@ -125,7 +137,15 @@ class Answer:
 
     @cached_property
     def baseline(self) -> str | None:
-        """How it compares with the baseline, or why it need not beat that. None without one."""
+        """How it compares with the baseline, or why it need not beat that. None without one.
+
+        If the objective returns its loss on each fold as the list "fold_losses", as
+        `FabolasSearchCV` does, a paired t-test at 95% decides whether a lead is within the noise.
+        Otherwise the model's noise does.
+
+        The cost of the baseline's full run is estimated from its own two largest trials, or as four
+        times its first.
+        """
         if self._run.baseline is None:
             return None
         return compared_with_baseline(self._run.settled, self._stop.measured)
