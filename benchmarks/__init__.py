@@ -1,4 +1,4 @@
-"""Speed benchmarks and the race against other tuners. See docs/benchmarks.md."""
+"""The benchmarks behind docs/benchmarks.md. `python -m benchmarks` lists them."""
 
 import os
 

@@ -9,10 +9,9 @@ import pandas as pd
 import torch
 
 from fabolas_botorch.benchmark._problem import Problem
+from fabolas_botorch.benchmark._scores import PLACE_SHARES, places, standing
 from fabolas_botorch.benchmark._sizes import in_own_units
 from fabolas_botorch.space import Space
-
-PLACE_FROM = 0.03  # of the budget, from where the place is averaged, as in docs/benchmarks.md
 
 
 def as_frame(
@@ -70,12 +69,11 @@ class Results:
         """Return a row for each method and seed, with the scores that `summary` averages."""
         frames = {}
         for method, trials in self.trials.groupby("method", sort=False):
-            regrets = self._regrets(trials, self._end * np.geomspace(PLACE_FROM, 1, 200))
+            regrets = self._regrets(trials, self._end * PLACE_SHARES)
             scores = {"trials": trials.groupby("seed").size(), "regret": regrets[:, -1]}
             if (losses := self.problem.full_losses) is not None:
-                better = np.searchsorted(losses.numpy() - self.problem.best_loss, regrets)
-                places = np.log2(1 + better)
-                scores |= {"place": places.mean(1), "final_place": places[:, -1]}
+                each = places(losses.numpy() - self.problem.best_loss, regrets)
+                scores |= {"place": each.mean(1), "final_place": each[:, -1]}
             frames[method] = pd.DataFrame(scores)
         return pd.concat(frames, names=["method"])
 
@@ -157,8 +155,6 @@ class Results:
 
     def _regrets(self, trials: pd.DataFrame, times: np.ndarray) -> np.ndarray:
         """Return `seeds x times` regrets. Before its first incumbent, a run has the worst known."""
-        losses, rows = self.problem.full_losses, []
+        losses, runs = self.problem.full_losses, trials.groupby("seed")
         worst = self.trials.regret.max() if losses is None else float(losses[-1] - losses[0])
-        for _, run in trials.groupby("seed"):
-            rows.append(np.append(worst, run.regret)[np.searchsorted(run.clock, times, "right")])
-        return np.array(rows)
+        return np.array([standing(run.clock, run.regret, worst, times) for _, run in runs])

@@ -1,0 +1,1 @@
+"""Benchmarks in which every trial is really trained."""

@@ -1,0 +1,1 @@
+"""Benchmarks whose trials are looked up in tables of real training runs."""

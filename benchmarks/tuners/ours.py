@@ -1,0 +1,56 @@
+"""Our tuner, by ask and tell or as an Optuna sampler."""
+
+from benchmarks.tuners import peers
+from fabolas_botorch import Tuner
+
+
+def tune(clock, seed, first=(), space=None, after_each=lambda tuner: None, **options):
+    """Run the configurations in `first` on the full data, and then search. Return the tuner."""
+    job = clock.job
+    sizes = {} if "scales" in options else {"min_fraction": job.min_fraction}
+    options = sizes | {"max_epochs": job.max_epochs, "budget": job.budget} | options
+    clock.recommend(None)  # This starts the clock, so that fitting any earlier runs is charged.
+    tuner = Tuner(space or job.space, seed=seed, **options)
+    for config in first:
+        tuner.enqueue(config, 1.0)
+    clock.recommend(tuner.best_config or next(iter(first), None))
+    while not tuner.finished:
+        trial = tuner.ask()
+        losses, seconds = clock.train(trial.config, trial.size, trial.epochs, bool(trial.resumes))
+        done = trial.resumes.epochs if trial.resumes else 0
+        tuner.tell(trial, losses[done:] if trial.epochs else min(losses), seconds)
+        clock.recommend(tuner.best_config)
+        with clock.stopped():
+            after_each(tuner)
+    return tuner
+
+
+def checking(clock, checks, first=10, every=5):
+    """Return an `after_each` that notes whether an unmeasured incumbent's interval holds."""
+
+    def check(tuner):
+        count = len(clock.trials)
+        if count >= first and count % every == 0 and tuner.result.measured_loss is None:
+            lower, upper = tuner.predict(tuner.best_config).interval
+            checks.append(int(lower <= clock.full_loss(tuner.best_config) <= upper))
+
+    return check
+
+
+def as_sampler(clock, seed):
+    import optuna
+
+    from fabolas_botorch.optuna import FabolasSampler
+
+    def objective(trial):
+        config = peers.suggest(trial, clock.job.space)
+        fraction = trial.suggest_float("fraction", clock.job.min_fraction, 1, log=True)
+        loss, cost = clock.evaluate(config, fraction)
+        trial.set_user_attr("cost", cost)
+        return loss
+
+    optuna.logging.set_verbosity("ERROR")
+    sampler = FabolasSampler(budget=clock.job.budget, seed=seed)
+    optuna.create_study(sampler=sampler).optimize(
+        objective, callbacks=[lambda study, _: clock.recommend(sampler.best_params(study))]
+    )
