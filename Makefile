@@ -6,7 +6,7 @@ export OMP_NUM_THREADS ?= 1
 .PHONY: demo test lint docs notebooks lowest slurm
 
 demo: .venv/ready
-	$(BIN)/python -m benchmarks.demo
+	$(BIN)/python -m benchmarks.live.demo
 
 test: .venv/ready
 	$(BIN)/python -m pytest -q -n 2

@@ -29,7 +29,7 @@ ABOUT = {
     "speed.steps": "the seconds of a step, of the acquisition and of the sampler, and memory",
     "speed.device": "the device tests, and batches of runs on a CPU or a GPU",
     "reliability.promises": "the answer's promises, on random mixes of all features",
-    "reliability.faults": "hangs, kills and Ctrl-C, in trials and in the tuner",
+    "reliability.faults": "hangs, kills and segfaults, in trials and in the tuner",
 }
 
 
@@ -70,8 +70,6 @@ def main(arguments=None):
     add("--again", action="store_true", help="forget the chosen cases' saved results first")
     add("--data", type=Path, default=Path("data"), help="the folder of the public tables")
     add("--results", type=Path, help=f"their folder: results, or for the manual, {manual.RESULTS}")
-    add("--device", default="cpu", help="for speed.device, such as cuda")
-    add("--small", action="store_true", help="for speed.device: sizes that only show that it works")
     options = parser.parse_args(arguments)
     if options.action == "list":
         return print("\n".join(f"{name:22}{text}" for name, text in ABOUT.items()))
@@ -79,8 +77,6 @@ def main(arguments=None):
         return manual.write([options.name] if options.name else ABOUT, options.results)
     if options.name is None:
         parser.error(f"{options.action} needs the name of a benchmark.")
-    if options.name != "speed.device" and (options.small or options.device != "cpu"):
-        parser.error("--device and --small are only for speed.device.")
     options.results = options.results or Path("results")
     benchmark = importlib.import_module(f"benchmarks.{options.name}")
     saved = Saved(options.results, options.name)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from tests.pretend_gpu import pretend_gpu
 
 torch.set_num_threads(1)

@@ -11,7 +11,7 @@ from ConfigSpace import ConfigurationSpace, EqualsCondition, Float
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from linear_operator import to_linear_operator
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, Tuner, fit_mcmc, minimize, recommend
 from fabolas_botorch._groups import marked
 from fabolas_botorch._random import Random

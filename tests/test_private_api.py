@@ -18,7 +18,7 @@ from gpytorch.priors import UniformPrior
 from torch.testing import assert_close
 
 import fabolas_botorch
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import _private_api as private
 from fabolas_botorch import recommend
 

@@ -23,12 +23,12 @@ def job_of(objective, space, min_fraction, costly, chance, max_epochs=None, stre
     return replace(job, budget=FULL_RUNS * seconds)
 
 
-def lightgbm(read, rows=160_000):
+def lightgbm(read, rows=160_000, stretch=STRETCH):
     split = data.split(read(), rows, 10_000)
     objective = models.fitting(split, models.boosted, models.cross_entropy)
     space = models.space_of(models.BOOSTING, n_estimators=10, num_leaves=4)
     costly = {"n_estimators": 180, "num_leaves": 140}
-    return job_of(objective, space, 1 / 64, costly, entropy(np.bincount(split[1])))
+    return job_of(objective, space, 1 / 64, costly, entropy(np.bincount(split[1])), None, stretch)
 
 
 def network():

@@ -1,5 +1,7 @@
 """Our tuner, by ask and tell or as an Optuna sampler."""
 
+import pandas as pd
+
 from benchmarks.tuners import peers
 from fabolas_botorch import Tuner
 
@@ -23,6 +25,17 @@ def tune(clock, seed, first=(), space=None, after_each=lambda tuner: None, **opt
         with clock.stopped():
             after_each(tuner)
     return tuner
+
+
+def best_of(result, count):
+    """Return a run's answer, and then the best other configurations of its largest trials."""
+    trials = result.trials.sort_values(["fraction", "loss"], ascending=[False, True])
+    rows = trials.filter(like="param_").rename(columns=lambda name: name.removeprefix("param_"))
+    others = [
+        {name: value for name, value in row.items() if pd.notna(value)}
+        for row in rows.drop_duplicates().convert_dtypes().to_dict("records")
+    ]
+    return [result.best_config, *(each for each in others if each != result.best_config)][:count]
 
 
 def checking(clock, checks, first=10, every=5):

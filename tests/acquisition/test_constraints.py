@@ -10,7 +10,7 @@ from scipy.special import entr
 from scipy.stats import spearmanr
 from torch.testing import assert_close
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import (
     EntropySearchPerCost,
     FabolasCostModel,

@@ -8,8 +8,8 @@ from scipy.special import entr, ndtr
 from scipy.stats import norm, spearmanr
 from torch.testing import assert_close
 
-from benchmarks import synthetic
-from benchmarks.recount import recount
+from benchmarks.speed import synthetic
+from benchmarks.speed.recount import recount
 from fabolas_botorch import EntropySearchPerCost, FabolasCostModel, FabolasModel, _chunks
 from fabolas_botorch.acquisition import _entropy_search
 from fabolas_botorch.acquisition._improvement import log_expected_improvement

@@ -11,8 +11,8 @@ from botorch.models.transforms.input import NumericToCategoricalEncoding, Round
 from botorch.optim import optimize_acqf, optimize_acqf_discrete, optimize_acqf_mixed
 from torch.testing import assert_close
 
-from benchmarks import synthetic
-from benchmarks.recount import recount
+from benchmarks.speed import synthetic
+from benchmarks.speed.recount import recount
 from fabolas_botorch import (
     EntropySearchPerCost,
     FabolasCostModel,

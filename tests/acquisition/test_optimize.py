@@ -9,7 +9,7 @@ from botorch.models import ModelListGP, SingleTaskGP
 from gpytorch.kernels import RBFKernel
 from torch.testing import assert_close
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, optimize_batched_acqf
 from fabolas_botorch.models._members import training_inputs
 

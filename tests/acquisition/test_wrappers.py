@@ -15,7 +15,7 @@ from botorch.models import ModelListGP
 from botorch.sampling import SobolQMCNormalSampler
 from torch.testing import assert_close
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, recommend
 from fabolas_botorch.acquisition import _weights
 

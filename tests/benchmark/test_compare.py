@@ -8,7 +8,7 @@ from botorch.test_functions.multi_fidelity import AugmentedBranin
 from matplotlib.figure import Figure
 from scipy.stats import ks_2samp
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import Tuner
 from fabolas_botorch.__main__ import main
 from fabolas_botorch.benchmark import Problem, compare

@@ -17,7 +17,7 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch.benchmark import _peer_models, _peers
 from fabolas_botorch.benchmark._lbfgs import minimise_each
 from fabolas_botorch.benchmark._peer_models import PeerModel, fitted

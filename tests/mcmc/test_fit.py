@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import FabolasModel, fit_mcmc
 from fabolas_botorch._random import Random
 from fabolas_botorch.mcmc._fit import density_of

@@ -11,7 +11,7 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from scipy.stats import spearmanr
 from torch.testing import assert_close
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import EarlierModels, FabolasCostModel, FabolasModel, fit_mcmc
 from fabolas_botorch.mcmc._autograd import AutogradDensity
 from fabolas_botorch.mcmc._density import ClosedFormDensity

@@ -13,8 +13,8 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.priors import LogNormalPrior
 from torch.testing import assert_close
 
-from benchmarks import synthetic
-from benchmarks.recount import recount
+from benchmarks.speed import synthetic
+from benchmarks.speed.recount import recount
 from fabolas_botorch import EntropySearchPerCost, FabolasModel, fit_mcmc
 from fabolas_botorch.kernels import LossBasis, SubsetKernel
 from fabolas_botorch.mcmc._autograd import AutogradDensity, PartlyAutogradDensity

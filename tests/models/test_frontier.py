@@ -11,7 +11,7 @@ from botorch.sampling import SobolQMCNormalSampler
 from scipy.optimize import linprog
 from torch.testing import assert_close
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import FabolasModel, fit_mcmc
 from fabolas_botorch._columns import Columns
 from fabolas_botorch.models._frontier import FrontierWarp

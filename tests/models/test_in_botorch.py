@@ -27,7 +27,7 @@ from botorch.test_functions.multi_fidelity import AugmentedHartmann
 from gpytorch.mlls import ExactMarginalLogLikelihood, SumMarginalLogLikelihood
 from torch.testing import assert_close
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import FabolasCostModel, FabolasModel, fit_mcmc
 from fabolas_botorch.models._translate import closed_form_posterior
 from tests.members import copy_values

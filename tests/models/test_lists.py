@@ -11,7 +11,7 @@ from botorch.models.transforms import Bilog, Log
 from botorch.sampling.get_sampler import get_sampler
 from torch.testing import assert_close
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import FabolasCostModel, FabolasModel, fit_mcmc
 
 X, LOSS, COST = synthetic.observations(10, 2)

@@ -5,7 +5,7 @@ from botorch.acquisition.analytic import _log_ei_helper
 from scipy.stats import norm
 from torch.testing import assert_close
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import FabolasCostModel, FabolasModel
 from fabolas_botorch.acquisition._improvement import improvement_over, log_standard_improvement
 from fabolas_botorch.mcmc._density import ClosedFormDensity

@@ -16,7 +16,7 @@ from gpytorch.kernels import RBFKernel
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from torch.testing import assert_close
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import (
     EntropySearchPerCost,
     FabolasCostModel,

@@ -5,7 +5,7 @@ import optuna
 import pandas as pd
 import pytest
 
-from benchmarks import synthetic
+from benchmarks.speed import synthetic
 from fabolas_botorch import Tuner
 from fabolas_botorch.records._history import MAX_TRIALS
 from tests.tuning.toys import REPEATABLE, advance, awkward, awkward_space

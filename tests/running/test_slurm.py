@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.faults import slurm_client
+from benchmarks.reliability.faults import slurm_client
 from fabolas_botorch import Command
 from tests.running.helpers import is_running, wait_until
 from tests.tuning.toys import LINE, run

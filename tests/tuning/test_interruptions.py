@@ -15,8 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from benchmarks.interruptions import count_outcomes
 from fabolas_botorch import Tuner, current_trial, load
+from tests.tuning.interruptions import count_outcomes
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, bowl, distance, run
 
 processes = multiprocessing.get_context("forkserver")

@@ -6,8 +6,8 @@ from botorch.acquisition import PosteriorMean
 from botorch.models import SingleTaskGP
 from gpytorch.kernels import RBFKernel
 
-from benchmarks import synthetic
-from benchmarks.recount import recount
+from benchmarks.speed import synthetic
+from benchmarks.speed.recount import recount
 from fabolas_botorch import EntropySearchPerCost, FabolasCostModel, FabolasModel, Tuner, recommend
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, distance, run
 

@@ -135,6 +135,13 @@ class Run:
         run = replace(self, models=None).fitted(Strategy(self.warm_strategy))
         return replace(run, choice=self.choice, untried=self.untried)
 
+    @cached_property
+    @torch.inference_mode(False)
+    def without_earlier(self) -> Self:
+        """The run with models of today's trials alone, for the case that earlier runs mislead."""
+        setup = replace(self.setup, earlier=None, limits=())
+        return replace(self, setup=setup, earlier=(), models=None).fitted(Strategy())
+
     @torch.inference_mode()
     @one_thread()
     def propose(self, strategy: Strategy, budget: Budget, numbers: Any = None) -> Record | None:

@@ -21,11 +21,13 @@ from fabolas_botorch.models._loss import FabolasModel, standardised
 from fabolas_botorch.models._warp import LossWarp, highest_prediction, typical_gap
 from fabolas_botorch.search import Table, fit_outcome, most_important, outcome_key, outcome_model
 from fabolas_botorch.search._fit import FOR_OTHERS, highest_size
+from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.tuning._measurements import at_epochs, number_in, outcome_curve
 from fabolas_botorch.tuning._run import Run
 from fabolas_botorch.tuning._table import table_of
 
 LEVELS = 0.5, 0.05, 0.95  # the probabilities of the median, and of the ends of an interval
+DRAWS = 1024  # quasi-random ones, from which the quantiles of a loss are taken
 # A search by scaling laws spreads its trials over the sizes, and so measures the cost's power. This
 # doubt remains. It was chosen on the development problems.
 LAW_POWER_SD = 0.25
@@ -158,19 +160,28 @@ class Bands:
     def lowest_loss(self, X: Tensor) -> Tensor:
         """Return the band of `at_best_epoch` as a loss, whatever the run's direction."""
         predict = self.run.predictor()
-        warp = next((m for m in predict.models.loss.modules() if isinstance(m, GapWarp)), None)
-        if warp is not None:
-            # The gap and the frontier's fall are both uncertain, which leaves no closed form.
-            mean, sd = predict.loss.marginals(X).mixture(noisy=True)
-            gap, fall = sobol_normal(1024, 2, 0, X.device).split(1, dim=1)
-            draws = warp.unwarp(mean + sd * gap, X, fall)
-            return torch.stack([draws.kthvalue(round(p * len(draws)), 0).values for p in LEVELS])
+        if (draws := _loss_draws(predict, X)) is not None:
+            median, *ends = _quantiles(draws)
+            if self.run.setup.earlier is not None and self.run.without_earlier.models is not None:
+                _, *ends = _quantiles(self._with_doubt_of_earlier(draws, X))
+            return torch.stack([median, ends[0].minimum(median), ends[1].maximum(median)])
         if (self.run.setup.columns.fidelities_of(X) > 1).any():
             raise ValueError(
                 "fraction can only be above 1 with the model of FabolasModel.for_losses: "
                 "others do not know how learning curves go on."
             )
         return predict.loss.outcome(_gaussian_band(predict.loss, X), X)
+
+    def _with_doubt_of_earlier(self, draws: Tensor, X: Tensor) -> Tensor:
+        """Replace some of the draws by those of a model that knows today's trials alone.
+
+        Small trials can agree with an earlier run that is wrong about the full data. After n
+        results, Laplace's rule of succession gives 1 / (n + 2) for the chance that it misleads.
+        """
+        count = len(draws) // (2 + self.run.predictor().models.results)
+        alone = _loss_draws(self.run.without_earlier.predictor(), X)
+        assert alone is not None
+        return torch.cat([alone[:count], draws[count:]])
 
     def _directed(self, band: Tensor) -> Tensor:
         return band if self.run.history.sign > 0 else -band[[0, 2, 1]]
@@ -196,6 +207,23 @@ class Bands:
             "residual": True,
         }
         return fit_outcome(FabolasModel(X, y, None, standardised(LossWarp()), **options), 0)
+
+
+def _loss_draws(predict: Predictor, X: Tensor) -> Tensor | None:
+    """Return `DRAWS x C` losses of trials, or None if the model is not one of gaps.
+
+    The gap and the frontier's fall are both uncertain, which leaves no closed form.
+    """
+    warp = next((m for m in predict.models.loss.modules() if isinstance(m, GapWarp)), None)
+    if warp is None:
+        return None
+    mean, sd = predict.loss.marginals(X).mixture(noisy=True)
+    gap, fall = sobol_normal(DRAWS, 2, 0, X.device).split(1, dim=1)
+    return warp.unwarp(mean + sd * gap, X, fall)
+
+
+def _quantiles(draws: Tensor) -> list[Tensor]:
+    return [draws.kthvalue(round(level * len(draws)), 0).values for level in LEVELS]
 
 
 def _gaussian_band(posterior: LatentPosterior, X: Tensor) -> Tensor:

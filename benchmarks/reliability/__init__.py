@@ -1,0 +1,1 @@
+"""Whether runs keep their promises and their results when things go wrong."""
