@@ -10,9 +10,10 @@ from benchmarks.tuners import ours
 from fabolas_botorch import EarlierRun
 from fabolas_botorch.benchmark._clock import Clock
 
-ROWS, BUDGET = 100_000, 8  # Last week had half the rows, and three times the seconds.
+ROWS, LAST_BUDGET = 100_000, 24  # Last week had half the rows, and this many seconds.
+BUDGETS = {"flights": 8, "receipts": 16}  # Each is about six full runs of last week's best.
 METHODS = ["last-best", "cold", "best-three", "earlier"]
-CASES = cases(["flights", "receipts"], METHODS, 8)
+CASES = cases(BUDGETS, METHODS, 8)
 
 
 @functools.cache
@@ -23,13 +24,14 @@ def week(name, rows, budget):
 @functools.lru_cache(1)
 def last_week(name, seed):
     tuners = []
-    clock = Clock(week(name, ROWS // 2, 3 * BUDGET))
+    clock = Clock(week(name, ROWS // 2, LAST_BUDGET))
     clock.run(functools.partial(ours.tune, after_each=tuners.append), 1000 + seed)
     return tuners[-1].result
 
 
 def run(case, options):
-    clock, result = Clock(week(case.problem, ROWS, BUDGET)), last_week(case.problem, case.seed)
+    result = last_week(case.problem, case.seed)
+    clock = Clock(week(case.problem, ROWS, BUDGETS[case.problem]))
     tuners = {
         "last-best": lambda clock, seed: clock.recommend(result.best_config),
         "cold": ours.tune,

@@ -12,12 +12,10 @@ from fabolas_botorch.benchmark._clock import Clock
 
 RIVALS = ["flaml", "dehb", "tpe-halving", "random-halving", "asha-cqr", "optuna-gp", "optuna-tpe"]
 OTHERS = {
-    "sampler": ours.as_sampler,
-    "paper": partial(ours.tune, strategy="paper"),
     "loop": partial(loops.loop, design=4, with_centre=True),
     "loop-sobol": partial(loops.loop, design=8, with_centre=False),
 }
-CASES = cases(TABLES, ["ours", *RIVALS], 12) + cases(TABLES, OTHERS, 3)
+CASES = cases(TABLES, ["ours", *RIVALS], 12) + cases(TABLES, OTHERS, 4)
 CASES = [case for case in CASES if case.method != "asha-cqr" or case.seed < 3]  # It is slow.
 GROUPS = {"All nine": TABLES, "Development": DEVELOPMENT, "Held out": HELD_OUT}
 

@@ -1,8 +1,7 @@
-"""Our tuner, by ask and tell or as an Optuna sampler."""
+"""Our tuner, by ask and tell."""
 
 import pandas as pd
 
-from benchmarks.tuners import peers
 from fabolas_botorch import Tuner
 
 
@@ -48,22 +47,3 @@ def checking(clock, checks, first=10, every=5):
             checks.append(int(lower <= clock.full_loss(tuner.best_config) <= upper))
 
     return check
-
-
-def as_sampler(clock, seed):
-    import optuna
-
-    from fabolas_botorch.optuna import FabolasSampler
-
-    def objective(trial):
-        config = peers.suggest(trial, clock.job.space)
-        fraction = trial.suggest_float("fraction", clock.job.min_fraction, 1, log=True)
-        loss, cost = clock.evaluate(config, fraction)
-        trial.set_user_attr("cost", cost)
-        return loss
-
-    optuna.logging.set_verbosity("ERROR")
-    sampler = FabolasSampler(budget=clock.job.budget, seed=seed)
-    optuna.create_study(sampler=sampler).optimize(
-        objective, callbacks=[lambda study, _: clock.recommend(sampler.best_params(study))]
-    )

@@ -74,7 +74,7 @@ def next_comparison(
     seconds = predict.seconds(setup.grid(setup.baseline))
     if state == "unmeasured":
         config, purpose = setup.baseline, "baseline"
-        wanted = (shares > reached) & (shares <= _next_share(shares, seconds, reached, budget))
+        wanted = (shares > reached) & (shares <= _next_share(setup, seconds, reached, budget))
     elif (leaders_share := float(table.highest(leader, table.share))) > reached:
         # Without a full run, the two are compared at the leader's largest size. If the baseline
         # cannot get any further, the leader runs at the baseline's largest size instead.
@@ -125,15 +125,17 @@ def _affordable(seconds: float) -> float:
     return COST_MARGIN * BASELINE_SHARE * seconds
 
 
-def _next_share(shares: Tensor, seconds: Tensor, reached: float, budget: Budget) -> float:
+def _next_share(setup: Setup, seconds: Tensor, reached: float, budget: Budget) -> float:
     """Return the largest share for the next trial of a baseline that is on its way to a full run.
 
-    `seconds` holds its predicted cost at each of the `shares`.
+    `seconds` holds its predicted cost at each size.
     """
     if math.isinf(budget.seconds) or budget.trials_left <= 2:
         return 1.0
+    shares, is_affordable = setup.shares, seconds[-1] <= _affordable(budget.seconds)
+    if is_affordable and setup.earlier is not None:  # Those runs have shown how the cost grows.
+        return 1.0
     next_larger = float(shares[shares > reached].min())
-    is_affordable = seconds[-1] <= _affordable(budget.seconds)
     if is_affordable or SMALL_STEP * reached >= 1:
         return max(next_larger, LARGE_STEP * reached)
     # The model may have taken a fixed cost for a cost per row, which one cheap trial will show.

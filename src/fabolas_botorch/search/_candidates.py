@@ -119,7 +119,7 @@ class Candidates:
             count //= 2
         known = self.setup.domain.believed.expand(*self.table.runs, -1, -1)
         if self.setup.earlier is not None:
-            known = torch.cat([known, self.setup.earlier.configs])
+            known = torch.cat([known, self.setup.earlier.configs, self.setup.earlier.forecast])
         return search_pool(self.domain, self.leaders, score, count, self.random, known)
 
     @cached_property

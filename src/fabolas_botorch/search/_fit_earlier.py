@@ -12,8 +12,9 @@ from fabolas_botorch._groups import config_keys, is_repeat, order_by
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._optimum import SAFE_CHANCE
 from fabolas_botorch.models._earlier_models import EarlierModels
-from fabolas_botorch.models._members import assign, slots_of
-from fabolas_botorch.search._fit import FOR_LOSS, fit
+from fabolas_botorch.models._members import assign, slots_of, training_outcomes
+from fabolas_botorch.search._fit import FOR_LAWS, FOR_LOSS, Models, fit, fit_outcome, law_model
+from fabolas_botorch.search._forecast_optimum import forecast_optimum
 from fabolas_botorch.search._limits import standing
 from fabolas_botorch.search._predictor import Predictor
 from fabolas_botorch.search._rank import rank
@@ -65,7 +66,24 @@ def fit_earlier(
     )
     order = order_by(is_unsafe, means.mean(0) * (len(tables) > 1))
     order = order[is_allowed[order] & ~is_repeat(config_keys(configs[order]))]
-    return Earlier(evidence, configs[order], ids[order], _with_new_choices(setup, tables), plateaus)
+    configs, untried = configs[order], _with_new_choices(setup, tables)
+    forecast = _forecast_for_today(setup, table, models, evidence["loss"], configs)
+    return Earlier(evidence, configs, ids[order], forecast, untried, plateaus)
+
+
+def _forecast_for_today(
+    setup: Setup, table: Table, models: Models, losses: EarlierModels, best: Tensor
+) -> Tensor:
+    """Return the optimum at today's size, by the scaling laws of the last earlier run.
+
+    The usual model tells the best trials sharply apart, and so stays close to them. The model of
+    scaling laws is smoother, and follows the trends of all trials to where none has been.
+    """
+    if setup.fidelities.needs_laws or len(best) == 0:
+        return best[:0]
+    X, loss = losses.points_of(-1), training_outcomes(losses.models[-1])
+    laws = fit_outcome(law_model(setup, X, loss[:, None]), 0, FOR_LAWS)
+    return forecast_optimum(setup, table, Predictor(models._replace(loss=laws)), best)
 
 
 def _with_new_choices(setup: Setup, tables: Sequence[Table]) -> Tensor:

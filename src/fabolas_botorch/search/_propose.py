@@ -14,7 +14,14 @@ from fabolas_botorch.search._along_laws import explore_along_laws
 from fabolas_botorch.search._baseline import next_comparison
 from fabolas_botorch.search._candidates import Candidates
 from fabolas_botorch.search._fit import Models
-from fabolas_botorch.search._proposal import Number, Proposal, first_found, highest, total
+from fabolas_botorch.search._proposal import (
+    Number,
+    Proposal,
+    first_allowed,
+    first_found,
+    highest,
+    total,
+)
 from fabolas_botorch.search._rank import Ranking
 from fabolas_botorch.search._rivals import promote_rival
 from fabolas_botorch.search._setup import COST_MARGIN, Budget, Setup, Strategy
@@ -165,7 +172,9 @@ def _checks(
     """
     table, sizes = candidates.table, candidates.setup.sizes
     work = _work_with_earlier(candidates, budget) + total(running := candidates.running_seconds)
-    credit = (CHECK_SHARE * work - _spent_on_checks(table, running)).clamp_max(spare)
+    credit = CHECK_SHARE * work - _spent_on_checks(table, running)
+    yield _try_forecast(candidates, credit.clamp_max(budget.seconds_left))
+    credit = credit.clamp_max(spare)
     larger = CHECK_GROWTH * table.highest(candidates.first, table.share)[..., None]
     yield _promote(candidates, larger.clamp(least_share, 1), credit)
     yield promote_rival(candidates, credit, is_ending=False)
@@ -174,6 +183,16 @@ def _checks(
         configs = candidates.promising.configs[best]
         allowed = _within(candidates, candidates.seconds(configs), 1, credit)
         yield highest(configs, sizes, scores[:, None].where(allowed, -math.inf), "confirm")
+
+
+def _try_forecast(candidates: Candidates, most_seconds: Tensor) -> Proposal | None:
+    """Give the last earlier run's forecast optimum a full run, unless another run is closer."""
+    if (earlier := candidates.setup.earlier) is None or len(earlier.forecast) == 0:
+        return None
+    if candidates.models.loss.mean_module.earlier.closest < len(earlier.models["loss"]) - 1:
+        return None
+    allowed = _within(candidates, candidates.seconds(earlier.forecast), 1, most_seconds)
+    return highest(earlier.forecast, candidates.setup.sizes, first_allowed(allowed), "confirm")
 
 
 def _measure_limits(candidates: Candidates, budget: Budget, spare: Number) -> Proposal | None:

@@ -76,6 +76,8 @@ class Earlier(NamedTuple):
         models: For each outcome, the models of the runs that observed it.
         configs: Their best configurations, the most promising first.
         ids: The place of each of those among the trials of all earlier runs.
+        forecast: The `1 x p` configuration, tried or not, that the last of them forecasts to be the
+            best on today's data, or `0 x p` if today's search makes such forecasts itself.
         untried: Configurations with the choices that none of those runs has tried.
         plateaus: The widths of the plateaus in the last run that had any.
     """
@@ -83,6 +85,7 @@ class Earlier(NamedTuple):
     models: Mapping[str, EarlierModels]
     configs: Tensor
     ids: Tensor
+    forecast: Tensor
     untried: Tensor
     plateaus: Tensor | None
 
