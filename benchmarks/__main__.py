@@ -35,16 +35,12 @@ ABOUT = {
 
 def run(benchmark, saved, options):
     """Run the cases that are not saved yet, and return how many of them failed."""
-    cases = [
-        case
-        for case in sorted(benchmark.CASES, key=lambda case: case.seed)
-        if case.problem in (options.problems or [case.problem])
-        and case.method in (options.methods or [case.method])
-        and case.seed < options.seeds
-    ]
-    if not cases:
-        problems, methods, _ = map(set, zip(*benchmark.CASES, strict=True))
-        sys.exit(f"No case matches. The problems are {problems}, and the methods {methods}.")
+    cases = sorted((c for c in benchmark.CASES if c.seed < options.seeds), key=lambda c: c.seed)
+    for field, wanted in ("problem", options.problems), ("method", options.methods):
+        known = list(dict.fromkeys(getattr(case, field) for case in benchmark.CASES))
+        if unknown := [name for name in wanted or [] if name not in known]:
+            sys.exit(f"There is no such case: {unknown[0]!r}. The {field}s are {', '.join(known)}.")
+        cases = [case for case in cases if getattr(case, field) in (wanted or known)]
     if options.again:
         saved.drop(cases)
     failures = 0

@@ -32,22 +32,27 @@ def mean_of_means(groups, form=".2f"):
     return f"{means.mean():{form}} ± {np.linalg.norm(errors) / len(errors):{form.lstrip('+')}}"
 
 
-def pages(names, results=None):
-    """Return the text of each page, with the tables of these benchmarks as their results give."""
+def saved_tables(names, results=None):
+    """Return the tables of these benchmarks by their names, from the saved results."""
     tables = {}
     for name in names:
         if len(runs := Saved(results or ROOT / RESULTS, name).frame()):
             tables |= importlib.import_module(f"benchmarks.{name}").tables(runs)
+    return tables
 
-    def filled(match):
+
+def filled(text, tables):
+    def fill(match):
         return f"{match[1]}\n{tables[match[2]]}\n\n{match[3]}" if match[2] in tables else match[0]
 
-    return {page: PLACE.sub(filled, (ROOT / page).read_text("utf-8")) for page in PAGES}
+    return PLACE.sub(fill, text)
 
 
 def write(names, results=None):
-    for page, text in pages(names, results).items():
-        (ROOT / page).write_text(text, "utf-8")
-    for name in names:
-        if draw := getattr(importlib.import_module(f"benchmarks.{name}"), "draw", None):
-            draw(Saved(results or ROOT / RESULTS, name).frame(), ROOT / "docs")
+    tables = saved_tables(names, results)
+    for page in (ROOT / page for page in PAGES):
+        page.write_text(filled(page.read_text("utf-8"), tables), "utf-8")
+    if "live-race" in tables:
+        from benchmarks.live.race import draw
+
+        draw(Saved(results or ROOT / RESULTS, "live.race").frame(), ROOT / "docs/race.png")

@@ -2,15 +2,21 @@
 
 from functools import partial
 
+import numpy as np
+from scipy.stats import gmean, sem
+
 from benchmarks.live import jobs, pipeline
+from benchmarks.manual import mean_of, table
 from benchmarks.saved import cases
+from benchmarks.tables.scores import RESAMPLES, readings
 from benchmarks.tuners import ours
 from benchmarks.tuners.peers import PEERS
 from fabolas_botorch.benchmark._clock import Clock
+from fabolas_botorch.benchmark._scores import NEVER
 
 SHARES = 0.1, 0.2, 0.3, 0.5, 0.7, 1.0  # of the budget, at which the incumbent is trained in full
-CASES = cases(jobs.JOBS, ["ours", "optuna-tpe", "flaml", "dehb"], 8)
-CASES += cases(["network"], ["tpe-median", "tpe-hyperband"], 8)
+METHODS = ["ours", "optuna-tpe", "flaml", "dehb", "tpe-median", "tpe-hyperband"]
+CASES = cases(jobs.JOBS, METHODS[:4], 8) + cases(["network"], METHODS[4:], 8)
 
 
 def run(case, options):
@@ -22,5 +28,68 @@ def run(case, options):
     return facts | {"curves": clock.curves(SHARES)}
 
 
+def curves_of(runs, job):
+    """Return each tuner's curves on a job, by the rule that gives it the lower final loss."""
+    found = runs[runs.problem == job].method.unique()
+    return {
+        method: min(readings(runs, job, method, np.mean), key=lambda curves: curves.final_loss)
+        for method in METHODS
+        if method in found
+    }
+
+
 def tables(runs):
-    return {}
+    losses, summary, times = [], [], {}
+    for job in (job for job in jobs.JOBS if job in set(runs.problem)):
+        curves, name = curves_of(runs, job), f"`{job}`" + ", held out" * (job in jobs.HELD_OUT)
+        for method, own in curves.items():
+            *early, last = own.losses([0.1, 0.3, 1.0]).T
+            cells = *(f"{each.mean():.3f}" for each in early), mean_of(last, ".3f")
+            losses.append([f"`{job}`", f"`{method}`", *cells])
+        if (mine := curves.pop("ours", None)) and curves:
+            peer, best = min(curves.items(), key=lambda pair: pair[1].final_loss)
+            times[job] = times_to(mine, best)
+            ends = (mean_of(each.losses([1.0])[:, 0], ".3f") for each in (mine, best))
+            share = "never" if times[job][0] == NEVER else f"{times[job][0]:.0%}"
+            summary.append([name, *ends, f"`{peer}`", share])
+    groups = {"all jobs": times, "the held-out ones": [j for j in times if j in jobs.HELD_OUT]}
+    means = {name: gmean([times[job] for job in group]) for name, group in groups.items() if group}
+    text = ", and of ".join(f"{name} {m[0]:.0%} ± {m[1:].std():.0%}" for name, m in means.items())
+    header = "Final loss", "Ours", "The best peer's", "That peer", "We reach its loss after"
+    return {
+        "live-losses": table(["Job", "Tuner", "At 10%", "At 30%", "At the end"], losses),
+        "live-race": table(header, summary)
+        + f"\n\nAs a share of the budget, the geometric mean of {text}." * bool(text),
+    }
+
+
+def times_to(ours, peer):
+    """Return when we reach a peer's final loss: as measured, and then for resampled seeds."""
+    random = np.random.default_rng(0)
+    again = [(ours.resampled(random), peer.resampled(random)) for _ in range(RESAMPLES)]
+    return [a.time_to(b.final_loss) for a, b in [(ours, peer), *again]]
+
+
+def draw(runs, file):
+    """Draw each tuner's mean loss against time, with a band of one standard error around ours."""
+    from matplotlib.figure import Figure
+
+    figure, lines = Figure((12, 3.1), layout="constrained"), {}
+    for ax, job in zip(figure.subplots(1, len(jobs.JOBS)), jobs.JOBS, strict=True):
+        losses = {method: own.losses(SHARES) for method, own in curves_of(runs, job).items()}
+        for method, own in losses.items():
+            style = {"lw": 2.6, "zorder": 3} if method == "ours" else {"lw": 1.1}
+            (lines[method],) = ax.plot(SHARES, own.mean(0), f"C{METHODS.index(method)}", **style)
+        mean, error = losses["ours"].mean(0), sem(losses["ours"])
+        ax.fill_between(SHARES, mean - error, mean + error, alpha=0.2, lw=0)
+        means = np.array([own.mean(0) for own in losses.values()])
+        low, high = means.min(), max(np.median(means[:, 0]), mean.max())
+        ax.set(xscale="log", ylim=(low - (high - low) / 8, high + (high - low) / 4))
+        ax.set_xticks([0.1, 0.3, 1], ["10%", "30%", "100%"])
+        ax.set_xticks([], minor=True)
+        ax.set_title(job + " (held out)" * (job in jobs.HELD_OUT), fontsize=11)
+        ax.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("share of the time budget", fontsize=10)
+    figure.supylabel("loss on the full data", fontsize=10)
+    figure.legend(lines.values(), lines, loc="outside upper center", ncols=6, frameon=False)
+    figure.savefig(file, dpi=100)

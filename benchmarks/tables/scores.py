@@ -48,8 +48,8 @@ def places(runs, problems, methods, groups=None):
         each = {problem: best_reading(runs, problem, method) for problem in problems}
         means = (mean_of_means(each[p].places() for p in group) for group in groups.values())
         final = mean_of_means(curves.places([1.0]) for curves in each.values())
-        rows.append([f"`{method}`", *means, final])
-    return table(["Place", *groups, "At the end"], rows)
+        rows.append([f"`{method}`", min(len(c.runs) for c in each.values()), *means, final])
+    return table(["Place", "Seeds", *groups, "At the end"], rows)
 
 
 def speed_ups(runs, problems, method, peers, groups=None, shares=TARGET_SHARES):

@@ -29,26 +29,24 @@ class Fidelity:
         name: What the user calls it.
         values: Those among which the search chooses, in ascending order.
         target: The value for which the answer is wanted. It need not be among them.
-        resumable: Whether a training can be continued from one value to a higher one.
     """
 
     name: str
     values: tuple[float, ...]
     target: float
-    resumable: bool = False
 
     @staticmethod
-    def rows(least: float = 1.0, most: float = 1.0, name: str = ROWS) -> "Fidelity":
+    def rows(least: float = 1.0, most: float = 1.0) -> "Fidelity":
         """Return shares of the rows: the `most`, its halves and quarters, and the `least`."""
         halvings = range(max(0, math.floor(math.log2(most / least) - 0.5)) + 1)
-        return Fidelity(name, tuple(sorted({least, *(most * 0.5**k for k in halvings)})), 1.0)
+        return Fidelity(ROWS, tuple(sorted({least, *(most * 0.5**k for k in halvings)})), 1.0)
 
     @staticmethod
     def epochs(most: int, stoppable: bool = True) -> "Fidelity":
         """Return the lengths of trials. One that is not `stoppable` always has the `most`."""
         halvings = range(1 + EPOCH_HALVINGS * stoppable)
         lengths = sorted({math.ceil(most / 2**k) for k in halvings})
-        return Fidelity(EPOCHS, tuple(lengths), most, resumable=True)
+        return Fidelity(EPOCHS, tuple(lengths), most)
 
     def including_target(self) -> Self:
         """Return the fidelity with its target among the values, if that lies between them."""
@@ -120,7 +118,7 @@ class Fidelities:
 
     @property
     def nearest_to_target(self) -> Amount:
-        """That amount among those that can run. It is the largest, unless the target is smaller."""
+        """The amount that can run and is nearest to the target, which is usually the largest."""
         return self.amount_of(self.ladder[-1])
 
     def with_epochs_above(self, epochs: int) -> Self:
@@ -150,7 +148,7 @@ class Fidelities:
         return None if self.epochs is None else round(size[-1] * self.epochs.target)
 
     def fraction_and_scales(self, amount: Amount) -> dict[str, Any]:
-        """Return these two fields of a trial. With scales, the fraction is the `share`."""
+        """Return a trial's `fraction` and `scales`. With scales, the fraction is the `share`."""
         if isinstance(amount, Mapping):
             return {"fraction": share_of(self.size(amount)), "scales": dict(amount)}
         return {"fraction": float(amount), "scales": {}}

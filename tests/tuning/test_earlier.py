@@ -188,3 +188,38 @@ def test_an_empty_cell_counts_as_the_default_with_a_warning(last_week):
     frame = last_week.trials
     with pytest.warns(UserWarning, match=r"lacks \['y'\].*default"):
         Tuner(SQUARE, earlier=frame.assign(param_y=frame.param_y.mask(frame.index == 3)))
+
+
+def test_the_optimum_that_an_earlier_run_points_to_gets_a_full_run_after_the_baseline():
+    def moving(config, fraction):  # The best x is 0.75 on today's data, and 0.65 on half of it.
+        best = 0.75 + 0.1 * math.log2(fraction)
+        return 0.1 + (config["x"] - best) ** 2 + 0.01 / math.sqrt(fraction), 10 * fraction
+
+    rows = [
+        (x / 10, 1 / 2**k, *moving({"x": x / 10}, 1 / 2 ** (k + 1)))
+        for x in range(7)
+        for k in range(6)
+    ]
+    frame = pd.DataFrame(rows, columns=["param_x", "fraction", "loss", "cost"])
+    result = run(moving, {"x": (0.0, 1.0)}, earlier=EarlierRun(frame, fraction=0.5), budget=60)
+    baseline, challenger = list(result.trials.query("fraction == 1").itertuples())[:2]
+    assert (baseline.param_x, baseline.purpose) == (0.6, "baseline")
+    assert result.trials.purpose.tolist().count("baseline") == 1
+    assert challenger.param_x == pytest.approx(0.75, abs=0.06)
+    assert challenger.id <= 4
+
+
+def test_intervals_allow_for_an_earlier_run_that_agrees_only_on_few_rows():
+    def at_chance_on_few_rows(best):
+        def objective(config, fraction):
+            on_all_rows = min(0.05 + 3 * distance(config, *best) ** 2, 0.9)
+            return 0.9 + (on_all_rows - 0.9) * min(max(1 + math.log2(fraction) / 5, 0), 1), fraction
+
+        return objective
+
+    earlier = run(at_chance_on_few_rows((0.2, 0.2)), max_trials=25)
+    today, tuner = at_chance_on_few_rows((0.8, 0.8)), Tuner(SQUARE, earlier=earlier, **REPEATABLE)
+    advance(tuner, 1, today)
+    forecast = tuner.predict(tuner.best_config)
+    assert forecast.loss < 0.3
+    assert forecast.lower < today(tuner.best_config, 1.0)[0] * 0.8 < forecast.upper

@@ -10,7 +10,8 @@ import optuna
 import pandas as pd
 import pytest
 
-from fabolas_botorch import Tuner, load
+from benchmarks.speed import synthetic
+from fabolas_botorch import Scale, Tuner, load
 from tests.test_optuna import objective as suggesting
 from tests.test_optuna import study_of
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, bowl, distance, run, training
@@ -77,6 +78,19 @@ def test_added_trials_of_the_same_task_are_kept(last_week, noise):
     tuner.add(last_week.assign(loss=last_week.loss + rng.normal(0, noise, len(last_week))))
     advance(tuner, 12, lambda config, s: (bowl(config, s)[0] + rng.normal(0, noise), 10 * s))
     assert set(tuner.trials.status) == {"done"}
+
+
+@pytest.mark.filterwarnings("error")
+def test_results_that_beat_all_added_trials_do_not_outdate_them():
+    frame = synthetic.frame(50, 2)
+    scales = {"rows": Scale((synthetic.MIN_FRACTION, 1.0), 16), "width": Scale([1, 2, 4], 64)}
+    tuner = Tuner(synthetic.space(2), scales=scales, seed=0, overhead=0.05)
+    tuner.add(frame.assign(scale_rows=frame.fraction, scale_width=2 ** (frame.index % 3)))
+    for _ in range(16):
+        trial = tuner.ask()
+        tuner.tell(trial, *synthetic.objective(trial.config, trial.scales["rows"]))
+    assert set(tuner.trials.status) == {"done"}
+    assert (tuner.trials.loss < frame.loss.min()).sum() >= 4
 
 
 @pytest.mark.parametrize("limit", [{"max_trials": 3}, {"budget": 1}])

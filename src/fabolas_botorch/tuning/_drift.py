@@ -12,7 +12,7 @@ from fabolas_botorch.search import Strategy
 from fabolas_botorch.tuning._run import Run
 from fabolas_botorch.tuning.answers import Bands
 
-# The votes of `contradicts` that overrule the added trials. docs/method.md gives the error rates.
+# The votes of `contradicts` that overrule the added trials. docs/method.md lists them.
 VOTES_NEEDED = 4
 
 
@@ -35,7 +35,8 @@ def contradicts(run: Run, added: Run | None) -> bool:
     """Return whether the run's latest results disagree with what the `added` trials predict.
 
     A result far outside the predicted interval votes for that, and on the full data it decides
-    alone. Where the interval is narrow, a result outside it votes for, and one inside it against.
+    alone. Where the interval is narrow, a result inside it votes against, and one outside it votes
+    for, unless it beats all the added trials.
     """
     history = run.history
     latest = [r for r in history.records if r.purpose != "added" and not math.isnan(r.loss)][-32:]
@@ -50,7 +51,9 @@ def contradicts(run: Run, added: Run | None) -> bool:
     # Equal losses give an interval without width, so a miss must also be more than rounding.
     miss = torch.maximum(lower - loss, loss - upper) / width.maximum(1e-3 * loss.abs())
     is_narrow = (width < (third - first) / 2) & (len(known) >= 10)
-    mild = is_narrow * ((miss > 0.25).long() - (miss <= 0).long())
+    # A search that works beats the added trials, just where their model has seen nothing.
+    is_progress = loss < min(known)
+    mild = is_narrow * (((miss > 0.25) & ~is_progress).long() - (miss <= 0).long())
     strong = torch.where(run.table.share[own] == 1, VOTES_NEEDED, 1)
     return bool(strong.where(miss > 2, mild).sum() >= VOTES_NEEDED)
 
