@@ -1,6 +1,7 @@
 """Retune LightGBM after its data has doubled, on the plain clock, with and without `earlier`."""
 
 import functools
+import itertools
 from dataclasses import replace
 
 from benchmarks.live import data, jobs
@@ -12,8 +13,7 @@ from fabolas_botorch.benchmark._clock import Clock
 
 ROWS, LAST_BUDGET = 100_000, 24  # Last week had half the rows, and this many seconds.
 BUDGETS = {"flights": 8, "receipts": 16}  # Each is about six full runs of last week's best.
-METHODS = ["last-best", "cold", "best-three", "earlier"]
-CASES = cases(BUDGETS, METHODS, 8)
+CASES = cases(BUDGETS, ["all"], 8)
 
 
 @functools.cache
@@ -21,7 +21,6 @@ def week(name, rows, budget):
     return replace(jobs.lightgbm(getattr(data, name), rows, stretch=1), budget=budget)
 
 
-@functools.lru_cache(1)
 def last_week(name, seed):
     tuners = []
     clock = Clock(week(name, ROWS // 2, LAST_BUDGET))
@@ -30,24 +29,26 @@ def last_week(name, seed):
 
 
 def run(case, options):
-    result = last_week(case.problem, case.seed)
-    clock = Clock(week(case.problem, ROWS, BUDGETS[case.problem]))
+    """A timed run does not repeat, so one case holds all the methods that follow one last week."""
+    result, losses = last_week(case.problem, case.seed), {}
     tuners = {
         "last-best": lambda clock, seed: clock.recommend(result.best_config),
         "cold": ours.tune,
         "best-three": functools.partial(ours.tune, first=ours.best_of(result, 3)),
         "earlier": functools.partial(ours.tune, earlier=EarlierRun(result, fraction=0.5)),
     }
-    clock.run(tuners[case.method], case.seed)
-    return {"loss": clock.curves([1.0])[0][-1][1], "trials": len(clock.trials), "own": clock.own}
+    for name, tuner in tuners.items():
+        (clock := Clock(week(case.problem, ROWS, BUDGETS[case.problem]))).run(tuner, case.seed)
+        losses[name] = clock.curves([1.0])[0][-1][1]
+    return losses
 
 
 def tables(runs):
-    losses = runs.pivot(index=["problem", "seed"], columns="method", values="loss").dropna()
-    names, rows = losses.index.unique("problem"), []
-    for method in (method for method in METHODS if method in losses):
-        gains = losses.get("last-best", losses[method]) - losses[method]
-        cells = ((mean_of(losses[method][n], ".4f"), mean_of(gains[n], "+.4f")) for n in names)
-        rows.append([f"`{method}`", *(cell for pair in cells for cell in pair)])
-    header = (text for name in names for text in (f"`{name}`", "gain over `last-best`"))
-    return {"live-retuning": table(["Cross-entropy", *header], rows)}
+    jobs, rows = dict(list(runs.groupby("problem"))), []
+    for method in "earlier", "best-three", "last-best", "cold":
+        rows.append([f"`{method}`"])
+        for own in jobs.values():
+            behind = mean_of(own[method] - own.earlier, "+.4f") * (method != "earlier")
+            rows[-1] += [f"{own[method].mean():.4f}", behind]
+    header = ((f"`{name}`, {len(own)} seeds", "above `earlier`") for name, own in jobs.items())
+    return {"live-retuning": table(["Cross-entropy", *itertools.chain(*header)], rows)}

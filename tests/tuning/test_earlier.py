@@ -206,7 +206,7 @@ def test_the_optimum_that_an_earlier_run_points_to_gets_a_full_run_after_the_bas
     assert (baseline.param_x, baseline.purpose) == (0.6, "baseline")
     assert result.trials.purpose.tolist().count("baseline") == 1
     assert challenger.param_x == pytest.approx(0.75, abs=0.06)
-    assert challenger.id <= 4
+    assert challenger.Index <= 4
 
 
 def test_intervals_allow_for_an_earlier_run_that_agrees_only_on_few_rows():
@@ -223,3 +223,23 @@ def test_intervals_allow_for_an_earlier_run_that_agrees_only_on_few_rows():
     forecast = tuner.predict(tuner.best_config)
     assert forecast.loss < 0.3
     assert forecast.lower < today(tuner.best_config, 1.0)[0] * 0.8 < forecast.upper
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_earlier_run_foretells_a_full_runs_cost_on_a_slower_machine(seed):
+    def costly_best(config, fraction, slowness=1):  # The best costs 20 times what the centre does.
+        return 0.1 + (
+            config["x"] - 0.9
+        ) ** 2 + 0.01 / fraction, slowness * fraction * 1800 ** config["x"]
+
+    earlier = run(costly_best, {"x": (0.0, 1.0)}, max_trials=20, seed=seed)
+    tuner = Tuner({"x": (0.0, 1.0)}, earlier=earlier, seed=seed, overhead=0.05)
+    advance(tuner, 2, lambda config, fraction: costly_best(config, fraction, 3))
+    ratio = tuner.predict(earlier.best_config).seconds / costly_best(earlier.best_config, 1, 3)[1]
+    assert 1 / 2 < ratio < 2
+
+
+def test_full_runs_alone_do_not_show_how_the_cost_grows_so_the_baseline_grows_in_steps(last_week):
+    tuner = Tuner(SQUARE, earlier=last_week.trials.query("fraction == 1"), budget=500, **REPEATABLE)
+    advance(tuner, 4)
+    assert tuner.trials.query("purpose == 'baseline'").fraction.tolist() == [1 / 4, 1]

@@ -80,7 +80,7 @@ class FabolasCostModel(SubsetGP):
         )
         if behaves_as(basis) is CostBasis and basis.log_scale:
             self._expect_proportion(basis, columns.fidelities_of(train_X))
-        add_earlier(self, earlier)
+        add_earlier(self, earlier, of_costs=True)
 
     @property
     def batch_shape(self) -> torch.Size:

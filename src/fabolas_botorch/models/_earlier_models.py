@@ -29,6 +29,7 @@ from fabolas_botorch.models._translate import closed_form_posterior
 # Several runs' means are interpolated between this many random points and each run's best ones,
 # so that a step's time does not grow with the runs. It trades accuracy against that time.
 RANDOM_KNOTS = 224
+LEAST_SPAN = 8  # the largest size over the smallest, from which a run shows growth; set by hand
 
 
 class EarlierModels:
@@ -74,6 +75,12 @@ class EarlierModels:
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # It never changes.
+
+    @cached_property
+    def span_sizes(self) -> bool:
+        """Whether each run has trials of such different sizes that it shows how outcomes grow."""
+        shares = (self.columns.share_of(training_inputs(model)) for model in self.models)
+        return all(share.max() >= LEAST_SPAN * share.min() for share in shares)
 
     def resized(self, X: Tensor, factor: float) -> Tensor:
         """Return the points as the models take them, with their fractions times the factor."""

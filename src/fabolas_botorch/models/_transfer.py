@@ -1,7 +1,7 @@
-"""Giving a model the mean and the kernel that bring earlier runs in. `_earlier` has the idea."""
+"""Giving a model the mean and the kernel that bring earlier runs in. See `_earlier_models`."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from botorch.models.model import Model
@@ -15,9 +15,20 @@ from fabolas_botorch.models._modules import EarlierMean, FixedKernel, ScaledKern
 
 AnyEarlier: TypeAlias = EarlierModels | Sequence[Model] | None
 
-# These priors were chosen on the development tables, with the data doubled and with related tasks.
-TRUST_SD = 0.5  # of the sum of the earlier runs' weights, whose mean is 1
-LOG_OWN_VARIANCE = -2.0, 2.0  # the mean and the deviation of the log of the factor on g's variance
+
+class Doubt(NamedTuple):
+    """The priors that say how far today's process may differ from the earlier runs'."""
+
+    trust_sd: float  # of the sum of the earlier runs' weights, whose mean is 1
+    trend_sd: float  # of today's own level and trends
+    log_own_variance: tuple[float, float]  # the mean and the deviation, for the factor on g
+
+
+# These were chosen on the development tables, with the data doubled and with related tasks.
+USUAL_DOUBT = Doubt(0.5, 0.3, (-2.0, 2.0))
+# Other data or another machine changes all costs by about one factor. With the usual doubt, two
+# small trials would move the forecast of a full run's cost by orders of magnitude.
+COST_DOUBT = Doubt(0.05, 0.1, (-4.0, 1.5))
 
 
 def prepared(earlier: AnyEarlier, model: Any) -> EarlierModels:
@@ -35,7 +46,9 @@ def prepared(earlier: AnyEarlier, model: Any) -> EarlierModels:
     return earlier
 
 
-def add_earlier(model: Any, earlier: AnyEarlier, closest: int | None = None) -> None:
+def add_earlier(
+    model: Any, earlier: AnyEarlier, closest: int | None = None, of_costs: bool = False
+) -> None:
     """Make the earlier runs' means features of the model's mean, and shrink its own kernel.
 
     Without `closest`, the features are centred on the model's points, as its targets are. With it,
@@ -44,6 +57,7 @@ def add_earlier(model: Any, earlier: AnyEarlier, closest: int | None = None) -> 
     if earlier is None:
         return
     earlier, X = prepared(earlier, model), training_inputs(model)
+    doubt = COST_DOUBT if of_costs and earlier.span_sizes else USUAL_DOUBT
     *_, standardise = model.outcome_transform.modules()
     centre, spread = standardise.means[0], standardise.stdvs[0]
     if closest is None:
@@ -54,12 +68,13 @@ def add_earlier(model: Any, earlier: AnyEarlier, closest: int | None = None) -> 
     is_closest = (torch.arange(count, device=X.device) == closest).to(X)
     # Their means hold the level and the trends, so the model's own weights start out near 0.
     loc = torch.cat([torch.zeros_like(own.loc), torch.full_like(is_closest, 1 / count)])
-    scale = torch.cat([own.scale.clamp_max(0.3), TRUST_SD * is_closest.clamp_min(count**-0.5)])
+    trust = doubt.trust_sd * is_closest.clamp_min(count**-0.5)
+    scale = torch.cat([own.scale.clamp_max(doubt.trend_sd), trust])
     prior = NormalPrior(loc, scale, validate_args=False)
     features = _Features(earlier, closest, centre.detach(), spread)
     model.mean_module = EarlierMean(model.mean_module, features, prior)
     inherited = FixedKernel(Uncertainty(earlier, closest, spread.double() ** -2))
-    model.covar_module = ScaledKernel(model.covar_module, _normal(X, *LOG_OWN_VARIANCE))
+    model.covar_module = ScaledKernel(model.covar_module, _normal(X, *doubt.log_own_variance))
     model.covar_module += ScaledKernel(inherited, _normal(X, 0.0, 0.5))
 
 

@@ -80,7 +80,8 @@ class Run:
 
     @cached_property
     def table(self) -> search.Table:
-        return table_of(self.history, self.resumable, self.setup.limits)
+        has_earlier = self.setup.earlier is not None
+        return table_of(self.history, self.resumable, self.setup.limits, has_earlier=has_earlier)
 
     @property
     def at_target(self) -> str:

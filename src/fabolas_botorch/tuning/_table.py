@@ -59,11 +59,13 @@ def table_of(
     resumable: Collection[int] | None = None,
     limits: Sequence[Limit] = (),
     others: Collection[str] = (),
+    has_earlier: bool = False,
 ) -> Table:
     """Return the table, whose first entries are the trials in their order.
 
     `resumable` holds the ids of the trials whose trainings can be continued, if not all can. The
     trials' attributes that have `limits`, or are named in `others`, become outcomes too.
+    `has_earlier` says whether earlier runs inform the models.
     """
     curves, continued = curves_of(history), {r.resumes for r in history.records}
     names = [*(limit.name for limit in limits), *others]
@@ -89,7 +91,7 @@ def table_of(
         for r in history.records
     ]
     entries = np.fromiter(chain(*trials, *points), float).reshape(-1, len(Entry._fields))
-    _remove_start_up(Entry._make(entries[: len(trials)].T), np.array(cold, bool))
+    _remove_start_up(Entry._make(entries[: len(trials)].T), np.array(cold, bool), has_earlier)
     table = _as_table(Entry._make(history.space.tensor(entries).unbind(-1)), history)
     attrs = {
         outcome_key(name): history.space.tensor(_attribute(history, points, name))
@@ -231,17 +233,20 @@ def _points(curve: Curve) -> list[tuple[int, float, float]]:
     ]
 
 
-def _remove_start_up(columns: Any, cold: np.ndarray) -> None:
+def _remove_start_up(columns: Any, cold: np.ndarray, has_earlier: bool) -> None:
     """Give a process's first trials the usual cost of their size, in place, if theirs stands out.
 
     `columns` is an `Entry` of arrays. Those trials also pay for loading data and filling caches.
+    With earlier runs such a cost is left out instead, since they know better than the usual cost
+    whether the configuration is simply a costly one.
     """
     share, warm = columns.fraction * columns.length, ~cold & (columns.success > 0)
     for i in np.flatnonzero(cold & (columns.success > 0)):
         if (larger := warm & (share >= share[i])).any():
             usual = np.median(columns.cost[larger & (share == share[larger].min())])
             if columns.cost[i] > START_UP_FACTOR * usual:
-                columns.cost[i], columns.spent[i] = usual, min(usual, columns.spent[i])
+                columns.cost[i] = math.nan if has_earlier else usual
+                columns.spent[i] = min(usual, columns.spent[i])
 
 
 def _as_table(columns: Any, history: History) -> Table:
