@@ -50,7 +50,7 @@ def pipeline_split():
     return data.split(data.mnist1d(16_000), 12_000, 4000)
 
 
-def families():
+def pipeline_job():
     objective, costly = models.fitting(pipeline_split(), pipeline.make), {"family": "forest"}
     return job_of(objective, pipeline.space(), 1 / 128, costly, 0.9, stretch=1)
 
@@ -60,7 +60,7 @@ JOBS = {
     "receipts": functools.partial(lightgbm, data.receipts),
     "network": network,
     "svm": svm,
-    "pipeline": families,
+    "pipeline": pipeline_job,
 }
 HELD_OUT = "svm", "pipeline"  # They played no part in choosing the defaults.
 load = functools.cache(lambda name: JOBS[name]())

@@ -1,5 +1,6 @@
 """Race against other tuners, with every trial really trained."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,8 +8,8 @@ from scipy.stats import gmean, sem
 
 from benchmarks.live import jobs, pipeline
 from benchmarks.manual import mean_of, table
-from benchmarks.saved import cases
-from benchmarks.tables.scores import RESAMPLES, readings
+from benchmarks.saved import Saved, cases
+from benchmarks.tables.scores import RESAMPLES, curves_by_rule
 from benchmarks.tuners import ours
 from benchmarks.tuners.peers import PEERS
 from fabolas_botorch.benchmark._clock import Clock
@@ -20,7 +21,10 @@ CASES = cases(jobs.JOBS, METHODS[:4], 8) + cases(["network"], METHODS[4:], 8)
 
 
 def run(case, options):
-    clock, tuner = Clock(jobs.load(case.problem)), PEERS.get(case.method, ours.tune)
+    job, saved = jobs.load(case.problem), Saved(options.results, options.name).frame()
+    if len(saved) and len(budgets := saved.budget[saved.problem == case.problem]):
+        job = replace(job, budget=budgets.iloc[0])  # Timings vary, and all must get the same.
+    clock, tuner = Clock(job), PEERS.get(case.method, ours.tune)
     if case[:2] == ("pipeline", "ours"):
         tuner = partial(pipeline.search, jobs.pipeline_split())
     clock.run(tuner, case.seed)
@@ -32,7 +36,9 @@ def curves_of(runs, job):
     """Return each tuner's curves on a job, by the rule that gives it the lower final loss."""
     found = runs[runs.problem == job].method.unique()
     return {
-        method: min(readings(runs, job, method, np.mean), key=lambda curves: curves.final_loss)
+        method: min(
+            curves_by_rule(runs, job, method, np.mean), key=lambda curves: curves.final_loss
+        )
         for method in METHODS
         if method in found
     }
@@ -80,6 +86,8 @@ def draw(runs, file):
         for method, own in losses.items():
             style = {"lw": 2.6, "zorder": 3} if method == "ours" else {"lw": 1.1}
             (lines[method],) = ax.plot(SHARES, own.mean(0), f"C{METHODS.index(method)}", **style)
+        if "ours" not in losses:
+            continue
         mean, error = losses["ours"].mean(0), sem(losses["ours"])
         ax.fill_between(SHARES, mean - error, mean + error, alpha=0.2, lw=0)
         means = np.array([own.mean(0) for own in losses.values()])

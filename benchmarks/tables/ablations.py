@@ -39,11 +39,13 @@ def without_centre(space, random, design=Space.design):
     return design(space, random)[..., 1:, :]
 
 
+# This finds no trial whose curve has turned upwards, so the model gets no bumps.
 NO_BUMPS = _loss, "find_breakdowns", lambda X, *_: (X[..., 0] < -1, X[..., 0] < -1)
 ABLATIONS = {
     "no-entropy-search": [(EntropySearchPerCost, "information_gain", at_random)],
     "no-frontier": [(_loss, "FrontierWarp", WithoutFrontier)],
     "no-bowl": [(Defaults, "bowl_mean", lambda self, X: self.basis_mean())],
+    # A term with a log variance of −20 takes its place, which is as good as none.
     "no-short-range": [
         (
             Defaults,
@@ -86,5 +88,6 @@ def tables(runs):
         )
         return mean_of_means(np.subtract(without, whole), "+.2f")
 
+    methods = methods if "whole" in methods else []  # Each change is from the whole search.
     rows = [[f"`{m}`", change(m, "place"), change(m, "final_place")] for m in methods[1:]]
     return {"ablations": table(["Change in", "Place", "Final place"], rows)}

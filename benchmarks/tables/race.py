@@ -1,5 +1,6 @@
 """Race the tuner, other tuners and plain BoTorch loops on the nine tables."""
 
+import math
 from functools import partial
 
 from benchmarks.manual import table
@@ -32,8 +33,10 @@ def tables(runs):
     rows = []
     for name in problems if methods[:1] == ["ours"] else []:
         own = runs[(runs.problem == name) & (runs.method == "ours")]
-        final, *peers = (min(c.final_loss for c in scores.readings(runs, name, m)) for m in methods)
-        losses = (f"{loss:.4f}" for loss in (own.best.iloc[0], final, min(peers, default=0)))
+        final, *peers = (
+            min(c.final_loss for c in scores.curves_by_rule(runs, name, m)) for m in methods
+        )
+        losses = (f"{loss:.4f}" for loss in (own.best.iloc[0], final, min(peers, default=math.nan)))
         rows.append([f"`{name}`", *losses, scores.coverage(own)])
     return {
         "places": scores.places(runs, TABLES, ["ours", *RIVALS], GROUPS),

@@ -20,7 +20,7 @@ from fabolas_botorch.benchmark._job import Job
 TRIALS, EARLIER_TRIALS, AFTER = 20, 50, (1, 5, 10, 20)
 HOUR = 3600  # Each trial costs this, so that no tuner's own time matters.
 METHODS = ["earlier", "best-five", "warm-optuna-tpe", "cold", "optuna-tpe"]
-# A seed picks one of the 12 tasks that played no part in the defaults. The others are earlier runs.
+# A seed picks one of the 12 odd tasks, which are held out. The even ones give the earlier runs.
 CASES = cases(["lcbench"], METHODS, 24)
 
 

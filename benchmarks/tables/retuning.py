@@ -4,7 +4,7 @@ import functools
 
 from ConfigSpace import Categorical, ConfigurationSpace, InCondition, Integer, Normal
 
-from benchmarks.manual import mean_of_means, table
+from benchmarks.manual import mean_of_means
 from benchmarks.saved import cases
 from benchmarks.tables import scores
 from benchmarks.tables.problems import OVERHEAD, TABLES, job_of, load, read
@@ -15,7 +15,7 @@ from fabolas_botorch.benchmark._clock import Clock
 from fabolas_botorch.benchmark._tables import MEASURED
 
 BELIEF_WIDTH = 0.05  # the standard deviation of a belief, as a share of each range
-METHODS = ["earlier", "best-three", "warm-optuna-gp", "last-best", "warm-flaml"]
+METHODS = ["earlier", "best-three", "warm-optuna-gp", "last-best"]
 OTHERS = ["good-belief", "bad-belief", "misled"]
 CASES = cases(TABLES, METHODS, 8) + cases(TABLES, OTHERS, 4)
 
@@ -87,7 +87,6 @@ def run(case, options):
                 "earlier": functools.partial(ours.tune, earlier=earlier, after_each=check),
                 "best-three": functools.partial(ours.tune, first=best),
                 "warm-optuna-gp": functools.partial(PEERS["optuna-gp"], first=best),
-                "warm-flaml": functools.partial(PEERS["flaml"], first=best),
                 "last-best": lambda clock, seed: None,
             }[method],
         )
@@ -96,21 +95,17 @@ def run(case, options):
 
 
 def tables(runs):
-    def places(name, method):
-        return scores.best_reading(runs, name, method).places()
+    def behind(name, method):
+        both = [scores.best_curves(runs, name, each).places() for each in (method, "earlier")]
+        return [theirs - ours for theirs, ours in zip(*both, strict=False)]
 
     names, methods = scores.complete(runs, TABLES, METHODS)
-    gains = [
-        [f"`{m}`", mean_of_means(places(n, m) - places(n, "earlier") for n in names)]
-        for m in methods[1:]
-    ]
-    held = [
-        [f"`{method}`", scores.coverage(own), scores.coverage(own, skip=3)]
-        for method, own in runs.groupby("method")
-        if method in ("earlier", "misled")
-    ]
+    others = methods[1:] if "earlier" in methods else []
+    gains = [f"`{m}` {mean_of_means(behind(name, m) for name in names)}" for m in others]
+    checked = (group for group in runs.groupby("method") if group[0] in ("earlier", "misled"))
+    held = [f"`{method}` {scores.coverage(own)}" for method, own in checked]
     return {
-        "retuning": scores.places(runs, TABLES, METHODS + OTHERS),
-        "retuning-gains": table(["Behind `earlier`", "Places, paired by seed"], gains),
-        "retuning-coverage": table(["Coverage", "Throughout", "After three trials"], held),
+        "retuning": scores.places(runs, TABLES, METHODS + OTHERS)
+        + f"\n\nPlaces behind `earlier`, paired by seed: {', '.join(gains)}." * bool(gains)
+        + f"\n\nCoverage: {', '.join(held)}." * bool(held)
     }

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import gmean
 
-from benchmarks.manual import mean_of_means, table
+from benchmarks.manual import mean_of, mean_of_means, table
 from fabolas_botorch.benchmark._scores import MOST_SPEED_UP, TARGET_SHARES, Curves
 
 OWN_LIMIT = 60  # the seconds of a tuner's own time, after which its incumbent stands
@@ -22,14 +22,14 @@ def facts_of(clock, first=None):
     return {"own": clock.own, "best": best, "typical": typical, "curves": curves}
 
 
-def readings(runs, problem, method, average=np.median):
+def curves_by_rule(runs, problem, method, average=np.median):
     """Return a tuner's `Curves` by each rule for its incumbent."""
     own = runs[(runs.problem == problem) & (runs.method == method)]
     return [Curves(each, average) for each in zip(*own.curves, strict=True)]
 
 
-def best_reading(runs, problem, method):
-    return min(readings(runs, problem, method), key=lambda curves: curves.places().mean())
+def best_curves(runs, problem, method):
+    return min(curves_by_rule(runs, problem, method), key=lambda curves: curves.places().mean())
 
 
 def complete(runs, problems, methods):
@@ -45,7 +45,7 @@ def places(runs, problems, methods, groups=None):
     groups = groups if groups and set(problems) >= set().union(*groups.values()) else None
     groups = groups or {"Mean": problems}
     for method in methods:
-        each = {problem: best_reading(runs, problem, method) for problem in problems}
+        each = {problem: best_curves(runs, problem, method) for problem in problems}
         means = (mean_of_means(each[p].places() for p in group) for group in groups.values())
         final = mean_of_means(curves.places([1.0]) for curves in each.values())
         rows.append([f"`{method}`", min(len(c.runs) for c in each.values()), *means, final])
@@ -56,9 +56,11 @@ def speed_ups(runs, problems, method, peers, groups=None, shares=TARGET_SHARES):
     """Each is over the rule that serves the peer better. The errors come from resampled seeds."""
 
     def on(problem, peer):
-        random, (ours,) = np.random.default_rng(0), readings(runs, problem, method)
+        random, (ours,) = np.random.default_rng(0), curves_by_rule(runs, problem, method)
         facts = *runs[runs.problem == problem][["best", "typical"]].iloc[0], shares
-        theirs = min(readings(runs, problem, peer), key=lambda c: ours.speed_up_over(c, *facts))
+        theirs = min(
+            curves_by_rule(runs, problem, peer), key=lambda c: ours.speed_up_over(c, *facts)
+        )
         again = [(ours.resampled(random), theirs.resampled(random)) for _ in range(RESAMPLES)]
         return [a.speed_up_over(b, *facts) for a, b in [(ours, theirs), *again]]
 
@@ -74,6 +76,6 @@ def speed_ups(runs, problems, method, peers, groups=None, shares=TARGET_SHARES):
     return table(["Speed-up over", *groups, "Tables below 1", "At the cap"], rows)
 
 
-def coverage(runs, skip=0):
-    """Return how often the intervals held, over the runs, without each one's first checks."""
-    return mean_of_means([[np.mean(c[skip:]) for c in runs.checks if c[skip:]]], ".0%")
+def coverage(runs):
+    """Return how often the intervals held, as a mean over the runs that had any checked."""
+    return mean_of([np.mean(checks) for checks in runs.checks if checks], ".0%")

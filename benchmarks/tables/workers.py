@@ -26,11 +26,14 @@ def run(case, options):
 def tables(runs):
     columns = {}
     for name, own in runs.set_index("method").groupby("problem", sort=False):
+        if len(own) < len(SETTINGS):
+            continue
         one, eight = (scores.Curves(own.curves[method]) for method in SETTINGS)
         targets = one.final_loss, one.final_loss + own.slack["one"]
         sooner = [(eight.final_loss <= t) * one.time_to(t) / eight.time_to(t) for t in targets]
         columns[name] = [*sooner, *own.place[list(SETTINGS)]]
-    columns["Median"] = np.median(list(columns.values()), axis=0)
+    if columns:
+        columns["Median"] = np.median(list(columns.values()), axis=0)
     labels = "times sooner", "with the slack", "final place of one", "of eight"
     rows = [[label, *(f"{c[i]:.1f}" for c in columns.values())] for i, label in enumerate(labels)]
     return {"workers": table(["", *columns], rows)}

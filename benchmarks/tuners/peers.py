@@ -109,7 +109,7 @@ def dehb(clock, seed):
             tuner.tell(trial, {"fitness": loss, "cost": cost})
 
 
-def flaml(clock, seed, first=None):
+def flaml(clock, seed):
     from flaml import BlendSearch, tune
 
     logging.getLogger("flaml").setLevel(logging.ERROR)
@@ -126,7 +126,6 @@ def flaml(clock, seed, first=None):
         max_resource=1.0,
         reduction_factor=4,
         cost_attr="seconds",
-        points_to_evaluate=first,
         seed=seed,
     )
     answered = time.process_time()

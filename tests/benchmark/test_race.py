@@ -48,6 +48,16 @@ def test_a_peer_gets_a_curve_by_each_rule_and_a_late_trial_does_not_count():
     assert [row[1] for row in clock.curves([0.05, 0.5, 1])[1]] == [0.5, 0.5, 0.4, 0.3]
 
 
+def test_a_tables_own_score_stands_after_a_full_run():
+    class Penalised(Job):
+        def full_loss(self, config):
+            return 0.5
+
+    clock = Clock(Penalised(**vars(table())))
+    assert clock.evaluate({"x": 2})[0] == 0.3
+    assert clock.full_loss({"x": 2}) == 0.5
+
+
 def test_own_time_counts_once_and_a_trials_time_is_stretched(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(time, "process_time", lambda: now[0])

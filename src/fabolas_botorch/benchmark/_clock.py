@@ -11,7 +11,7 @@ import numpy as np
 
 from fabolas_botorch._trial import Config
 from fabolas_botorch.benchmark._job import Job
-from fabolas_botorch.benchmark._scores import places, standing
+from fabolas_botorch.benchmark._scores import places, value_at
 
 
 class Trial(NamedTuple):
@@ -54,7 +54,7 @@ class Clock:
         self._named = list[tuple[float, Config]]()
         self._paused = dict[str, tuple[Iterator[tuple[float, float]], list[float]]]()
         self._full_losses = dict[str, float]()
-        self._resumed: float | None = None
+        self._running_since: float | None = None
 
     @property
     def now(self) -> float:
@@ -70,10 +70,10 @@ class Clock:
     @contextlib.contextmanager
     def stopped(self) -> Iterator[None]:
         """Do not charge the tuner for what happens inside."""
-        if self._resumed is not None:
-            self.own += time.process_time() - self._resumed
+        if self._running_since is not None:
+            self.own += time.process_time() - self._running_since
         yield
-        self._resumed = time.process_time()
+        self._running_since = time.process_time()
 
     def train(
         self, config: Config, fraction: Any = 1.0, epochs: int | None = None, resume: bool = True
@@ -94,7 +94,8 @@ class Clock:
                     raise TimeIsUp
             share = epochs / last * (1.0 if isinstance(fraction, dict) else fraction)
             self.trials.append(Trial(self.now, config, share, min(losses[:epochs])))
-            if fraction == 1 and epochs == last:
+            # This saves a live training for the score. A table may score in a way of its own.
+            if fraction == 1 and epochs == last and self.job.full_losses is None:
                 self._full_losses[_key(config)] = min(losses)
         return losses[:epochs], seconds
 
@@ -146,7 +147,7 @@ class Clock:
         """Return the rows of one curve, the first of which is from before any incumbent."""
         job, changes = self.job, np.array([at for at, _ in history]) / self.job.budget
         moments = changes[changes <= 1] if shares is None else np.array(shares)
-        held = standing(changes, np.arange(len(history)), -1, moments)
+        held = value_at(changes, np.arange(len(history)), -1, moments)
         losses = [job.worst_loss if i < 0 else self.full_loss(history[i][1]) for i in held]
         columns = [np.append(0.0, moments), np.append(job.worst_loss, losses)]
         if job.full_losses is not None:

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from fabolas_botorch.benchmark._problem import Problem
-from fabolas_botorch.benchmark._scores import PLACE_SHARES, places, standing
+from fabolas_botorch.benchmark._scores import PLACE_SHARES, places, value_at
 from fabolas_botorch.benchmark._sizes import in_own_units
 from fabolas_botorch.space import Space
 
@@ -157,4 +157,4 @@ class Results:
         """Return `seeds x times` regrets. Before its first incumbent, a run has the worst known."""
         losses, runs = self.problem.full_losses, trials.groupby("seed")
         worst = self.trials.regret.max() if losses is None else float(losses[-1] - losses[0])
-        return np.array([standing(run.clock, run.regret, worst, times) for _, run in runs])
+        return np.array([value_at(run.clock, run.regret, worst, times) for _, run in runs])

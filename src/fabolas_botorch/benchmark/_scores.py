@@ -13,7 +13,7 @@ AT_ONCE = 1e-3  # and if it is met from the start
 MOST_SPEED_UP = 30
 
 
-def standing(changes: Any, values: Any, before: float, times: Any) -> np.ndarray:
+def value_at(changes: Any, values: Any, before: float, times: Any) -> np.ndarray:
     """Return what holds at each of the times, if each value holds from its change on."""
     return np.append(before, values)[np.searchsorted(changes, times, side="right")]
 
@@ -78,4 +78,4 @@ class Curves:
         return min(float(np.exp(np.log(ratios).mean())), MOST_SPEED_UP)
 
     def _column(self, index: int, shares: Any) -> np.ndarray:
-        return np.array([standing(run[:, 0], run[:, index], np.nan, shares) for run in self.runs])
+        return np.array([value_at(run[:, 0], run[:, index], np.nan, shares) for run in self.runs])

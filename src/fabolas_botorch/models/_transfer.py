@@ -57,7 +57,7 @@ def add_earlier(
     if earlier is None:
         return
     earlier, X = prepared(earlier, model), training_inputs(model)
-    doubt = COST_DOUBT if of_costs and earlier.span_sizes else USUAL_DOUBT
+    doubt = COST_DOUBT if of_costs and earlier.show_growth else USUAL_DOUBT
     *_, standardise = model.outcome_transform.modules()
     centre, spread = standardise.means[0], standardise.stdvs[0]
     if closest is None:

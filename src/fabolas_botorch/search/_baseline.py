@@ -133,7 +133,7 @@ def _next_share(setup: Setup, seconds: Tensor, reached: float, budget: Budget) -
     if math.isinf(budget.seconds) or budget.trials_left <= 2:
         return 1.0
     shares, is_affordable = setup.shares, seconds[-1] <= _affordable(budget.seconds)
-    if is_affordable and setup.earlier is not None and setup.earlier.models["cost"].span_sizes:
+    if is_affordable and setup.earlier is not None and setup.earlier.models["cost"].show_growth:
         return 1.0  # Those runs have shown how the cost grows.
     next_larger = float(shares[shares > reached].min())
     if is_affordable or SMALL_STEP * reached >= 1:

@@ -237,8 +237,8 @@ def _remove_start_up(columns: Any, cold: np.ndarray, has_earlier: bool) -> None:
     """Give a process's first trials the usual cost of their size, in place, if theirs stands out.
 
     `columns` is an `Entry` of arrays. Those trials also pay for loading data and filling caches.
-    With earlier runs such a cost is left out instead, since they know better than the usual cost
-    whether the configuration is simply a costly one.
+    With earlier runs such a cost is left out instead. The configuration may simply be a costly
+    one, which their model of the cost can tell.
     """
     share, warm = columns.fraction * columns.length, ~cold & (columns.success > 0)
     for i in np.flatnonzero(cold & (columns.success > 0)):
