@@ -137,9 +137,11 @@ class Clock:
 
     def _leaders(self, rule: Callable[[Trial], Any]) -> list[tuple[float, Config]]:
         """Return each trial that was the best by the rule when it ended."""
-        finite = [trial for trial in self.trials if math.isfinite(trial.loss)]
-        best = itertools.accumulate(finite, lambda a, b: min(a, b, key=rule))
-        return list({trial.end: trial.config for trial in best}.items())
+        leaders = list[Trial]()
+        for trial in self.trials:
+            if math.isfinite(trial.loss) and (not leaders or rule(trial) < rule(leaders[-1])):
+                leaders.append(trial)
+        return list({trial.end: trial.config for trial in leaders}.items())
 
     def _scored(
         self, history: list[tuple[float, Config]], shares: Sequence[float] | None
