@@ -14,7 +14,7 @@ from benchmarks import manual
 from benchmarks.saved import Saved
 
 ABOUT = {
-    "live.race": "real training on five jobs, against Optuna, FLAML and DEHB",
+    "live.race": "real training on six jobs, against Optuna, FLAML and DEHB",
     "live.retuning": "real training after the data has doubled, with and without `earlier`",
     "live.scaling": "real training for a target that the search never trains",
     "tables.race": "nine tables of training runs, against seven peers and BoTorch loops",

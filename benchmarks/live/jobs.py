@@ -45,13 +45,16 @@ def svm():
     return job_of(objective, space, 1 / 64, {"C": 1.0, "gamma": 1e-4}, 0.9)
 
 
+PIPELINES = {"pipeline": functools.partial(data.mnist1d, 16_000), "pipeline-2": data.fashion}
+
+
 @functools.cache
-def pipeline_split():
-    return data.split(data.mnist1d(16_000), 12_000, 4000)
+def pipeline_split(name):
+    return data.split(PIPELINES[name](), 12_000, 4000)
 
 
-def pipeline_job():
-    objective, costly = models.fitting(pipeline_split(), pipeline.make), {"family": "forest"}
+def pipeline_job(name):
+    objective, costly = models.fitting(pipeline_split(name), pipeline.make), {"family": "forest"}
     return job_of(objective, pipeline.space(), 1 / 128, costly, 0.9, stretch=1)
 
 
@@ -59,8 +62,9 @@ JOBS = {
     "flights": functools.partial(lightgbm, data.flights),
     "receipts": functools.partial(lightgbm, data.receipts),
     "network": network,
+    "pipeline": functools.partial(pipeline_job, "pipeline"),
     "svm": svm,
-    "pipeline": pipeline_job,
+    "pipeline-2": functools.partial(pipeline_job, "pipeline-2"),
 }
-HELD_OUT = "svm", "pipeline"  # They played no part in choosing the defaults.
+HELD_OUT = "svm", "pipeline-2"  # They played no part in choosing the defaults.
 load = functools.cache(lambda name: JOBS[name]())

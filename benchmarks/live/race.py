@@ -25,8 +25,8 @@ def run(case, options):
     if len(saved) and len(budgets := saved.budget[saved.problem == case.problem]):
         job = replace(job, budget=budgets.iloc[0])  # Timings vary, and all must get the same.
     clock, tuner = Clock(job), PEERS.get(case.method, ours.tune)
-    if case[:2] == ("pipeline", "ours"):
-        tuner = partial(pipeline.search, jobs.pipeline_split())
+    if case.problem in jobs.PIPELINES and case.method == "ours":
+        tuner = partial(pipeline.search, jobs.pipeline_split(case.problem))
     clock.run(tuner, case.seed)
     facts = {"budget": clock.job.budget, "own": clock.own, "trials": len(clock.trials)}
     return facts | {"curves": clock.curves(SHARES)}
@@ -80,8 +80,8 @@ def draw(runs, file):
     """Draw each tuner's mean loss against time, with a band of one standard error around ours."""
     from matplotlib.figure import Figure
 
-    figure, lines = Figure((12, 3.1), layout="constrained"), {}
-    for ax, job in zip(figure.subplots(1, len(jobs.JOBS)), jobs.JOBS, strict=True):
+    figure, lines = Figure((10, 4.8), layout="constrained"), {}
+    for ax, job in zip(figure.subplots(2, 3).flat, jobs.JOBS, strict=True):
         losses = {method: own.losses(SHARES) for method, own in curves_of(runs, job).items()}
         for method, own in losses.items():
             style = {"lw": 2.6, "zorder": 3} if method == "ours" else {"lw": 1.1}
