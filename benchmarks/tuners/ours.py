@@ -6,7 +6,7 @@ from fabolas_botorch import Tuner
 
 
 def tune(clock, seed, first=(), space=None, after_each=lambda tuner: None, **options):
-    """Run the configurations in `first` on the full data, and then search. Return the tuner."""
+    """Run the configurations in `first` on the full data, and then search."""
     job = clock.job
     sizes = {} if "scales" in options else {"min_fraction": job.min_fraction}
     options = sizes | {"max_epochs": job.max_epochs, "budget": job.budget} | options
@@ -23,7 +23,6 @@ def tune(clock, seed, first=(), space=None, after_each=lambda tuner: None, **opt
         clock.recommend(tuner.best_config)
         with clock.stopped():
             after_each(tuner)
-    return tuner
 
 
 def best_of(result, count):

@@ -8,12 +8,14 @@ from botorch.acquisition import qLogExpectedImprovement
 from botorch.acquisition.objective import GenericMCObjective
 from botorch.models.transforms import Normalize
 from botorch.sampling import SobolQMCNormalSampler
+from gpytorch.priors import NormalPrior
 from scipy.optimize import linprog
 from torch.testing import assert_close
 
 from benchmarks.speed import synthetic
 from fabolas_botorch import FabolasModel, fit_mcmc
 from fabolas_botorch._columns import Columns
+from fabolas_botorch.kernels import ResidualKernel
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._latent import GenericPosterior
 from fabolas_botorch.models._translate import closed_form_posterior
@@ -146,3 +148,18 @@ def test_a_model_that_is_conditioned_on_a_larger_trial_predicts_what_it_was_told
     told = model.condition_on_observations(full, torch.full_like(full[..., :1], 0.13))
     assert ((told.posterior(full).mean - 0.13).abs() < 0.02).all()
     assert model.posterior(full).variance.equal(before)
+
+
+def test_small_subsets_leave_the_full_datas_ranking_open():
+    """Under the priors, a gap on the fewest rows says little about that gap on all rows."""
+    model = FabolasModel.for_losses(
+        X * X.new_tensor([1, 1, 0]) + X.new_tensor([0, 0, 1 / 64]), LOSS
+    )
+    covariance = model.covar_module(X.new_tensor([[0.5, 0.5, 1 / 64], [0.5, 0.5, 1]])).to_dense()
+    assert 0.5 < covariance[0, 1] / covariance.diagonal().prod().sqrt() < 0.85
+
+
+def test_a_kernel_of_the_users_keeps_its_own_priors():
+    own = ResidualKernel(log_variance_prior=NormalPrior(-3.0, 1.0), active_dims=[0])
+    FabolasModel.for_losses(X, LOSS, covar_module=own)
+    assert own.log_variance_prior.loc == -3

@@ -109,6 +109,25 @@ def test_a_good_belief_leads_and_a_bad_one_fades():
     assert distance(run(space=believing(0.9, 0.1), max_trials=24).best_config) < 0.1
 
 
+@pytest.mark.parametrize(("in_full", "winner"), [(0.59, 0.3), (0.62, 0.9), (math.nan, 0.9)])
+def test_a_lead_on_a_subset_beats_it_until_such_a_lead_is_lost_in_a_full_run(in_full, winner):
+    tuner = Tuner(LINE, initial=[{"x": 0.9}], **REPEATABLE)
+    tuner.tell(tuner.ask(), 0.8, 0.1)
+    for x, fraction, loss in (0.9, 1, 0.6), (0.7, 0.5, 0.595), (0.7, 1, in_full), (0.3, 0.5, 0.3):
+        tuner.enqueue({"x": x}, fraction)
+        tuner.tell(tuner.ask(), loss, 10 * fraction)
+    assert tuner.best_config == {"x": winner}
+
+
+def test_full_runs_that_never_led_do_not_keep_it_ahead_of_a_far_better_subset():
+    tuner = Tuner(LINE, initial=[{"x": 0.9}], **REPEATABLE)
+    tuner.tell(tuner.ask(), 0.8, 0.1)
+    for x, fraction, loss in (0.9, 1, 0.6), (0.7, 0.5, 0.65), (0.7, 1, 0.61), (0.3, 0.5, 0.3):
+        tuner.enqueue({"x": x}, fraction)
+        tuner.tell(tuner.ask(), loss, 10 * fraction)
+    assert tuner.best_config == {"x": 0.3}
+
+
 def test_more_data_alone_does_not_beat_it():
     tuner = Tuner(SQUARE, initial=[BASELINE], **REPEATABLE)
     tuner.tell(tuner.ask(), 0.2, 1.0)
@@ -167,18 +186,24 @@ def test_a_baseline_that_is_kept_for_a_limit_is_not_called_unbeaten():
 
 
 @pytest.mark.parametrize(
-    ("noise", "verdict"),
-    [(0.0, "beats it by {:.4g}"), (0.03, "leads by {:.4g}, which is within the noise")],
+    ("noise", "verdict", "errors"),  # The verdict is a test at 95%, so noise can mislead it.
+    [(0.0, "beats it by {:.4g}", 0), (0.03, "leads by {:.4g}, which is within the noise", 1)],
 )
-def test_a_lead_is_weighed_against_the_noise_of_the_other_trials(noise, verdict):
-    random = np.random.default_rng(0)
+def test_a_lead_is_weighed_against_the_noise_of_the_other_trials(noise, verdict, errors):
+    def verdicts(seed):
+        random = np.random.default_rng(seed)
 
-    def objective(config, fraction):
-        return 0.2 + (config["x"] - 0.3) ** 2 + noise * random.normal(), 1.0
+        def objective(config, fraction):
+            return 0.2 + (config["x"] - 0.3) ** 2 + noise * random.normal(), 1.0
 
-    result = run(objective, LINE, min_fraction=1, initial=[{"x": 0.4}], max_trials=12)
-    lead = result.trials.loss[0] - result.measured_loss
-    assert result.answer.baseline.endswith(f"; the best config {verdict.format(lead)}")
+        result = run(
+            objective, LINE, min_fraction=1, initial=[{"x": 0.4}], max_trials=12, seed=seed
+        )
+        if (lead := result.trials.loss[0] - result.measured_loss) > 0:
+            yield result.answer.baseline.endswith(f"; the best config {verdict.format(lead)}")
+
+    are_right = [each for seed in range(6) for each in verdicts(seed)]
+    assert sum(are_right) >= max(len(are_right) - errors, 4)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -52,7 +52,7 @@ class Clock:
         self.job, self.own_limit = job, own_limit
         self.own, self._training, self.trials = 0.0, 0.0, list[Trial]()
         self._named = list[tuple[float, Config]]()
-        self._paused = dict[str, tuple[Iterator[tuple[float, float]], list[float]]]()
+        self._trainings = dict[str, tuple[Iterator[tuple[float, float]], list[float]]]()
         self._full_losses = dict[str, float]()
         self._running_since: float | None = None
 
@@ -61,11 +61,10 @@ class Clock:
         """The seconds on the clock when the tuner last called it."""
         return self._training + self.own
 
-    def run(self, tuner: Callable[..., Any], seed: int) -> Any:
-        """Call `tuner(clock, seed)`, and return its value unless the budget ends it first."""
+    def run(self, tuner: Callable[..., Any], seed: int) -> None:
+        """Call `tuner(clock, seed)`, and stop it once the budget is spent."""
         with contextlib.suppress(TimeIsUp):
-            return tuner(self, seed)
-        return None
+            tuner(self, seed)
 
     @contextlib.contextmanager
     def stopped(self) -> Iterator[None]:
@@ -84,9 +83,9 @@ class Clock:
         """
         with self.stopped():
             last, key, seconds = self.job.max_epochs or 1, _key(config, fraction), 0.0
-            if key not in self._paused or not resume or self.job.max_epochs is None:
-                self._paused[key] = self.job.train(config, fraction), []
-            (training, losses), epochs = self._paused[key], epochs or last
+            if key not in self._trainings or not resume or self.job.max_epochs is None:
+                self._trainings[key] = self.job.train(config, fraction), []
+            (training, losses), epochs = self._trainings[key], epochs or last
             for loss, taken in itertools.islice(training, max(epochs - len(losses), 0)):
                 losses.append(loss)
                 seconds, self._training = seconds + taken, self._training + taken
@@ -110,7 +109,8 @@ class Clock:
     def recommend(self, config: Config | None, at: float | None = None) -> None:
         """Note the tuner's incumbent. One that times its own trials says `at` which second."""
         with self.stopped():
-            if config is not None and [config] != [last for _, last in self._named[-1:]]:
+            last = self._named[-1][1] if self._named else None
+            if config is not None and config != last:
                 self._named.append((self.now if at is None else at, config))
 
     def full_loss(self, config: Config) -> float:

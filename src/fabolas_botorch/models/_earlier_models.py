@@ -77,7 +77,7 @@ class EarlierModels:
         return self  # It never changes.
 
     @cached_property
-    def show_growth(self) -> bool:
+    def has_many_sizes(self) -> bool:
         """Whether each run has trials of such different sizes that it shows how outcomes grow."""
         shares = (self.columns.share_of(training_inputs(model)) for model in self.models)
         return all(share.max() >= LEAST_SPAN * share.min() for share in shares)

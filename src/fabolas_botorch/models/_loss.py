@@ -16,6 +16,7 @@ from torch import Tensor
 
 from fabolas_botorch._chunks import with_runs
 from fabolas_botorch._columns import Columns, FractionDim
+from fabolas_botorch._engine.formulas import USUAL_WIDTH
 from fabolas_botorch.kernels import MovingOptimumKernel
 from fabolas_botorch.kernels._bases import (
     BasisFunction,
@@ -37,8 +38,6 @@ from fabolas_botorch.models._members import run_shape, training_inputs
 from fabolas_botorch.models._transfer import AnyEarlier, add_earlier, prepared
 from fabolas_botorch.models._trend import TrendWarp
 from fabolas_botorch.models._warp import OutcomeWarp
-
-USUAL_WIDTH = math.log(100)  # of a parameter's range in its log, where that is not known
 
 
 class FabolasModel(SubsetGP):
@@ -162,6 +161,9 @@ class FabolasModel(SubsetGP):
             covar_module=covar_module,
             mean_module=default.bowl_mean(X),
         )
+        _, *in_sizes = model.covar_module.kernels
+        for kernel in in_sizes:
+            default.expect_crossing_curves(kernel)
         model.covar_module += default.short_range_kernel()
         broken, certain = find_breakdowns(X, seen, warp.in_wide_gaps(train_loss[..., 0]))
         bumps = None

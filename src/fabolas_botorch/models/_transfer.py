@@ -19,7 +19,7 @@ AnyEarlier: TypeAlias = EarlierModels | Sequence[Model] | None
 class Doubt(NamedTuple):
     """The priors that say how far today's process may differ from the earlier runs'."""
 
-    trust_sd: float  # of the sum of the earlier runs' weights, whose mean is 1
+    trust_sd: float  # of the closest run's weight, where the weights' means sum to 1
     trend_sd: float  # of today's own level and trends
     log_own_variance: tuple[float, float]  # the mean and the deviation, for the factor on g
 
@@ -57,7 +57,7 @@ def add_earlier(
     if earlier is None:
         return
     earlier, X = prepared(earlier, model), training_inputs(model)
-    doubt = COST_DOUBT if of_costs and earlier.show_growth else USUAL_DOUBT
+    doubt = COST_DOUBT if of_costs and earlier.has_many_sizes else USUAL_DOUBT
     *_, standardise = model.outcome_transform.modules()
     centre, spread = standardise.means[0], standardise.stdvs[0]
     if closest is None:

@@ -133,8 +133,8 @@ def _next_share(setup: Setup, seconds: Tensor, reached: float, budget: Budget) -
     if math.isinf(budget.seconds) or budget.trials_left <= 2:
         return 1.0
     shares, is_affordable = setup.shares, seconds[-1] <= _affordable(budget.seconds)
-    if is_affordable and setup.earlier is not None and setup.earlier.models["cost"].show_growth:
-        return 1.0  # Those runs have shown how the cost grows.
+    if is_affordable and setup.earlier is not None and setup.earlier.models["cost"].has_many_sizes:
+        return 1.0  # The earlier runs have shown how the cost grows.
     next_larger = float(shares[shares > reached].min())
     if is_affordable or SMALL_STEP * reached >= 1:
         return max(next_larger, LARGE_STEP * reached)
@@ -166,14 +166,16 @@ def _low_cost_estimate(table: Table, own: Tensor) -> float:
 def _beats_its_full_run(setup: Setup, table: Table, own: Tensor, configs: Tensor) -> Tensor:
     """Return a mask of the configurations that have a lower loss than the baseline's on all rows.
 
-    Until another has had a full run, a lower loss in a configuration's largest trial will do.
+    A lower loss in a configuration's largest trial will do, until such a lead has once been lost
+    in a full run.
     """
     assert setup.baseline is not None
     to_beat = table.mean_of(setup.baseline, table.feasible_loss)
-    on_all_rows = table.mean_of(configs, table.feasible_loss) < to_beat
-    if (~own & (table.share == 1) & table.has("success")).any():
+    on_all_rows, leads = table.mean_of(configs, table.feasible_loss) < to_beat, table.loss < to_beat
+    loses_in_full = ~own & (table.share == 1) & table.has("success") & ~leads
+    if (loses_in_full & _has_entry(table, table.configs, leads)).any():
         return on_all_rows
-    return on_all_rows | _has_entry(table, configs, _is_largest(table) & (table.loss < to_beat))
+    return on_all_rows | _has_entry(table, configs, _is_largest(table) & leads)
 
 
 def _beats_its_largest_trial(table: Table, own: Tensor, configs: Tensor) -> Tensor:

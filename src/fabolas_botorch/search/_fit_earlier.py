@@ -39,9 +39,9 @@ def fit_earlier(
     """
     setup, effort = replace(setup, baseline=None), FOR_LOSS._replace(entries=EARLIER_ENTRIES)
     fitted: dict[str, list[tuple[Any, float]]] = {}
+    each_run = [fit(setup, table, Strategy(), seed=0, effort=effort) for table in tables]
     best, first, plateaus = [], 0, None
-    for table, fraction in zip(tables, fractions, strict=True):
-        models = fit(setup, table, Strategy(), seed=0, effort=effort)
+    for table, models, fraction in zip(tables, each_run, fractions, strict=True):
         ranking = rank(setup, table, models)
         answer = ranking.trials.new_tensor([ranking.choices[0].trial])
         trials = torch.cat([answer, ranking.trials])  # The repeat is dropped as a tie, below.
@@ -67,7 +67,7 @@ def fit_earlier(
     order = order_by(is_unsafe, means.mean(0) * (len(tables) > 1))
     order = order[is_allowed[order] & ~is_repeat(config_keys(configs[order]))]
     configs, untried = configs[order], _with_new_choices(setup, tables)
-    forecast = _forecast_for_today(setup, table, models, evidence["loss"], configs)
+    forecast = _forecast_for_today(setup, tables[-1], each_run[-1], evidence["loss"], configs)
     return Earlier(evidence, configs, ids[order], forecast, untried, plateaus)
 
 

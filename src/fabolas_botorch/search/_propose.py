@@ -17,7 +17,6 @@ from fabolas_botorch.search._fit import Models
 from fabolas_botorch.search._proposal import (
     Number,
     Proposal,
-    first_allowed,
     first_found,
     highest,
     total,
@@ -173,6 +172,7 @@ def _checks(
     table, sizes = candidates.table, candidates.setup.sizes
     work = _work_with_earlier(candidates, budget) + total(running := candidates.running_seconds)
     credit = CHECK_SHARE * work - _spent_on_checks(table, running)
+    # It is a full run, so it may use the seconds that are reserved for those.
     yield _try_forecast(candidates, credit.clamp_max(budget.seconds_left))
     credit = credit.clamp_max(spare)
     larger = CHECK_GROWTH * table.highest(candidates.first, table.share)[..., None]
@@ -191,8 +191,7 @@ def _try_forecast(candidates: Candidates, most_seconds: Tensor) -> Proposal | No
         return None
     if candidates.models.loss.mean_module.earlier.closest < len(earlier.models["loss"]) - 1:
         return None
-    allowed = _within(candidates, candidates.seconds(earlier.forecast), 1, most_seconds)
-    return highest(earlier.forecast, candidates.setup.sizes, first_allowed(allowed), "confirm")
+    return _promote(candidates, 1, most_seconds, earlier.forecast)
 
 
 def _measure_limits(candidates: Candidates, budget: Budget, spare: Number) -> Proposal | None:
@@ -209,11 +208,14 @@ def _measure_limits(candidates: Candidates, budget: Budget, spare: Number) -> Pr
     return _promote(candidates, 1, most_seconds).only(is_first[..., 0, 0])
 
 
-def _promote(candidates: Candidates, least_share: Number, most_seconds: Number) -> Proposal:
-    """Run the leader at the largest size within those limits. Sizes ascend."""
-    allowed = _within(candidates, candidates.seconds(candidates.first), least_share, most_seconds)
-    scores = allowed.double().cumsum(-1).where(allowed, -math.inf)
-    return highest(candidates.first, candidates.setup.sizes, scores, "confirm")
+def _promote(
+    candidates: Candidates, least_share: Number, most_seconds: Number, config: Tensor | None = None
+) -> Proposal:
+    """Run a `1 x p` configuration, by default the leader, at the largest size within the limits."""
+    config = candidates.first if config is None else config
+    allowed = _within(candidates, candidates.seconds(config), least_share, most_seconds)
+    scores = allowed.double().cumsum(-1).where(allowed, -math.inf)  # The sizes ascend.
+    return highest(config, candidates.setup.sizes, scores, "confirm")
 
 
 def _reserve_for_full_runs(

@@ -77,7 +77,8 @@ class Earlier(NamedTuple):
         configs: Their best configurations, the most promising first.
         ids: The place of each of those among the trials of all earlier runs.
         forecast: The `1 x p` configuration, tried or not, that the last of them forecasts to be the
-            best on today's data, or `0 x p` if today's search makes such forecasts itself.
+            best on today's data, or `0 x p` if today's search makes such forecasts itself, or
+            `configs` is empty.
         untried: Configurations with the choices that none of those runs has tried.
         plateaus: The widths of the plateaus in the last run that had any.
     """

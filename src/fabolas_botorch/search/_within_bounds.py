@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fabolas_botorch._engine.formulas import USUAL_WIDTH
 from fabolas_botorch._groups import config_keys
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._domain import Box
-from fabolas_botorch.models._loss import USUAL_WIDTH
 
 
 class Column(NamedTuple):

@@ -10,6 +10,7 @@ import torch
 from ConfigSpace import ConfigurationSpace
 from torch import Tensor
 
+from fabolas_botorch._engine.formulas import USUAL_WIDTH
 from fabolas_botorch._fidelities import Fidelities
 from fabolas_botorch._random import Random
 from fabolas_botorch._trial import Config
@@ -22,7 +23,6 @@ SpaceLike = ConfigurationSpace | Mapping[str, Any]
 
 LEAST_LOG_BELIEF = -5.0  # below its peak, so that a belief rules nothing out; set by hand
 MAX_FEATURES = 1000  # a documented limit, for which each choice of a category counts as one
-PLAIN_WIDTH = math.log(100)  # A parameter that is not on a log scale moves like one of this width.
 DRAWS = 32  # of 1,024 configurations, among which `allowed` must admit one; a documented limit
 HALVINGS = 6  # of the way to the boundary of `allowed`, which is then missed by under 2% of a step
 
@@ -267,4 +267,4 @@ def _width(p: Parameter) -> float:
     """Return the length of a parameter's range in its log, or infinity if it cannot move."""
     if not p.ordered or p.lower == p.upper:
         return math.inf
-    return p.span[1] - p.span[0] if p.log else PLAIN_WIDTH
+    return p.span[1] - p.span[0] if p.log else USUAL_WIDTH

@@ -103,7 +103,8 @@ class Bands:
     def table_with(self, name: str) -> Table:
         """Return the run's table with this outcome, unless no trial has reported it."""
         history = self.run.history
-        if not (table := table_of(history, (), others=[name])).has(outcome_key(name)).any():
+        table = table_of(history, (), others=[name], has_earlier=self.run.setup.earlier is not None)
+        if not table.has(outcome_key(name)).any():
             known = {k for r in history.records for k in r.attrs if not math.isnan(number_in(r, k))}
             raise ValueError(
                 f"The outcome must be one of {['cost', *sorted(known)]}, not {name!r}."
