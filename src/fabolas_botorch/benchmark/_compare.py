@@ -87,7 +87,15 @@ def compare(
     other run. A problem that gives a loss or a cost that is not finite stops the comparison with an
     error.
 
-    A comparison resumes from its `storage` by these rules:
+    Candidates are scored in chunks, so their number does not matter to the memory. With n trials
+    in each run, the rest takes about these many bytes, and more than the device has is refused:
+
+    - A batch takes 8 · `batch_size` · (40 n² + 200,000), where n counts up to 256. Past that, "ei"
+      and "gibbon" fit fewer runs at a time, but take at least 8 · 40 n².
+    - In a method of your own, `fit_mcmc` takes 8 · runs · chains · 16 n², and
+      `EntropySearchPerCost` 8 · runs · members · 4 · `num_samples` · `num_representers`.
+
+    A comparison resumes from its `storage`, which is never written over, by these rules:
 
     - It is refused if `max_trials`, the budget, `overhead`, `initial_trials`, `workers`, `seed`,
       `batch_size`, `max_fraction` or `scales` have changed.
@@ -219,7 +227,7 @@ def _check_target(problem: Problem, methods: Mapping[str, str | Step]) -> None:
 def _check_size(
     space: Space, methods: Mapping[str, str | Step], seeds: int, batch_size: int, trials: int
 ) -> None:
-    """Refuse a comparison that would not fit in memory. docs/comparing.md gives the formula."""
+    """Refuse a comparison that would not fit in memory. `compare` gives the formula."""
     # Our search gives no model more trials, and with more, the peers take fewer runs at a time.
     n, runs = min(trials, _peers.TRIALS_AT_ONCE), seeds * len(methods)
     doubles = batch_size * (40 * n**2 + 200_000)

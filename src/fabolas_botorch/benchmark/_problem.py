@@ -62,9 +62,15 @@ class Problem:
         A trial takes the table's nearest configuration, interpolated in log fraction. A run whose
         loss is empty or not finite has diverged, and counts with the table's worst loss.
 
+        The configurations may be a grid or scattered, and at most 200 parameters may vary. A hole
+        or a repeated row is refused. Numbers are searched by their rank, and text is a category. A
+        column whose gaps follow a category is conditional on it. Among numbers, `NA`, `None`,
+        `null` and the like are gaps, but among text, only an empty cell is.
+
         Args:
             table: A DataFrame or the path of a CSV file. Each row is a run, with its parameters,
-                `fraction`, `loss` and `seconds`. Every configuration needs the same fractions.
+                `fraction`, `loss` and `seconds`. Every configuration needs the same fractions,
+                1 among them.
             budget: By default, ten full runs at the median cost of the best tenth of them.
             parameters: The names of the parameters, if the table has other columns too.
             max_fraction: The largest fraction that a trial may have. Regrets are still on the full

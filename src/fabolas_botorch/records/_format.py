@@ -1,4 +1,4 @@
-"""What a store's tables hold. docs/parallel.md describes the format."""
+"""What a store's tables hold. The docstring of `load` describes the format."""
 
 import dataclasses
 import json

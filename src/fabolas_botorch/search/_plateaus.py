@@ -3,6 +3,16 @@
 They come from accuracy on a small validation set, a parameter that the objective rounds, or a limit
 that never binds. A smooth process always expects a neighbour to differ a little, and would keep
 trying them. So the search learns how wide the plateaus are, and counts each as one configuration.
+
+The shape of a plateau is the root mean square step, in each feature, from a tied trial to the
+nearest that it ties with, pulled towards a sphere while ties are few. Its radius is the multiple of
+that shape at which a tie has even odds, by maximum likelihood over the pairs of trials at equal
+sizes. A candidate near a tried configuration is replaced by that one. It can then run at a larger
+size, but not again at the same.
+
+A plateau that is learnt on small subsets is assumed on large ones too. But a limit such as a tree's
+depth may only bind on many rows. So once a tied pair has differed at another size, no tie at its
+size or below counts.
 """
 
 from typing import Any

@@ -1,4 +1,9 @@
-"""Which entries a model is given. An exact process is cubic in its data, so it cannot have all."""
+"""Which entries a model is given. An exact process is cubic in its data, so it cannot have all.
+
+The process of the loss is conditioned on the first 256 in the order `by_importance`, and its
+hyperparameters are sampled on 128. With more data, its chains also move less often. Once six trials
+at a size, and all below it, have the same loss, the model and the search leave those sizes out.
+"""
 
 import torch
 from torch import Tensor

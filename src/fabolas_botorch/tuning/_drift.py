@@ -1,4 +1,16 @@
-"""Noticing that added trials no longer describe the task, as when its data have changed."""
+"""Noticing that added trials no longer describe the task, as when its data have changed.
+
+Each of the run's last 32 results is compared with the 90% interval of a model of the added trials
+alone. That is narrow if there are ten added results, and it is under half their interquartile
+range. The result then votes:
+
+- 4 on the full data and 1 on a subset, if it is more than two widths outside the interval;
+- 1 if it is a quarter of a width outside a narrow interval, unless it beats all added trials;
+- −1 if it is inside a narrow interval.
+
+The rule was chosen on runs of the nine tables that were cut in two. It would rather miss a change
+than raise a false alarm, and it is surer where the loss is smooth.
+"""
 
 import math
 import warnings
@@ -12,8 +24,7 @@ from fabolas_botorch.search import Strategy
 from fabolas_botorch.tuning._run import Run
 from fabolas_botorch.tuning.answers import Bands
 
-# The votes of `contradicts` that overrule the added trials. docs/method.md lists them.
-VOTES_NEEDED = 4
+VOTES_NEEDED = 4  # in all, to overrule the added trials
 
 
 def added_alone(run: Run, last: Run | None, strategy: Strategy) -> Run | None:
@@ -32,12 +43,7 @@ def added_alone(run: Run, last: Run | None, strategy: Strategy) -> Run | None:
 
 @torch.inference_mode()
 def contradicts(run: Run, added: Run | None) -> bool:
-    """Return whether the run's latest results disagree with what the `added` trials predict.
-
-    A result far outside the predicted interval votes for that, and on the full data it decides
-    alone. Where the interval is narrow, a result inside it votes against, and one outside it votes
-    for, unless it beats all the added trials.
-    """
+    """Return whether the run's latest results disagree with what the `added` trials predict."""
     history = run.history
     latest = [r for r in history.records if r.purpose != "added" and not math.isnan(r.loss)][-32:]
     if not latest or added is None or added.models is None:

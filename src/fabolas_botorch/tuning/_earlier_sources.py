@@ -20,6 +20,17 @@ MAX_EARLIER = 100  # runs; a documented limit
 class EarlierRun:
     """An earlier run for `earlier=`, with what you know of it.
 
+    A frame needs only `loss` and some `param_` columns. The space may have changed since the run:
+
+    - Trials outside a narrower range still count, up to one and a half widths away. Nothing is
+      known yet of the new part of a wider one.
+    - Up to eight new choices get one of the first trials each. The trials of a choice that is gone
+      are left out.
+    - If a parameter is new or a cell is empty, those trials count as having been at its default, or
+      its middle. The effect of a parameter that is gone counts as noise.
+    - Curves are cut to today's `max_epochs`, and a run without epochs counts as trained to the end.
+      If today has no epochs, only trainings that reached their end count.
+
     Args:
         run: A `Result`, the path of a store, a frame of trials or an Optuna study.
         fraction: Its full data as a share of today's: 0.5 if the data has doubled since.

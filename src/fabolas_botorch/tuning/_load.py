@@ -13,6 +13,29 @@ def load(storage: Location) -> Result:
     The file holds no code. So a choice that is an object comes back as its text, and predictions
     are from the strategy's model, not from a `model` of the user's.
 
+    It is a SQLite file whose `application_id` is 0x46424C53, and whose `user_version` is that of
+    the format, now 6. Versions 1 to 5 are read as they are. There are three tables.
+
+    The table `run` has one row, with the `writer`'s token and three columns of JSON: the `space`
+    that a resumed run must match, the `queue` and the `settings`. Those hold the `command`'s
+    options, the `scales`, the `limits`, the `baseline`, the name, fraction and number of trials of
+    each `earlier` run, and the `answer`: which trial or `untried` configuration was chosen, if any,
+    why, and from what.
+
+    The table `trials` has a row for each trial, and `earlier_trials` has the same for the earlier
+    runs, one after another and in today's space. The columns are those of `Result.trials`, except:
+
+    - `numbers` stands for the `param_` columns, with a little-endian double for each parameter,
+      sorted by name. A choice is its position, and an inactive parameter is NaN. If all are NaN, it
+      is an untuned estimator from outside the space. In version 1 it is a JSON object.
+    - `losses` has a double for each epoch, which is NaN if that was not scored.
+    - `attrs` and `scales` are JSON. So is `by_epoch`, which has a list for each number that was
+      told epoch by epoch.
+    - `attempts`, `running` and `lone_crashes` count crashes, by the rule under `Tuner`.
+    - `cold` marks a process's first trials, and `timed_out` a cost that is a lower bound.
+    - `asked_at` is when a job got the trial, and `told_with` is what it told.
+    - In trials from version 4, an `incumbent` of −1 − i is row i of `earlier_trials`.
+
     Args:
         storage: The path of the file.
 

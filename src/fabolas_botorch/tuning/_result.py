@@ -267,7 +267,16 @@ class Result:
 
     @cached_property
     def earlier(self) -> pd.DataFrame:
-        """A row for each earlier run, with the `weight` that it got and what has changed since."""
+        """A row for each earlier run, which the summary and the report show too. The columns are:
+
+        - `name`, `trials` and `fraction` say which run it is, and how many trials could be used.
+        - `weight` is how much it counts: about 1 for the same task, 0 for an unrelated one, and
+          below 0 for an opposite one. Runs that agree share it. `weight_sd` is the doubt about it.
+        - `best_config` is its best within today's ranges at its largest size. `loss_then` is that
+          one's loss there, and `loss_now` today's on the full data, measured or predicted.
+        - `changed` lists the parameters in which today's best differs from that by over a twentieth
+          of their range.
+        """
         return answers.earlier_runs(self._run)
 
     @property

@@ -26,7 +26,7 @@ COLUMNS = [
 
 @torch.no_grad()
 def earlier_runs(run: Run) -> pd.DataFrame:
-    """Return a row for each earlier run. docs/retuning.md explains the columns."""
+    """Return a row for each earlier run. `Result.earlier` explains the columns."""
     space, sign, rows = run.history.space, run.history.sign, []
     weights = earlier_weights(run.models.loss) if run.models and run.earlier else None
     for i, past in enumerate(run.earlier):

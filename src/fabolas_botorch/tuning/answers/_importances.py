@@ -1,7 +1,10 @@
 """Which parameters matter on the full data.
 
 The search's model would not do for this. It has one lengthscale for each parameter at all sizes, so
-it credits the full data with much of any effect that it has seen on subsets.
+it credits the full data with much of any effect that it has seen on subsets. So there is
+another process, of the plain loss. It is the sum of a full-data part and an excess that vanishes at
+s = 1, each with its own lengthscales. Where the sorted losses jump more than tenfold, as to a
+penalty, those above count as ten times further from the lowest than the last one below.
 """
 
 from typing import Any
