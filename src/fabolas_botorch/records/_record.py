@@ -18,8 +18,8 @@ class Record:
 
     Attributes:
         numbers: The configuration, in the form that `space` describes.
-        purpose: The rule that chose the trial; docs/method.md lists them. Stores of version
-            0.1 may also hold "exploit".
+        purpose: The rule that chose the trial; docs/method.md lists them. Old stores
+            may also hold "exploit".
         status: It is "outdated" for an added trial that the run's own results have overruled.
         elapsed: The budget that had been spent when the trial was told.
         incumbent: The id of the best trial just after that.
