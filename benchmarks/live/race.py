@@ -48,22 +48,19 @@ def tables(runs):
     losses, summary, times = [], [], {}
     for job in (job for job in jobs.JOBS if job in set(runs.problem)):
         curves, name = curves_of(runs, job), f"`{job}`" + ", held out" * (job in jobs.HELD_OUT)
-        for method, own in curves.items():
-            *early, last = own.losses([0.1, 0.3, 1.0]).T
-            cells = *(f"{each.mean():.3f}" for each in early), mean_of(last, ".3f")
-            losses.append([f"`{job}`", f"`{method}`", *cells])
+        ends = {method: mean_of(own.losses([1.0])[:, 0], ".3f") for method, own in curves.items()}
+        losses.append([f"`{job}`", *(ends.get(method, "") for method in METHODS)])
         if (mine := curves.pop("ours", None)) and curves:
             peer, best = min(curves.items(), key=lambda pair: pair[1].final_loss)
             times[job] = times_to(mine, best)
-            ends = (mean_of(each.losses([1.0])[:, 0], ".3f") for each in (mine, best))
             share = "never" if times[job][0] == NEVER else f"{times[job][0]:.0%}"
-            summary.append([name, *ends, f"`{peer}`", share])
+            summary.append([name, ends["ours"], ends[peer], f"`{peer}`", share])
     groups = {"all jobs": times, "the held-out ones": [j for j in times if j in jobs.HELD_OUT]}
     means = {name: gmean([times[job] for job in group]) for name, group in groups.items() if group}
     text = ", and of ".join(f"{name} {m[0]:.0%} ± {m[1:].std():.0%}" for name, m in means.items())
     header = "Final loss", "Ours", "The best peer's", "That peer", "We reach its loss after"
     return {
-        "live-losses": table(["Job", "Tuner", "At 10%", "At 30%", "At the end"], losses),
+        "live-losses": table(["Final loss", *(f"`{method}`" for method in METHODS)], losses),
         "live-race": table(header, summary)
         + f"\n\nAs a share of the budget, the geometric mean of {text}." * bool(text),
     }

@@ -2,7 +2,14 @@
 
 The textbook estimator redraws the posterior for every candidate and fantasy, and counts winners.
 This one draws once. An observation then only changes each draw's weight, which makes the gain
-smooth, never negative, and cheap.
+smooth, never negative, and cheap. Three things keep it accurate with finitely many draws z:
+
+- The expectation over the observation uses the trapezoid rule.
+- By chance, every direction of z seems to say something about the winner, which would credit an
+  irrelevant observation with a gain. So z lies along the principal axes, and only those count that
+  separate the winners by more than chance would, by an analysis of variance.
+- Each observation is given a `least_noise`, so that the weights do not collapse onto a few draws.
+  The gain of a noise-free candidate on a representer is therefore a little understated.
 """
 
 from functools import partial

@@ -3,6 +3,11 @@
 The lower hull of `_frontier` passes through a lone trial at an extreme size, however poor that is.
 Its configuration would then look like the best there, and a scaling law would be read into that.
 So this frontier is a regression, which allows for how good each configuration is at other sizes.
+
+It is a quadratic, fitted by generalised least squares, with a fixed process for the effect of the
+configuration, and less weight for poor trials. Past the sizes that have run, each slope shrinks at
+the rate that its curvature shows, as that of a power law above a floor does. The doubt about that
+fall is the slope's standard error, and `FALL_SD`.
 """
 
 import math

@@ -1,6 +1,11 @@
 """What trials that a time limit stopped say about the cost, and about which others would end.
 
-Such a trial's cost is censored: it is at least the time that the trial ran.
+Such a trial counts as a failure, and its cost is censored. The cost model gets the expected log
+cost above the time that it ran, under a model of the other costs. The chance of success is then
+multiplied by the chance to end in time. A stopped configuration may still run at smaller sizes.
+
+The limit does not count against the answer if nothing that was tried is likely to meet it on the
+full data, if epochs let a full run be split, or if the target cannot run.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""How much better than the incumbent anything in the space could still be."""
+"""How much better than the incumbent anything in the space could still be.
+
+The bound comes from joint draws of the full-data losses of the incumbent and its rivals. A measured
+loss counts as it is. Every other gets its noise and `UNFORESEEN_SD`, on the model's Gaussian scale.
+The frontier is taken to fall as expected.
+"""
 
 import math
 
