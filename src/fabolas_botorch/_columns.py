@@ -1,5 +1,6 @@
 """Which columns of X are fidelities, such as the fraction s, and which are the configuration."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,6 +12,7 @@ from fabolas_botorch._checks import check_count
 from fabolas_botorch._private_api import stock_fidelities
 
 FractionDim = int | Sequence[int]
+USUAL_WIDTH = math.log(100)  # of a range in its log, if it has no log scale or none is known
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from torch import Tensor
 SHORT_LENGTHSCALE = 0.05
 NOISE_FLOOR = 1e-6  # of the targets' variance; it keeps K positive definite if a point repeats
 SMALLEST_SCALE = 1e-9  # as a share of its target; a documented limit
-USUAL_WIDTH = math.log(100)  # of a range in its log, if it has no log scale or none is known
 JITTER = 1e-8  # of a variance: about the rounding error of a posterior in double precision
 
 

@@ -15,8 +15,7 @@ from gpytorch.means import Mean
 from torch import Tensor
 
 from fabolas_botorch._chunks import with_runs
-from fabolas_botorch._columns import Columns, FractionDim
-from fabolas_botorch._engine.formulas import USUAL_WIDTH
+from fabolas_botorch._columns import USUAL_WIDTH, Columns, FractionDim
 from fabolas_botorch.kernels import MovingOptimumKernel
 from fabolas_botorch.kernels._bases import (
     BasisFunction,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fabolas_botorch._engine.formulas import USUAL_WIDTH
+from fabolas_botorch._columns import USUAL_WIDTH
 from fabolas_botorch._groups import config_keys
 from fabolas_botorch._random import Random
 from fabolas_botorch.acquisition._domain import Box

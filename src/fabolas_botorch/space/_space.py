@@ -10,7 +10,7 @@ import torch
 from ConfigSpace import ConfigurationSpace
 from torch import Tensor
 
-from fabolas_botorch._engine.formulas import USUAL_WIDTH
+from fabolas_botorch._columns import USUAL_WIDTH
 from fabolas_botorch._fidelities import Fidelities
 from fabolas_botorch._random import Random
 from fabolas_botorch._trial import Config
