@@ -216,6 +216,15 @@ def test_a_limit_is_judged_at_the_recommended_epoch_whichever_way_it_moves(rate,
     assert line_of(result, "limit") == "rate must be at most 0.05: 0.05 measured"
 
 
+def test_a_low_loss_at_an_epoch_that_breaks_the_limit_does_not_displace_a_full_run():
+    tuner = Tuner(LINE, max_epochs=8, limits={"rate": 0.05}, **REPEATABLE)
+    rates = [{"rate": 0.2 / epoch} for epoch in range(1, 9)]  # It is met from the fourth on.
+    for x in 0.4, 0.5, 0.6:
+        train(tuner, {"x": x}, epochs=8, loss=[0.2 + e / 50 for e in range(8)], by_epoch=rates)
+    train(tuner, {"x": 0.45}, epochs=1, loss=[0.19], by_epoch=rates[:1])
+    assert (tuner.best_epochs, tuner.result.measured_loss) == (4, pytest.approx(0.26))
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_limit_that_no_epoch_meets_is_not_called_met():
     tuner = Tuner(LINE, max_epochs=4, limits={"rate": 0.05}, **REPEATABLE)

@@ -25,7 +25,7 @@ class Evidence(NamedTuple):
 
     Attributes:
         share: The trial's share of a full run.
-        loss: The trial's own loss.
+        loss: The trial's own loss. On all rows, only the epochs within the limits count.
         is_from_earlier: Whether the row is an earlier run's, and so has no trial.
         largest_share: The largest share at which the configuration has given a loss.
         is_excluded: Whether it breaks a rule of the user's, and so may not be recommended.
@@ -75,12 +75,14 @@ def gather(
 ) -> Rows:
     """Collect the evidence of a table that has at least one loss."""
     trials = _contenders(setup, table, None if predict is None else predict.models)
-    configs, sizes, loss = (take(each, trials) for each in (table.configs, table.sizes, table.loss))
+    counted = table.loss.where(table.feasible_loss.isnan(), table.feasible_loss)
+    columns = table.configs, table.sizes, table.loss, counted
+    configs, sizes, loss, counted = (take(each, trials) for each in columns)
     if setup.earlier is not None:
         added = (0, len(setup.earlier.configs))
         configs = torch.cat([configs, setup.earlier.configs])
         sizes = torch.nn.functional.pad(sizes, (0, 0, *added))
-        loss = torch.nn.functional.pad(loss, added, value=math.nan)
+        loss, counted = (torch.nn.functional.pad(x, added, value=math.nan) for x in (loss, counted))
     fraction, worked = table.fraction, table.has("loss")
     facts = table.share * worked, fraction * worked, fraction * table.failed, table.is_excluded
     largest, worked_on, failed_on, excluded = table.highest(configs, torch.stack(facts, -1)).unbind(
@@ -99,7 +101,7 @@ def gather(
     loses = loses_to_baseline(setup, table, baseline, configs)
     evidence = Evidence(
         share=setup.fidelities.share(sizes),
-        loss=loss,
+        loss=counted,
         is_from_earlier=(sizes == 0).all(-1),
         largest_share=largest,
         is_excluded=excluded > 0,
