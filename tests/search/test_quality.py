@@ -4,6 +4,7 @@ import math
 from statistics import geometric_mean, median
 
 import numpy as np
+import pytest
 import torch
 
 from fabolas_botorch import Tuner
@@ -73,5 +74,11 @@ def test_ties_on_few_rows_do_not_hide_a_limit_that_binds_on_many():
         return 0.1 + 0.3 * math.exp(-depth / 6) + 0.02 * overfit, 60 * fraction
 
     space = {"depth": (1, 30), "k": (1, 3)}
-    results = (run(objective, space, budget=400, max_trials=25, seed=seed) for seed in range(9))
+    results = (run(objective, space, budget=400, seed=seed) for seed in range(9))
     assert median(objective(result.best_config, 1)[0] for result in results) < 0.16  # Best: 0.141.
+
+
+@pytest.mark.parametrize("budget", [None, 1e6])
+def test_the_last_trials_double_in_size_also_under_a_budget_that_never_binds(budget):
+    fractions = run(budget=budget, max_trials=12).trials.fraction
+    assert (fractions[-5:] >= [1 / 16, 1 / 8, 1 / 4, 1, 1]).all()

@@ -198,10 +198,11 @@ def _measure_limits(candidates: Candidates, budget: Budget, spare: Number) -> Pr
     """Under limits, give the leader a full run early, if nothing has had one and it is affordable.
 
     Until then, the models must guess how far the limited outcomes grow with the rows. The search
-    would keep so far inside the limits that it learns little about where the best lies.
+    would keep so far inside the limits that it learns little about where the best lies. With a
+    budget of seconds, the growth of the cost is left to the checks, which show it for less.
     """
-    table = candidates.table
-    if all(limit.name == "cost" for limit in candidates.setup.limits) or budget.trials < SHORT_RUN:
+    table, names = candidates.table, {limit.name for limit in candidates.setup.limits}
+    if not (names - {"cost"} if budget.has_seconds else names) or budget.trials < SHORT_RUN:
         return None
     is_first = total(table.fraction == 1) == 0
     most_seconds = torch.as_tensor(spare).clamp_max(FIRST_RUN_SHARE * budget.seconds)
@@ -227,8 +228,9 @@ def _reserve_for_full_runs(
     """
     if budget.trials_left <= (1 if budget.trials < SHORT_RUN else 2):
         return 1.0, 0.0
-    if not budget.has_seconds:  # The trials before those double in size from one to the next.
-        return 0.5 ** (budget.trials_left - 1), math.inf
+    least_share = 0.5 ** (budget.trials_left - 1)  # The trials before those double in size.
+    if not budget.has_seconds:
+        return least_share, math.inf
     full = COST_MARGIN * candidates.predict.seconds(candidates.setup.points(candidates.first))
     full, workers = full[..., None], _workers(candidates) if candidates.setup.is_wall_clock else 1
     kept = strategy.reserve_share * budget.seconds * workers
@@ -236,7 +238,7 @@ def _reserve_for_full_runs(
     # Workers make those runs side by side, as long as that leaves some time for the search.
     rounds = (runs / workers).ceil() * (full <= LONGEST_ENDING * budget.seconds)
     spare = budget.seconds_left - rounds * full
-    return 0.0, spare.where(spare > budget.overhead, 0)
+    return least_share, spare.where(spare > budget.overhead, 0)
 
 
 def _workers(candidates: Candidates) -> Tensor:
