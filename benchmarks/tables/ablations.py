@@ -44,7 +44,6 @@ NO_BUMPS = _loss, "find_breakdowns", lambda X, *_: (X[..., 0] < -1, X[..., 0] < 
 ABLATIONS = {
     "no-entropy-search": [(EntropySearchPerCost, "information_gain", at_random)],
     "no-frontier": [(_loss, "FrontierWarp", WithoutFrontier)],
-    "no-wide-priors": [(Defaults, "expect_crossing_curves", lambda self, kernel: None)],
     "no-bowl": [(Defaults, "bowl_mean", lambda self, X: self.basis_mean())],
     # A term with a log variance of −20 takes its place, which is as good as none.
     "no-short-range": [

@@ -150,16 +150,18 @@ def test_a_model_that_is_conditioned_on_a_larger_trial_predicts_what_it_was_told
     assert model.posterior(full).variance.equal(before)
 
 
-def test_small_subsets_leave_the_full_datas_ranking_open():
-    """Under the priors, a gap on the fewest rows says little about that gap on all rows."""
-    model = FabolasModel.for_losses(
-        X * X.new_tensor([1, 1, 0]) + X.new_tensor([0, 0, 1 / 64]), LOSS
-    )
-    covariance = model.covar_module(X.new_tensor([[0.5, 0.5, 1 / 64], [0.5, 0.5, 1]])).to_dense()
-    assert 0.5 < covariance[0, 1] / covariance.diagonal().prod().sqrt() < 0.85
+def test_with_a_second_fidelity_small_trials_say_less_about_the_full_datas_ranking():
+    def correlation(fraction_dim):
+        """Return that of the fewest rows with all rows, under the priors."""
+        small = torch.cat([X[:, :1], X.new_tensor([1, 1 / 64]).expand(len(X), 2)], dim=-1)
+        model = FabolasModel.for_losses(small, LOSS, fraction_dim=fraction_dim)
+        covariance = model.covar_module(X.new_tensor([[0.5, 1, 1 / 64], [0.5, 1, 1]])).to_dense()
+        return covariance[0, 1] / covariance.diagonal().prod().sqrt()
+
+    assert 0.5 < correlation([1, 2]) < 0.85 < correlation(2)
 
 
 def test_a_kernel_of_the_users_keeps_its_own_priors():
     own = ResidualKernel(log_variance_prior=NormalPrior(-3.0, 1.0), active_dims=[0])
-    FabolasModel.for_losses(X, LOSS, covar_module=own)
+    FabolasModel.for_losses(X.clamp_min(0.1), LOSS, fraction_dim=[1, 2], covar_module=own)
     assert own.log_variance_prior.loc == -3

@@ -60,10 +60,10 @@ class Defaults:
         return kernel + self._residual(column, -2.0, 1.0) if residual else kernel
 
     def expect_crossing_curves(self, kernel: Kernel) -> None:
-        """Widen the priors of each `subset_kernel` in a kernel, for gaps between learning curves.
+        """Widen the priors of each `subset_kernel` in a kernel, for trials that are also short.
 
-        A flexible model can be among the worst on few rows and the best on many. With the usual
-        priors, a search is sure of the small subsets' ranking, and only looks near their best.
+        A short training on few rows favours learning rates that are too high for a full one. With
+        the usual priors, a search is sure of such trials' ranking, and only looks near their best.
         """
         for part in kernel.modules():
             if isinstance(part, SubsetKernel):
