@@ -23,5 +23,5 @@ def run(case, options):
 
 def tables(runs):
     broken = {text: runs.broken[runs.kind == kind].map(bool) for kind, text in KINDS.items()}
-    rows = [[text, len(each), int(each.sum())] for text, each in broken.items()]
+    rows = [[text, len(each), int(each.sum())] for text, each in broken.items() if len(each)]
     return {"promises": table(["The answer is", "Draws", "That break a promise"], rows)}
