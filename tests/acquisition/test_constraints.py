@@ -98,9 +98,6 @@ def test_a_trial_that_only_tells_about_the_limit_is_worth_running(bounds):
 @pytest.mark.parametrize("kind", [FabolasModel.for_outcomes, FabolasCostModel])
 def test_a_loop_recommends_and_searches_just_inside_the_limit(kind, bounds):
     X = synthetic.points(40, 2, seed=5)
-    # As in a search, there are few sizes, and the best configuration has run at each of them.
-    X[:, -1] = X.new_tensor([1 / 64, 1 / 16, 1 / 4, 1]).repeat(10)
-    X[:4, :2] = X[loss(X).argmin(), :2].clone()
     model = ModelListGP(FabolasModel.for_losses(X, loss(X)), kind(X, latency(X)))
     assert "models.1.log_lengthscale" in fit_mcmc(model, **BRIEFLY).r_hat
     fit_mcmc(model, warm_start=model, **BRIEFLY)

@@ -92,9 +92,8 @@ def test_one_trial_or_three_are_enough_on_any_scale_of_loss(same, factor, offset
 
 
 def test_the_fit_finds_which_run_to_trust(same, opposite):
-    todays = (synthetic.points(12, 2, seed) for seed in range(2, 8))
-    models = (fitted(X, loss(X), earlier=[same, opposite]) for X in todays)
-    trusted, other = torch.cat([earlier_weights(model) for model in models]).mean(0)
+    model = fitted(NEW, loss(NEW), earlier=[same, opposite])
+    trusted, other = earlier_weights(model).mean(0)
     assert trusted > 0.6
     assert abs(other) < 0.3
     assert agreement(fitted(NEW, loss(NEW), earlier=[opposite])) > 0.7

@@ -8,14 +8,12 @@ from botorch.acquisition import qLogExpectedImprovement
 from botorch.acquisition.objective import GenericMCObjective
 from botorch.models.transforms import Normalize
 from botorch.sampling import SobolQMCNormalSampler
-from gpytorch.priors import NormalPrior
 from scipy.optimize import linprog
 from torch.testing import assert_close
 
 from benchmarks.speed import synthetic
 from fabolas_botorch import FabolasModel, fit_mcmc
 from fabolas_botorch._columns import Columns
-from fabolas_botorch.kernels import ResidualKernel
 from fabolas_botorch.models._frontier import FrontierWarp
 from fabolas_botorch.models._latent import GenericPosterior
 from fabolas_botorch.models._translate import closed_form_posterior
@@ -148,20 +146,3 @@ def test_a_model_that_is_conditioned_on_a_larger_trial_predicts_what_it_was_told
     told = model.condition_on_observations(full, torch.full_like(full[..., :1], 0.13))
     assert ((told.posterior(full).mean - 0.13).abs() < 0.02).all()
     assert model.posterior(full).variance.equal(before)
-
-
-def test_with_a_second_fidelity_small_trials_say_less_about_the_full_datas_ranking():
-    def correlation(fraction_dim):
-        """Return that of the fewest rows with all rows, under the priors."""
-        small = torch.cat([X[:, :1], X.new_tensor([1, 1 / 64]).expand(len(X), 2)], dim=-1)
-        model = FabolasModel.for_losses(small, LOSS, fraction_dim=fraction_dim)
-        covariance = model.covar_module(X.new_tensor([[0.5, 1, 1 / 64], [0.5, 1, 1]])).to_dense()
-        return covariance[0, 1] / covariance.diagonal().prod().sqrt()
-
-    assert 0.5 < correlation([1, 2]) < 0.85 < correlation(2)
-
-
-def test_a_kernel_of_the_users_keeps_its_own_priors():
-    own = ResidualKernel(log_variance_prior=NormalPrior(-3.0, 1.0), active_dims=[0])
-    FabolasModel.for_losses(X.clamp_min(0.1), LOSS, fraction_dim=[1, 2], covar_module=own)
-    assert own.log_variance_prior.loc == -3

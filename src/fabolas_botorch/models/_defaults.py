@@ -59,20 +59,6 @@ class Defaults:
         kernel = _started(kernel, log_diagonal=diagonal, off_diagonal=off_diagonal)
         return kernel + self._residual(column, -2.0, 1.0) if residual else kernel
 
-    def expect_crossing_curves(self, kernel: Kernel) -> None:
-        """Widen the priors of each `subset_kernel` in a kernel, for trials that are also short.
-
-        A short training on few rows favours learning rates that are too high for a full one. With
-        the usual priors, a search is sure of such trials' ranking, and only looks near their best.
-        """
-        for part in kernel.modules():
-            if isinstance(part, SubsetKernel):
-                part.log_diagonal_prior.loc = torch.zeros_like(part.log_diagonal_prior.loc)
-                _started(part, log_diagonal=part.log_diagonal_prior)
-            elif isinstance(part, ResidualKernel):
-                part.log_variance_prior.loc = torch.full_like(part.log_variance_prior.loc, -0.5)
-                _started(part, log_variance=part.log_variance_prior)
-
     def short_range_kernel(self) -> Kernel:
         """Return the part of a learning curve that only very close configurations share.
 

@@ -120,7 +120,6 @@ class FabolasModel(SubsetGP):
 
         The Gaussian process is of the log of each loss's gap above the lowest learning curve seen,
         and lets curves cross. `posterior` is in the units of `train_loss`, and so is skewed.
-        With several fidelities, such as rows and epochs, it expects rankings to change more.
 
         Args:
             train_X: A `batch_shape x n x (d + 1)` tensor of configurations and fractions. Each run
@@ -161,10 +160,6 @@ class FabolasModel(SubsetGP):
             covar_module=covar_module,
             mean_module=default.bowl_mean(X),
         )
-        _, *in_sizes = model.covar_module.kernels
-        if len(in_sizes) > 1:
-            for kernel in in_sizes:
-                default.expect_crossing_curves(kernel)
         model.covar_module += default.short_range_kernel()
         broken, certain = find_breakdowns(X, seen, warp.in_wide_gaps(train_loss[..., 0]))
         bumps = None
