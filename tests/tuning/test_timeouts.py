@@ -98,4 +98,4 @@ def test_costs_that_are_not_seconds_on_the_wall_are_not_held_to_the_limit():
         return config["x"] + config["y"], 6000 * fraction
 
     result = minimize(objective, SPACE, trial_timeout=600, max_trials=6, progress=False)
-    assert result.measured_loss is not None
+    assert result.trials.query("fraction == 1").status.unique().tolist() == ["done"]
