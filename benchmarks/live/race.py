@@ -57,12 +57,12 @@ def tables(runs):
             summary.append([name, ends["ours"], ends[peer], f"`{peer}`", share])
     groups = {"all jobs": times, "the held-out ones": [j for j in times if j in jobs.HELD_OUT]}
     means = {name: gmean([times[job] for job in group]) for name, group in groups.items() if group}
-    text = ", and of ".join(f"{name} {m[0]:.0%} ± {m[1:].std():.0%}" for name, m in means.items())
+    text = ", and ".join(f"{m[0]:.0%} ± {m[1:].std():.0%} on {name}" for name, m in means.items())
+    overall = f"\n\nTo reach that loss we need {text}, as geometric means of shares of the budget."
     header = "Final loss", "Ours", "The best peer's", "That peer", "We reach its loss after"
     return {
         "live-losses": table(["Final loss", *(f"`{method}`" for method in METHODS)], losses),
-        "live-race": table(header, summary)
-        + f"\n\nAs a share of the budget, the geometric mean of {text}." * bool(text),
+        "live-race": table(header, summary) + overall * (len(times) > 1),
     }
 
 
