@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from ConfigSpace import Integer
 from matplotlib.figure import Figure
 
 from fabolas_botorch import Tuner, plots
@@ -47,6 +48,14 @@ def test_advice_on_a_bound_names_only_the_parameter_that_matters():
     text = repr(run(lambda c, s: (1 - c["x"] + 0.02 / s**0.5, s), max_trials=20))
     assert "x is at its upper bound" in text
     assert "y is at" not in text
+
+
+@pytest.mark.parametrize("lower", [1, 2])
+def test_a_count_on_a_log_scale_is_not_advised_to_go_below_one(lower):
+    space = {"leaf": Integer("leaf", (lower, 100), log=True)}
+    result = run(lambda c, s: (1 + math.log(c["leaf"]), s), space, min_fraction=1, max_trials=10)
+    assert result.best_config == {"leaf": lower}
+    assert ("leaf is at its lower bound" in repr(result)) == (lower > 1)
 
 
 def test_advice_on_subsets_that_save_little_or_rank_badly():
