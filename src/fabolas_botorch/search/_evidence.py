@@ -25,7 +25,7 @@ class Evidence(NamedTuple):
 
     Attributes:
         share: The trial's share of a full run.
-        loss: The trial's own loss. On all rows, only the epochs within the limits count.
+        loss: The trial's own loss, or for a trial on all rows, the table's `feasible_loss`.
         is_from_earlier: Whether the row is an earlier run's, and so has no trial.
         largest_share: The largest share at which the configuration has given a loss.
         is_excluded: Whether it breaks a rule of the user's, and so may not be recommended.

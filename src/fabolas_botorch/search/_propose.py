@@ -199,10 +199,13 @@ def _measure_limits(candidates: Candidates, budget: Budget, spare: Number) -> Pr
 
     Until then, the models must guess how far the limited outcomes grow with the rows. The search
     would keep so far inside the limits that it learns little about where the best lies. With a
-    budget of seconds, the growth of the cost is left to the checks, which show it for less.
+    budget of seconds, a limit on the cost alone gets no such run, since the checks of the leader
+    show how the cost grows and take fewer seconds.
     """
-    table, names = candidates.table, {limit.name for limit in candidates.setup.limits}
-    if not (names - {"cost"} if budget.has_seconds else names) or budget.trials < SHORT_RUN:
+    table, to_measure = candidates.table, {limit.name for limit in candidates.setup.limits}
+    if budget.has_seconds:
+        to_measure.discard("cost")
+    if not to_measure or budget.trials < SHORT_RUN:
         return None
     is_first = total(table.fraction == 1) == 0
     most_seconds = torch.as_tensor(spare).clamp_max(FIRST_RUN_SHARE * budget.seconds)

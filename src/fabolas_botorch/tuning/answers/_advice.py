@@ -38,7 +38,7 @@ def _on_bounds(run: Run, predict: Predictor, best: Record, among: Tensor) -> Ite
         # With fewer than four values, every one is at or beside a bound.
         if counts and p.ordered and not (p.whole and p.upper - p.lower < 3):
             for side, bound, distance in ("lower", p.lower, place), ("upper", p.upper, 1 - place):
-                is_least_possible = p.whole and p.log and bound == 1
+                is_least_possible = p.whole and p.log and bound == 1  # A log scale has no 0.
                 if (number == bound or distance < 0.01) and not is_least_possible:
                     yield f"{p.label} is at its {side} bound: a wider range may do better."
 
