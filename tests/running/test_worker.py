@@ -1,6 +1,7 @@
 """A worker process leaves nothing behind, however it ends."""
 
 import ctypes
+import importlib
 import math
 import multiprocessing
 import os
@@ -73,7 +74,40 @@ def test_a_child_ends_with_its_trial_and_pools_work_in_the_next(worker_for):
     worker = worker_for(objective)
     for _ in range(2):
         outcome = worker.run(task())
-        assert (outcome.loss, psutil.pid_exists(outcome.attrs["child"])) == (3, False)
+        assert outcome.loss == 3, outcome.reason
+        assert not psutil.pid_exists(outcome.attrs["child"])
+
+
+@pytest.mark.parametrize("package", ["loky", "joblib.externals.loky"])
+def test_a_shared_pool_is_shut_down_before_the_next_trial_starts(worker_for, package):
+    """A pool that was only killed fails the next trial, but just if that starts soon enough."""
+    pools = []
+
+    def objective(config, fraction):
+        if not pools:
+            pools.append(importlib.import_module(package).get_reusable_executor(1))
+        return pools[0].submit(os.getpid).result()
+
+    worker = worker_for(objective)
+    assert not is_running(int(worker.run(task()).loss))
+    assert worker.run(task()).reason.startswith("ShutdownExecutorError")
+
+
+def test_a_paused_training_keeps_its_joblib_pool(worker_for):
+    def objective(config, fraction):
+        if config:
+            yield 0.0
+            return
+        with joblib.Parallel(2) as parallel:
+            while True:
+                yield sum(parallel(joblib.delayed(abs)(-n) for n in range(3)))
+
+    worker = worker_for(objective)
+    first = task(1, 0, may_pause=True)
+    worker.run(first)
+    worker.run(task(1, 1, config={"other": True}))
+    outcome = worker.run(task(2, 2, resumes=first.trial))
+    assert (outcome.loss, outcome.resumed) == ([3], True), outcome.reason
 
 
 def test_a_paused_training_keeps_its_children_until_it_is_closed(worker_for):

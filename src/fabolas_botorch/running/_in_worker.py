@@ -94,7 +94,7 @@ def _run_and_tell(
     outcome.seconds = time.perf_counter() - start
     if outcome.training is not None:
         _state.paused[task.trial.id] = outcome.training, _processes.descendants(_state.spared)
-    _processes.stop_descendants(patience, _state.spared)
+    _stop_processes_left(patience)
     for stream in sys.stdout, sys.stderr:  # A later kill would lose what is still in a buffer.
         with contextlib.suppress(OSError, ValueError):
             stream.flush()
@@ -106,7 +106,12 @@ def close_paused(ids: list[int] | None, patience: float) -> None:
     if ids := list(_state.paused) if ids is None else ids:
         for id in ids:
             _state.paused.pop(id)[0].close()
-        _processes.stop_descendants(patience, _state.spared)
+        _stop_processes_left(patience)
+
+
+def _stop_processes_left(patience: float) -> None:
+    _processes.close_shared_pools(_state.spared)
+    _processes.stop_descendants(patience, _state.spared)
 
 
 def _run(task: Task, patience: float) -> Outcome:

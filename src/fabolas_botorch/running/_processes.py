@@ -16,6 +16,7 @@ PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 KILL_SECONDS = 5.0  # to wait for a killed process, which may be stuck in a driver
 # Python starts these once, and needs them for as long as it runs.
 PYTHONS_HELPERS = "resource_tracker import main", "forkserver import main"
+LOKY_PACKAGES = "loky", "joblib.externals.loky"  # Each keeps one pool, which all callers share.
 
 
 def adopt_orphans() -> None:
@@ -40,6 +41,18 @@ def descendants(spared: Collection[psutil.Process] = ()) -> set[psutil.Process]:
         with contextlib.suppress(psutil.Error):
             found.difference_update(process.children(recursive=True))
     return found
+
+
+def close_shared_pools(spared: Collection[psutil.Process]) -> None:
+    """Shut down the pool behind joblib's `n_jobs`, and loky's own, unless it is `spared`.
+
+    A pool is slow to notice that its processes were killed, and would fail the next trial's tasks.
+    """
+    spared_ids = {process.pid for process in spared}
+    children = [each for each in multiprocessing.active_children() if each.pid not in spared_ids]
+    for package in LOKY_PACKAGES:
+        if any(type(child).__module__.startswith(f"{package}.") for child in children):
+            sys.modules[package].get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
 
 def stop_descendants(
