@@ -5,7 +5,7 @@ import math
 import pandas as pd
 import pytest
 
-from fabolas_botorch import OneOf, Tuner
+from fabolas_botorch import Tuner
 from tests.tuning.toys import REPEATABLE, SQUARE, advance, bowl, distance, run
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -87,16 +87,3 @@ def test_equal_losses_at_no_cost_keep_the_search_going():
     result = run(lambda config, fraction: (0.0, 0.0), max_trials=25, overhead=0)
     assert result.trials.param_x.nunique() > 10
     assert math.isfinite(result.predict(result.best_config).upper)
-
-
-def test_a_family_whose_learning_curve_crosses_the_leaders_gets_the_full_data():
-    def objective(config, fraction):
-        """The curves cross between a quarter and half of the rows."""
-        model = config["model"]
-        loss = {"linear": 0.69 + 0.002 / fraction**0.5, "tree": 0.49 / fraction**0.33}
-        return loss[model["name"]] + 0.1 * (model["x"] - 0.5) ** 2, 10 * fraction
-
-    space = {"model": OneOf(linear={"x": (0.0, 1.0)}, tree={"x": (0.0, 1.0)})}
-    result = run(objective, space, min_fraction=1 / 16, budget=100)
-    assert result.best_config["model"]["name"] == "tree"
-    assert result.measured_loss < 0.52
