@@ -16,7 +16,7 @@ PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 KILL_SECONDS = 5.0  # to wait for a killed process, which may be stuck in a driver
 # Python starts these once, and needs them for as long as it runs.
 PYTHONS_HELPERS = "resource_tracker import main", "forkserver import main"
-LOKY_PACKAGES = "loky", "joblib.externals.loky"  # Each keeps one pool, which all callers share.
+LOKY_PACKAGES = "loky", "joblib.externals.loky"  # Each keeps a pool from one call to the next.
 
 
 def adopt_orphans() -> None:
@@ -44,9 +44,10 @@ def descendants(spared: Collection[psutil.Process] = ()) -> set[psutil.Process]:
 
 
 def close_shared_pools(spared: Collection[psutil.Process]) -> None:
-    """Shut down the pool behind joblib's `n_jobs`, and loky's own, unless it is `spared`.
+    """Shut down the pool behind joblib's `n_jobs`, or loky's own, if it has processes not `spared`.
 
     A pool is slow to notice that its processes were killed, and would fail the next trial's tasks.
+    So it kills them itself, at once, and the next trial gets a new pool.
     """
     spared_ids = {process.pid for process in spared}
     children = [each for each in multiprocessing.active_children() if each.pid not in spared_ids]

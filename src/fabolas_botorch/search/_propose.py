@@ -115,7 +115,7 @@ def _rules(candidates: Candidates, strategy: Strategy, budget: Budget) -> Iterat
         if can_fail:
             yield _failures.safe_full_run(candidates, left, is_ending=True)
         yield _promote(candidates, 1, left)
-        yield promote_rival(candidates, left, left, is_ending=True)
+        yield promote_rival(candidates, 1, left, left)
         yield _explore(candidates, overhead, 1, left)
         yield _explore(candidates, overhead, 0, left)
 
@@ -177,7 +177,7 @@ def _checks(
     credit = credit.clamp_max(spare)
     larger = CHECK_GROWTH * table.highest(candidates.first, table.share)[..., None]
     yield _promote(candidates, larger.clamp(least_share, 1), credit)
-    yield promote_rival(candidates, credit, spare, is_ending=False)
+    yield promote_rival(candidates, least_share, credit, spare)
     if candidates.setup.earlier is not None or _failures.has_size_limit(candidates):
         scores, best = candidates.promising.scores.topk(min(8, len(candidates.promising.scores)))
         configs = candidates.promising.configs[best]

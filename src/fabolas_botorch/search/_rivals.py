@@ -1,9 +1,9 @@
 """Families of models whose learning curves may still cross the leader's.
 
-The model of the loss expects a curve that is catching up to level off at the frontier, as it does
-among configurations of one kind. But a flexible family, such as trees, can be far behind a rigid
-one on few rows and far ahead on many. Here a family is any combination of unordered choices, and
-its *rival* is the configuration of it that ranks highest.
+The model of the loss expects a curve that is catching up to level off near the best ones, as it
+does within a family. But a flexible family, such as trees, can be far behind a rigid one on few
+rows and far ahead on many. Here a family is any combination of unordered choices. The leader is the
+configuration that ranks first, and a *rival* is the one that ranks first in another family.
 """
 
 import math
@@ -20,33 +20,50 @@ RIVAL_GROWTH = 3  # a rival's next trial is at least this many times its family'
 
 
 def promote_rival(
-    candidates: Candidates, credit: Number, most_seconds: Number, is_ending: bool
+    candidates: Candidates, least_share: float, credit: Number, most_seconds: Number
 ) -> Proposal | None:
-    """Give the rival of another family more data, once the leader has had a full run.
+    """Return the next larger trial of the best rival that can afford one, as a check.
 
-    The trial may take the `credit` of seconds if the family is catching up, or if it has had only
-    one size, since a second shows its slope. Small trials can hide a crossing, so any rival may
-    also have the seconds that have gone to fine-tuning the leader's family. No trial takes over
-    `most_seconds`. At the end of a run there is time for one trial only, so that is a full run.
+    Args:
+        candidates: The state of the search.
+        least_share: The trial's least share of a full run. It is 1 at the end of a run.
+        credit: The seconds that are left for checks. They go to a family that is catching up, or
+            before the end, to one that has had only one size, since a second shows its slope.
+            Some curves fall only on many rows, so any rival may use `_seconds_of_refining` instead.
+        most_seconds: What the trial may take in either case.
     """
-    setup, table, leader = candidates.setup, candidates.table, candidates.first
+    setup = candidates.setup
     if len(setup.sizes) == 1 or all(p.ordered for p in setup.domain.parameters):
         return None
-    configs = take(table.configs, candidates.ranking.trials)
-    family, share = _family(setup, configs), table.share * table.has("loss")
+    configs = take(candidates.table.configs, candidates.ranking.trials)
     largest, has_one_size, is_catching_up = _progress_of_families(candidates)
-    is_rival = ~is_repeat(family) & (family != _family(setup, leader)) & (largest < 1)
-    is_rival &= (table.highest(configs, share) > 0) & (table.highest(leader, share) == 1)
-    if setup.limits:
-        is_rival &= standing(setup, table, candidates.predict, configs).chance >= 0.5
-
-    has_credit = is_catching_up if is_ending else is_catching_up | has_one_size
+    is_rival = _are_rivals(candidates, configs) & (largest < 1)
+    has_credit = is_catching_up | (has_one_size & (least_share < 1))
     seconds = candidates.seconds(configs)
-    is_paid = has_credit[..., None] & (seconds <= credit)
-    is_paid |= seconds <= _credit_from_fine_tuning(candidates)
-    least = 1.0 if is_ending else (RIVAL_GROWTH * largest[..., None]).clamp_max(1)
-    allowed = is_rival[..., None] & is_paid & (setup.shares >= least) & (seconds <= most_seconds)
-    return highest(configs, setup.sizes, first_allowed(allowed & seconds.isfinite()), "confirm")
+    is_affordable = has_credit[..., None] & (seconds <= credit)
+    is_affordable |= seconds <= _seconds_of_refining(candidates)
+    is_affordable &= seconds.isfinite() & (seconds <= most_seconds)
+    is_large = setup.shares >= (RIVAL_GROWTH * largest[..., None]).clamp(least_share, 1)
+    allowed = is_rival[..., None] & is_affordable & is_large
+    return highest(configs, setup.sizes, first_allowed(allowed), "confirm")
+
+
+def _are_rivals(candidates: Candidates, ranked: Tensor) -> Tensor:
+    """Return a mask of the `... x n x p` ranked configurations that may be checked as rivals.
+
+    None may until the leader has had a full run, or while a check in its own family is running.
+    """
+    setup, table, leader = candidates.setup, candidates.table, candidates.first
+    family, finished_share = _family(setup, ranked), table.share * table.has("loss")
+    is_best_of_another = ~is_repeat(family) & (family != _family(setup, leader))
+    has_loss = table.highest(ranked, finished_share) > 0
+    is_leader_measured = table.highest(leader, finished_share) == 1
+    running = (table.is_pending & table.is_check).double()
+    is_waiting = highest_by_key(_family(setup, table.configs), running, family) > 0
+    is_rival = is_best_of_another & has_loss & is_leader_measured & ~is_waiting
+    if setup.limits:
+        is_rival &= standing(setup, table, candidates.predict, ranked).chance >= 0.5
+    return is_rival
 
 
 def _progress_of_families(candidates: Candidates) -> tuple[Tensor, Tensor, Tensor]:
@@ -72,20 +89,20 @@ def _progress_of_families(candidates: Candidates) -> tuple[Tensor, Tensor, Tenso
     largest, latest_gap = best_at_largest(share > 0)
     before, gap_before = best_at_largest((share > 0) & (share < largest))
     closing = (gap_before - latest_gap) / (largest / before).log()  # for each unit of log size
-    gap_in_full = latest_gap + closing * largest.log()
+    gap_in_full = latest_gap - closing * (1 / largest).log()
     return largest, before == 0, (before > 0) & (gap_in_full < 0)
 
 
-def _credit_from_fine_tuning(candidates: Candidates) -> Tensor:
-    """Return the seconds of the other full runs in the leader's family, less what rivals have had.
+def _seconds_of_refining(candidates: Candidates) -> Tensor:
+    """Return the seconds of the other full runs in the leader's family, less checks in any other.
 
-    So other families never cost more than the fine-tuning that they may turn out to replace.
+    Those runs are wasted if another family is better, so it is worth as much to find that out.
     """
     setup, table, leader = candidates.setup, candidates.table, candidates.first
     is_same_family = _family(setup, table.configs) == _family(setup, leader)
-    is_fine_tuning = is_same_family & (table.share == 1) & ~table.is_of(leader)[..., 0, :]
+    is_refining = is_same_family & (table.share == 1) & ~table.is_of(leader)[..., 0, :]
     checks = (table.spent + candidates.running_seconds) * (table.is_check & ~is_same_family)
-    return total(table.spent * is_fine_tuning - checks)
+    return total(table.spent * is_refining - checks)
 
 
 def _family(setup: Setup, configs: Tensor) -> Tensor:
