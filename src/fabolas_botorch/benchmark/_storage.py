@@ -16,7 +16,7 @@ import joblib
 import torch
 
 from fabolas_botorch._random import Random
-from fabolas_botorch._scale import describe_scales
+from fabolas_botorch._stored_sizes import describe_scales
 from fabolas_botorch.benchmark._problem import Problem
 from fabolas_botorch.benchmark._sizes import ends_of
 from fabolas_botorch.space import Space

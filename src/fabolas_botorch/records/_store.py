@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fabolas_botorch._fidelities import Fidelities
-from fabolas_botorch._scale import changed_sizes, fidelities_in
+from fabolas_botorch._stored_sizes import changed_sizes, fidelities_in
 from fabolas_botorch.records import _format, _locks
 from fabolas_botorch.records._connection import (
     Location,

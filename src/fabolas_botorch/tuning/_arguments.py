@@ -12,7 +12,8 @@ import torch
 
 from fabolas_botorch._checks import as_number, check_count, check_fraction, check_seconds
 from fabolas_botorch._fidelities import Amount, Fidelities, Fidelity
-from fabolas_botorch._scale import check_below_target, fidelities_in, read_amount, read_scales
+from fabolas_botorch._scale import check_below_target, read_amount, read_scales
+from fabolas_botorch._stored_sizes import fidelities_in
 from fabolas_botorch.records import MAX_TRIALS
 from fabolas_botorch.search import Limit, Strategy
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from fabolas_botorch._scale import describe_scales
+from fabolas_botorch._stored_sizes import describe_scales
 from fabolas_botorch._tensor_checks import as_device
 from fabolas_botorch.records import Direction, Location, by_name
 from fabolas_botorch.search import Strategy
