@@ -80,7 +80,7 @@ def test_a_child_ends_with_its_trial_and_pools_work_in_the_next(worker_for):
 
 @pytest.mark.parametrize("package", ["loky", "joblib.externals.loky"])
 def test_a_shared_pool_is_shut_down_before_the_next_trial_starts(worker_for, package):
-    """A pool that was only killed fails the next trial, but just if that starts soon enough."""
+    """A killed pool fails a next trial only by timing, so this checks how the old pool ended."""
     pools = []
 
     def objective(config, fraction):

@@ -47,7 +47,7 @@ def close_shared_pools(spared: Collection[psutil.Process]) -> None:
     """Shut down the pool behind joblib's `n_jobs`, or loky's own, if it has processes not `spared`.
 
     A pool is slow to notice that its processes were killed, and would fail the next trial's tasks.
-    So it kills them itself, at once, and the next trial gets a new pool.
+    So the pool is told to kill its own processes, at once, and the next trial gets a new pool.
     """
     spared_ids = {process.pid for process in spared}
     children = [each for each in multiprocessing.active_children() if each.pid not in spared_ids]

@@ -20,6 +20,7 @@ from fabolas_botorch.search._fit import Models
 from fabolas_botorch.search._limits import as_constraints, log_chance, standing
 from fabolas_botorch.search._plateaus import WithoutPlateaus
 from fabolas_botorch.search._predictor import Predictor
+from fabolas_botorch.search._proposal import Number
 from fabolas_botorch.search._rank import Ranking, worth_resuming
 from fabolas_botorch.search._setup import Setup
 from fabolas_botorch.search._table import Table
@@ -90,6 +91,11 @@ class Candidates:
             chance = chance * self.predict.chance_in_time(X, limit)
         seconds = self.predict.seconds(X).view_as(saved) * (1 - saved)
         return seconds.where(new & (chance.view_as(saved) > 0.5), math.inf)
+
+    def within(self, seconds: Tensor, least_share: Number, most_seconds: Number) -> Tensor:
+        """Return a mask of the `m x K` trials that are allowed, large enough and cheap enough."""
+        large = self.setup.shares >= least_share
+        return large & seconds.isfinite() & (seconds <= most_seconds)
 
     def _saved_share(self, configs: Tensor) -> Tensor:
         """Return the `m x K` shares of trials that a paused training already has behind it."""

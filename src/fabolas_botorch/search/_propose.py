@@ -154,7 +154,7 @@ def _explore(
 ) -> Proposal:
     """Maximise α within those limits, over the shortlist or else `among` some configurations."""
     configs, seconds, gains = candidates.shortlist if among is None else candidates.appraise(among)
-    allowed = _within(candidates, seconds, least_share, most_seconds)
+    allowed = candidates.within(seconds, least_share, most_seconds)
     alpha = per_second(gains, seconds, overhead).where(allowed, -math.inf)
     return highest(configs, candidates.setup.sizes, alpha, "explore")
 
@@ -181,7 +181,7 @@ def _checks(
     if candidates.setup.earlier is not None or _failures.has_size_limit(candidates):
         scores, best = candidates.promising.scores.topk(min(8, len(candidates.promising.scores)))
         configs = candidates.promising.configs[best]
-        allowed = _within(candidates, candidates.seconds(configs), 1, credit)
+        allowed = candidates.within(candidates.seconds(configs), 1, credit)
         yield highest(configs, sizes, scores[:, None].where(allowed, -math.inf), "confirm")
 
 
@@ -217,7 +217,7 @@ def _promote(
 ) -> Proposal:
     """Run a `1 x p` configuration, by default the leader, at the largest size within the limits."""
     config = candidates.first if config is None else config
-    allowed = _within(candidates, candidates.seconds(config), least_share, most_seconds)
+    allowed = candidates.within(candidates.seconds(config), least_share, most_seconds)
     scores = allowed.double().cumsum(-1).where(allowed, -math.inf)  # The sizes ascend.
     return highest(config, candidates.setup.sizes, scores, "confirm")
 
@@ -248,14 +248,6 @@ def _workers(candidates: Candidates) -> Tensor:
     """Return the number of trials that will be running once the next has started."""
     table = candidates.table
     return 1 + total(table.is_pending.to(table.spent))
-
-
-def _within(
-    candidates: Candidates, seconds: Tensor, least_share: Number, most_seconds: Number
-) -> Tensor:
-    """Return a mask of the `m x K` trials that are allowed, large enough and cheap enough."""
-    large = candidates.setup.shares >= least_share
-    return large & seconds.isfinite() & (seconds <= most_seconds)
 
 
 def _spent_on_checks(table: Table, running: Tensor) -> Tensor:

@@ -36,22 +36,23 @@ def promote_rival(
     if len(setup.sizes) == 1 or all(p.ordered for p in setup.domain.parameters):
         return None
     configs = take(candidates.table.configs, candidates.ranking.trials)
-    largest, has_one_size, is_catching_up = _progress_of_families(candidates)
+    largest, has_one_size, is_catching_up = _progress_of_families(candidates, configs)
     is_rival = _are_rivals(candidates, configs) & (largest < 1)
     has_credit = is_catching_up | (has_one_size & (least_share < 1))
     seconds = candidates.seconds(configs)
     is_affordable = has_credit[..., None] & (seconds <= credit)
     is_affordable |= seconds <= _seconds_of_refining(candidates)
-    is_affordable &= seconds.isfinite() & (seconds <= most_seconds)
-    is_large = setup.shares >= (RIVAL_GROWTH * largest[..., None]).clamp(least_share, 1)
-    allowed = is_rival[..., None] & is_affordable & is_large
+    larger = (RIVAL_GROWTH * largest[..., None]).clamp(least_share, 1)
+    allowed = is_rival[..., None] & is_affordable & candidates.within(seconds, larger, most_seconds)
     return highest(configs, setup.sizes, first_allowed(allowed), "confirm")
 
 
 def _are_rivals(candidates: Candidates, ranked: Tensor) -> Tensor:
     """Return a mask of the `... x n x p` ranked configurations that may be checked as rivals.
 
-    None may until the leader has had a full run, or while a check in its own family is running.
+    There are none until the leader has had a full run. A family has none while one of its checks
+    is running, since the result decides whether a larger one is worth it, and none if its best
+    configuration is likely to break a limit.
     """
     setup, table, leader = candidates.setup, candidates.table, candidates.first
     family, finished_share = _family(setup, ranked), table.share * table.has("loss")
@@ -66,7 +67,7 @@ def _are_rivals(candidates: Candidates, ranked: Tensor) -> Tensor:
     return is_rival
 
 
-def _progress_of_families(candidates: Candidates) -> tuple[Tensor, Tensor, Tensor]:
+def _progress_of_families(candidates: Candidates, ranked: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """For each of the n ranked trials, return three `... x n` facts about its family.
 
     They are its largest share, whether that is its only one, and whether it is catching up. That
@@ -74,10 +75,9 @@ def _progress_of_families(candidates: Candidates) -> tuple[Tensor, Tensor, Tenso
     gone by the full data.
     """
     setup, table, predict = candidates.setup, candidates.table, candidates.predict
-    trials = candidates.ranking.trials
-    configs, sizes, loss = (take(each, trials) for each in (table.configs, table.sizes, table.loss))
-    family, share = _family(setup, configs), setup.fidelities.share(sizes) * ~loss.isnan()
-    X = setup.points(candidates.first.expand_as(configs), sizes)
+    sizes, loss = (take(each, candidates.ranking.trials) for each in (table.sizes, table.loss))
+    family, share = _family(setup, ranked), setup.fidelities.share(sizes) * ~loss.isnan()
+    X = setup.points(candidates.first.expand_as(ranked), sizes)
     gap = (loss - predict.loss.outcome(predict.mean(X), X)).nan_to_num(math.inf)
 
     def best_at_largest(among: Tensor) -> tuple[Tensor, Tensor]:
@@ -96,7 +96,8 @@ def _progress_of_families(candidates: Candidates) -> tuple[Tensor, Tensor, Tenso
 def _seconds_of_refining(candidates: Candidates) -> Tensor:
     """Return the seconds of the other full runs in the leader's family, less checks in any other.
 
-    Those runs are wasted if another family is better, so it is worth as much to find that out.
+    Those full runs are wasted if another family is better, so checks of other families may take
+    as many seconds as the runs did.
     """
     setup, table, leader = candidates.setup, candidates.table, candidates.first
     is_same_family = _family(setup, table.configs) == _family(setup, leader)
